@@ -1,0 +1,19 @@
+"""Any table -> arrays of numbers, level codes and gaps, and back."""
+
+from .frames import as_frame
+from .table import Cells, TableEncoder
+from .tagging import pack_value, unpack_value
+from .targets import ClassEncoder, TargetScaler
+from .weights import check_weights, encode_groups
+
+__all__ = [
+    "Cells",
+    "ClassEncoder",
+    "TableEncoder",
+    "TargetScaler",
+    "as_frame",
+    "check_weights",
+    "encode_groups",
+    "pack_value",
+    "unpack_value",
+]

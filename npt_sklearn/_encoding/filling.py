@@ -1,0 +1,177 @@
+"""Writes predicted values into the gaps of a table, spelt as the cells around them are."""
+
+import datetime as dt
+import sys
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from .frames import from_columns, library_of
+from .levels import Vocabulary
+from .parsing import DAY, read_amounts
+from .quantities import Quantity
+from .values import NUMBER_TYPES, Distinct, as_text, canonical, object_array
+
+
+def fill_quantity(column: pd.Series, quantity: Quantity, guesses: np.ndarray) -> pd.Series | None:
+    """The column with `guesses`, one for each row, in its gaps; None if it has no gaps."""
+    gaps = np.isnan(read_amounts(column, quantity.measure))
+    if not gaps.any():
+        return None
+    guesses = guesses[gaps]
+    if quantity.measure == "number" and column.dtype.kind in "iuf":
+        return _put(column, gaps, (guesses if column.dtype.kind == "f" else np.rint(guesses)).tolist())
+    example = None if gaps.all() else column.iloc[int(gaps.argmin())]
+    if quantity.measure == "number":
+        values = [_number_like(example, int(x) if quantity.step else x) for x in guesses.tolist()]
+    else:
+        values = [_time_like(example, seconds, quantity) for seconds in guesses.tolist()]
+    return _put(column, gaps, values)
+
+
+def fill_levels(column: pd.Series, vocabulary: Vocabulary, scores: np.ndarray) -> pd.Series | None:
+    """The column with each row's best level in its gaps; None if it has no gaps, or no level to offer."""
+    if not vocabulary.levels:
+        return None
+    distinct = Distinct.of(column)
+    gaps = distinct.codes < 0
+    if not gaps.any():
+        return None
+    # Where the column shows a level, use its spelling: 2.0 for 2, or a date for a Timestamp.
+    codes, rows = np.unique(vocabulary.encode(distinct), return_index=True)
+    spelt = dict(enumerate(vocabulary.levels, start=1))
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        spelt.update((vocabulary.code(canonical(value)), value) for value in column.cat.categories)
+    spelt.update(zip(codes.tolist(), column.iloc[rows].tolist(), strict=True))
+    best = scores[gaps, : len(vocabulary.levels)].argmax(axis=1) + 1
+    return _put(column, gaps, [spelt[code] for code in best.tolist()])
+
+
+def _text_like(example: str | bytes, text: str) -> str | bytes:
+    return text.encode() if isinstance(example, bytes) else text
+
+
+def _number_like(example: Any, number: float) -> Any:
+    if isinstance(example, str | bytes):
+        return _text_like(example, repr(number))
+    if isinstance(example, Decimal):
+        return Decimal(repr(number))
+    return float(number) if isinstance(example, float | np.floating) else number
+
+
+def _time_like(example: Any, seconds: float, quantity: Quantity) -> Any:
+    if quantity.measure == "duration":
+        unit, ticks = ("ns", round(seconds * 1e9)) if abs(seconds) < 1 else ("us", round(seconds * 1e6))
+        return pd.Timedelta(ticks, unit=unit) if unit == "ns" else pd.Timedelta(np.timedelta64(ticks, "us"))
+    moment = pd.Timestamp(np.datetime64(round(seconds * 1e6), "us"))
+    if quantity.measure == "aware":
+        moment = moment.tz_localize("UTC").tz_convert(getattr(example, "tzinfo", None) or "UTC")
+    if (text := as_text(example)) is not None:
+        if quantity.measure == "time":
+            return _text_like(example, moment.time().isoformat())
+        full = moment.isoformat(sep="T" if "T" in text else " ")
+        date_only = quantity.step == DAY and len(text) <= len("2000-01-01")
+        return _text_like(example, full[: len(text)] if date_only else full)
+    if isinstance(example, pd.Period):
+        return moment.to_period(example.freq)
+    if quantity.measure == "time":
+        return moment.time()
+    return moment.date() if type(example) is dt.date else moment
+
+
+def _put(column: pd.Series, gaps: np.ndarray, values: list[Any]) -> pd.Series:
+    """Keeps the dtype if it can hold the values. An all-NaN float column, for one, cannot hold words."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        known = set(column.cat.categories)
+        column = column.cat.add_categories([value for value in dict.fromkeys(values) if value not in known])
+    cells: Any = column.array.copy()
+    try:
+        cells[gaps] = _cast(values, column.dtype)
+    except (TypeError, ValueError, OverflowError, NotImplementedError):
+        cells = object_array(column.tolist())
+        cells[gaps] = object_array(values)
+        return pd.Series(cells, dtype=object).infer_objects()
+    return pd.Series(cells, dtype=column.dtype)
+
+
+def _cast(values: list[Any], dtype: Any) -> Any:
+    if pd.api.types.is_object_dtype(dtype) or isinstance(dtype, pd.CategoricalDtype):
+        return object_array(values)
+    if pd.api.types.is_string_dtype(dtype):
+        values = [value if isinstance(value, str | bytes) else str(value) for value in values]
+    elif dtype.kind in "biuf" and not all(isinstance(value, NUMBER_TYPES) for value in values):
+        raise TypeError("pandas would turn these values into numbers.")
+    elif dtype.kind == "b" and not set(values) <= {0, 1}:
+        raise TypeError("pandas would turn these values into booleans.")
+    elif dtype.kind in "mM" and isinstance(values[0], pd.Timestamp | pd.Timedelta):
+        unit = getattr(getattr(dtype, "pyarrow_dtype", dtype), "unit", None)
+        unit = np.datetime_data(dtype)[0] if isinstance(dtype, np.dtype) else unit
+        values = [value.as_unit(unit) if unit else value for value in values]
+    elif isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "scale"):
+        values = [Decimal(f"{Decimal(value):.{dtype.pyarrow_dtype.scale}f}") for value in values]
+    return pd.array(values, dtype=dtype)
+
+
+def rebuild(X: Any, frame: pd.DataFrame, filled: dict[int, pd.Series]) -> Any:
+    """A container like X, which `frame` was made from, with the columns at some positions replaced."""
+    if isinstance(X, pd.DataFrame):
+        return _rebuild_pandas(X, filled)
+    if library_of(X) == "polars":
+        return X.with_columns([_polars_column(X.to_series(j), column) for j, column in filled.items()])
+    if library_of(X) == "pyarrow":
+        for j, column in filled.items():
+            X = _set_arrow_column(X, str(frame.columns[j]), column)
+        return X
+    result = _rebuild_pandas(frame, filled)
+    if frame.columns.tolist() != list(range(frame.shape[1])):  # dicts and records have names to keep
+        return result
+    array = result.to_numpy(copy=True)
+    if isinstance(X, np.ndarray):
+        return array.astype(X.dtype.kind) if X.dtype.kind in "SU" else array
+    cells = array.ravel()
+    numeric = array.dtype == object and infer_dtype(cells) in ("floating", "integer", "mixed-integer-float")
+    return result.to_numpy(np.float64, na_value=np.nan) if numeric else array
+
+
+def _rebuild_pandas(X: pd.DataFrame, filled: dict[int, pd.Series]) -> pd.DataFrame:
+    columns = [column.reset_index(drop=True) for _, column in X.items()]
+    for j, column in filled.items():
+        dtype = columns[j].dtype
+        if isinstance(dtype, pd.SparseDtype) and column.dtype == dtype.subtype:
+            column = column.astype(dtype)
+        elif isinstance(dtype, pd.ArrowDtype) and isinstance(column.dtype, pd.CategoricalDtype):
+            column = pd.Series(column.tolist(), dtype=dtype)
+        columns[j] = column
+    result = from_columns(columns, X.columns).copy()
+    result.index = X.index
+    return result
+
+
+def _polars_column(original: Any, column: pd.Series) -> Any:
+    polars = sys.modules["polars"]  # the caller has imported it
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        new = polars.Series(column.dt.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC")
+    elif column.dtype.kind in "iufmM":
+        new = polars.Series(column.to_numpy())
+    else:
+        new = polars.Series(column.tolist(), strict=False)
+    if original.dtype != polars.Null:
+        cast = new.cast(original.dtype, strict=False)
+        fits = not cast.null_count() and (new.dtype.is_numeric() or not original.dtype.is_numeric())
+        new = cast if fits else new
+    return new.alias(original.name)
+
+
+def _set_arrow_column(table: Any, name: str, column: pd.Series) -> Any:
+    pyarrow = sys.modules["pyarrow"]  # the caller has imported it
+    field = table.schema.field(name)
+    if (scale := getattr(field.type, "scale", None)) is not None:
+        column = column.map(lambda value: Decimal(f"{Decimal(value):.{scale}f}"))
+    try:
+        new = pyarrow.array(column, type=field.type)
+    except pyarrow.ArrowException:
+        new = pyarrow.array(column)
+    return table.set_column(table.schema.get_field_index(name), field.with_type(new.type), new)

@@ -1,0 +1,170 @@
+"""Every supported container becomes a pandas frame, with its values as they were."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+from scipy import sparse
+
+from .values import listing, object_array
+
+MAX_DENSE_BYTES = 2 * 2**30
+
+
+def library_of(X: Any) -> str:
+    """The package that defines X's type, which recognises optional libraries without importing them."""
+    packages = [cls.__module__.partition(".")[0] for cls in type(X).__mro__]
+    return next((name for name in packages if name in ("polars", "pyarrow")), packages[0])
+
+
+def as_frame(X: Any) -> pd.DataFrame:
+    """X as a dense frame with a fresh RangeIndex. It may share memory with X, which is never modified."""
+    frame = _convert(X)
+    for size, unit in zip(frame.shape, ("sample", "feature"), strict=True):
+        if size == 0:
+            raise ValueError(
+                f"X is empty: it has 0 {unit}(s) (shape={frame.shape}) while a minimum of 1 is required."
+            )
+    if not frame.columns.is_unique:
+        repeated = frame.columns[frame.columns.duplicated()].unique()
+        raise ValueError(f"X has duplicate column names: {listing(repeated)}. Rename or drop the copies.")
+    frame = frame.copy(deep=False)
+    frame.index = pd.RangeIndex(len(frame))
+    dtypes = frame.dtypes.tolist()
+    if bad := [frame.columns[j] for j, dtype in enumerate(dtypes) if dtype.kind == "c"]:
+        raise ValueError(
+            f"Complex data not supported, in columns {listing(bad)}. "
+            "Give the real and imaginary parts a column each."
+        )
+    if n_sparse := sum(isinstance(dtype, pd.SparseDtype) for dtype in dtypes):
+        _check_dense_size(len(frame), n_sparse)
+    if any(_is_packed(dtype) for dtype in dtypes):
+        frame = from_columns([_unpack(column) for _, column in frame.items()], frame.columns)
+    return frame
+
+
+def from_columns(columns: Sequence[pd.Series], names: pd.Index) -> pd.DataFrame:
+    """Columns side by side, each with the dtype it has."""
+    frame = pd.concat(columns, axis=1, ignore_index=True)
+    frame.columns = names
+    return frame
+
+
+def _convert(X: Any) -> pd.DataFrame:
+    if isinstance(X, pd.DataFrame):
+        return X
+    if sparse.issparse(X):
+        _check_two_dimensions(X.shape)
+        _check_dense_size(*X.shape)
+        return _from_array(X.toarray())
+    if library_of(X) == "polars" and hasattr(X, "collect"):
+        raise TypeError("X is a polars LazyFrame. Pass X.collect() instead.")
+    if library_of(X) == "polars" and hasattr(X, "get_columns"):
+        return pd.DataFrame({column.name: from_polars(column) for column in X.get_columns()})
+    if library_of(X) == "pyarrow" and hasattr(X, "column_names"):
+        return X.to_pandas(integer_object_nulls=True)  # floats would merge large integer codes
+    if isinstance(X, Mapping):
+        return _from_mapping(X)
+    if isinstance(X, list | tuple):
+        return _from_rows(X)
+    if hasattr(X, "__array__"):
+        return _from_array(X if np.ma.isMaskedArray(X) else np.asarray(X))
+    raise TypeError(
+        f"X must be a DataFrame, a 2-D array, a sparse matrix or a list of rows; got {type(X).__name__}."
+    )
+
+
+def _from_array(array: np.ndarray) -> pd.DataFrame:
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
+    if array.dtype.names and array.ndim == 1:
+        return pd.DataFrame(array)
+    _check_two_dimensions(array.shape)
+    if np.ma.isMaskedArray(array) and array.dtype.kind != "f":
+        array = np.where(np.ma.getmaskarray(array), np.array(None), np.asarray(array).astype(object))
+    if array.dtype.kind in "OSUT":
+        return pd.DataFrame(array.astype(object, copy=False), dtype=object, copy=False)
+    return pd.DataFrame(array, copy=False)
+
+
+def _from_mapping(columns: Mapping[Any, Any]) -> pd.DataFrame:
+    if not all(pd.api.types.is_list_like(values) for values in columns.values()):
+        raise ValueError("A dict given as X must map names to columns. For a single row, pass [X].")
+    if len({len(values) for values in columns.values()}) > 1:
+        raise ValueError("The columns of X differ in length. Mark an absent cell with None.")
+    # Series would be aligned by their indexes, and an index must have no effect.
+    return pd.DataFrame({k: v.array if isinstance(v, pd.Series) else v for k, v in columns.items()})
+
+
+def _from_rows(rows: Sequence[Any]) -> pd.DataFrame:
+    if all(isinstance(row, Mapping) for row in rows):
+        return pd.DataFrame(list(rows), dtype=object)
+    if not all(pd.api.types.is_list_like(row) for row in rows):
+        _check_two_dimensions((len(rows),))
+    if len(lengths := {len(row) for row in rows}) > 1:
+        raise ValueError(
+            f"The rows of X differ in length, from {min(lengths)} to {max(lengths)} cells. "
+            "Mark an absent cell with None."
+        )
+    # NumPy would turn a row of numbers and words into words alone.
+    cells = object_array([cell for row in rows for cell in row])
+    if len(cells) and all(isinstance(cell, list | np.ndarray) for cell in cells):
+        _check_two_dimensions((len(rows), len(rows[0]), len(cells[0])))
+    if infer_dtype(cells, skipna=False) == "floating":
+        cells = cells.astype(np.float64)
+    return _from_array(cells.reshape(len(rows), lengths.pop()))
+
+
+def from_polars(column: Any) -> pd.Series:
+    """A polars Series as a pandas one. Its own `to_pandas` needs pyarrow."""
+    dtype, family = column.dtype, str(column.dtype.base_type())
+    if family in ("Categorical", "Enum"):
+        return pd.Series(column.to_list(), dtype="category")
+    if family in ("Datetime", "Duration"):
+        times = pd.Series(column.to_numpy())
+        zone = getattr(dtype, "time_zone", None)
+        return times.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else times
+    if dtype.is_float() or (dtype.is_integer() and "128" not in family and not column.null_count()):
+        return pd.Series(column.to_numpy())
+    return pd.Series(object_array(column.to_list()), dtype=object)
+
+
+def _is_packed(dtype: Any) -> bool:
+    if isinstance(dtype, pd.ArrowDtype):
+        return hasattr(dtype.pyarrow_dtype, "index_type")  # a dictionary: Arrow's categories
+    return isinstance(dtype, pd.SparseDtype) or (isinstance(dtype, np.dtype) and not dtype.isnative)
+
+
+def _unpack(column: pd.Series) -> pd.Series:
+    if not _is_packed(column.dtype):
+        return column
+    if isinstance(column.dtype, pd.ArrowDtype):
+        return pd.Series(column.tolist(), dtype=object).astype("category")
+    values = np.asarray(column)
+    dtype = values.dtype.newbyteorder("=")
+    return pd.Series(values.astype(dtype, copy=False), dtype=dtype)
+
+
+def _check_two_dimensions(shape: tuple[int, ...]) -> None:
+    if len(shape) < 2:
+        raise ValueError(
+            f"X must be 2-D, (rows, columns); got shape {shape}. Reshape your data with X.reshape(-1, 1) or "
+            "X.to_frame() if it is one column, or with X.reshape(1, -1) or frame.iloc[[i]] if it is one row."
+        )
+    if len(shape) > 2:
+        raise ValueError(
+            f"X must be 2-D, (rows, columns); got shape {shape}. "
+            "Reshape your data with X.reshape(len(X), -1)."
+        )
+
+
+def _check_dense_size(n_rows: int, n_columns: int) -> None:
+    size = 8 * int(n_rows) * int(n_columns)
+    if size > MAX_DENSE_BYTES:
+        raise ValueError(
+            f"The sparse input, {n_rows:,} rows by {n_columns:,} columns, would take {size / 2**30:,.1f} GiB "
+            f"when dense; the limit is {MAX_DENSE_BYTES / 2**30:g} GiB. Pass categorical columns as they are "
+            "rather than one-hot encoded, reduce the columns (TruncatedSVD), or pass fewer rows at a time."
+        )

@@ -1,0 +1,120 @@
+"""A categorical column: which levels it keeps, and their codes."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from .parsing import parse_text
+from .tagging import pack_value, unpack_values
+from .values import Distinct, as_text, canonical, sort_key
+
+MAX_LEVELS = 1_000
+MAX_TOTAL_LEVELS = 10_000
+FEW_LEVELS = 10  # too few to do harm, and in a tiny table even an honest level may be seen only once
+OPEN_SHARE = 0.2  # with more of its cells pooled, a column is expected to keep bringing new values
+
+
+def frequent(counts: np.ndarray) -> np.ndarray:
+    """Which values are seen often enough to deserve a level of their own."""
+    if len(counts) <= FEW_LEVELS:
+        return np.ones(len(counts), dtype=bool)
+    if (counts == 1).sum() <= counts.sum() / 2:
+        return counts > 1
+    # Mostly one-offs, like names or tickets: here a value seen two or three times is no category either.
+    common = counts >= 5
+    return common & (counts[common].sum() >= 0.05 * counts.sum())
+
+
+def level_limit(wanted: Sequence[int]) -> int:
+    """The most levels that each column may have, so that the widest give way to bound the table's total."""
+    sizes = np.array(wanted, dtype=np.int64)
+    limits = range(MAX_LEVELS, FEW_LEVELS, -1)
+    return next((n for n in limits if np.minimum(sizes, n).sum() <= MAX_TOTAL_LEVELS), FEW_LEVELS)
+
+
+class Vocabulary:
+    """Codes 1 to len(levels) are the levels, in canonical order. The pooled level, if any, comes last.
+
+    The pool holds the values in `rare` or, if the vocabulary is open, all values that are not levels. In an
+    open column (names, IDs) a new value is just what the pooled ones were in training, and is no gap.
+    """
+
+    def __init__(
+        self, levels: Sequence[Hashable], rare: Sequence[Hashable], *, is_open: bool, ignored: bool
+    ) -> None:
+        self.levels, self.rare, self.is_open, self.ignored = tuple(levels), tuple(rare), is_open, ignored
+        self.size = len(levels) + bool(is_open or rare)
+        self._codes = dict.fromkeys(rare, self.size) | {level: i + 1 for i, level in enumerate(levels)}
+        spellings = [(other, code) for value, code in self._codes.items() for other in _respell(value)]
+        claims = Counter(other for other, _ in spellings)
+        self._respelt = {other: code for other, code in spellings if claims[other] == 1}
+
+    @classmethod
+    def fit(cls, column: Distinct, limit: int = MAX_LEVELS) -> "Vocabulary":
+        counts = column.counts()
+
+        def in_order(chosen: np.ndarray) -> list[int]:
+            return sorted(np.flatnonzero(chosen).tolist(), key=lambda i: sort_key(column.values[i]))
+
+        keep = frequent(counts)
+        if keep.sum() + (not keep.all()) > limit:
+            keep[sorted(in_order(keep), key=lambda i: -counts[i])[limit - 1 :]] = False
+        is_open = bool(counts[~keep].sum() > OPEN_SHARE * counts.sum())
+        levels = [column.values[i] for i in in_order(keep)]
+        rare = [] if is_open else [column.values[i] for i in in_order(~keep)]
+        n_outcomes = len(levels) + (not keep.all()) + bool((column.codes < 0).any())
+        return cls(levels, rare, is_open=is_open, ignored=n_outcomes < 2)
+
+    @property
+    def kind(self) -> str:
+        return "ignored" if self.ignored else "categorical"
+
+    def encode(self, column: Distinct) -> np.ndarray:
+        return column.spread([self.code(value) for value in column.values], 0)
+
+    def code(self, value: Hashable) -> int:
+        """An exact match comes first; then a level of another type that spells the same value."""
+        if code := self._codes.get(value) or self._respelt.get(value):
+            return code
+        matches = (self._codes.get(other) for other in _respell(value))
+        return next(filter(None, matches), self.size if self.is_open else 0)
+
+    def get_state(self) -> dict[str, Any]:
+        return {
+            "levels": [pack_value(level) for level in self.levels],
+            "rare": [pack_value(value) for value in self.rare],
+            "is_open": self.is_open,
+            "ignored": self.ignored,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Vocabulary":
+        levels, rare = unpack_values(state["levels"]), unpack_values(state["rare"])
+        is_open, ignored = state["is_open"], state["ignored"]
+        if (
+            not (isinstance(is_open, bool) and isinstance(ignored, bool))
+            or len({None, *levels, *rare}) != 1 + len(levels) + len(rare)
+            or not (levels or is_open or ignored)
+        ):
+            raise ValueError("The saved description of a categorical column is not valid.")
+        return cls(levels, rare, is_open=is_open, ignored=ignored)
+
+
+def _respell(value: Hashable) -> list[Hashable]:
+    """What a value becomes when a CSV reader, or a cast, gives its column another type."""
+    if (text := as_text(value)) is not None:
+        others: list[Hashable] = [text] if isinstance(value, bytes) else []
+        if text.lower() in ("true", "false"):
+            return [*others, text.lower() == "true"]
+        if text.isascii() and text.isdigit() and len(text) < 100:
+            return [*others, int(text)]  # exact, where a float would merge long codes
+        parsed = parse_text(text)
+        return others if parsed is None else [*others, canonical(parsed)]
+    if isinstance(value, Decimal):
+        return [float(value)]
+    if isinstance(value, float) and abs(value) < 2**24:
+        return [float(np.float32(value))]
+    return []

@@ -1,0 +1,127 @@
+"""Numbers, dates, durations and times of day are read as float64; those of time, in seconds."""
+
+import datetime as dt
+import math
+import re
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from .values import NUMBER_TYPES, Distinct, as_text, infinity_error
+
+# What a float can stand for, with the words that messages use. Dates count from 1970, in UTC if aware.
+MEASURES = {
+    "number": "numbers",
+    "naive": "dates without a time zone",
+    "aware": "dates with a time zone",
+    "duration": "durations",
+    "time": "times of day",
+}
+EPOCH = dt.datetime(1970, 1, 1)
+DAY = 86_400.0
+
+# Among numbers or dates these words mark a gap. Among other words they are levels like any other.
+_GAP_WORDS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null", "?"})
+_NUMBER = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.ASCII | re.IGNORECASE)
+_CLOCK = r"\d\d:\d\d(:\d\d(\.\d+)?)?"
+_TIME = re.compile(_CLOCK, re.ASCII)
+_DATE = re.compile(rf"\d{{4}}-\d\d(-\d\d([T ]{_CLOCK}(Z|[+-]\d\d(:?\d\d)?)?)?)?", re.ASCII)
+
+Reading = tuple[str, float]  # a measure, and an amount of it
+
+
+def parse_text(text: str) -> float | dt.datetime | dt.time | None:
+    """The number or ISO 8601 date or time that the text spells, if any."""
+    if _NUMBER.fullmatch(text):
+        return float(text)
+    try:
+        if _DATE.fullmatch(text):
+            return dt.datetime.fromisoformat(text if len(text) > len("2000-01") else f"{text}-01")
+        if _TIME.fullmatch(text):
+            return dt.time.fromisoformat(text)
+    except ValueError:  # the 13th month, or the 25th hour
+        pass
+    return None
+
+
+def read_value(value: Any) -> Reading | None:
+    """Reads one canonical value. A word for a gap has the measure "gap"; any other word gives None."""
+    if (text := as_text(value)) is not None:
+        if text.lower() in _GAP_WORDS:
+            return "gap", math.nan
+        value = parse_text(text)
+    if isinstance(value, NUMBER_TYPES):
+        try:
+            return "number", float(value)
+        except OverflowError:
+            return "number", math.inf
+    if isinstance(value, pd.Period):
+        value = value.start_time
+    if isinstance(value, pd.Timestamp):
+        return "aware" if value.tzinfo else "naive", float(_seconds(value.to_datetime64()))
+    if isinstance(value, dt.datetime):
+        elapsed = value - (EPOCH.replace(tzinfo=dt.UTC) if value.tzinfo else EPOCH)
+        whole = elapsed.days * DAY + elapsed.seconds
+        return "aware" if value.tzinfo else "naive", whole + elapsed.microseconds / 1e6
+    if isinstance(value, pd.Timedelta):
+        return "duration", float(_seconds(value.to_timedelta64()))
+    if isinstance(value, dt.time):
+        return "time", value.hour * 3600 + value.minute * 60 + value.second + value.microsecond / 1e6
+    return None
+
+
+def _seconds(times: Any) -> np.ndarray:
+    """datetime64 or timedelta64 -> the same floats whatever their unit, and as `read_value` gives."""
+    if times.dtype.kind == "M":
+        times = times.astype("M8[us]") if np.datetime_data(times.dtype)[0] == "ns" else times
+        times = times - np.datetime64(0, "s")
+    per_second = np.timedelta64(1, "s").astype(times.dtype).astype(np.int64)
+    whole, rest = np.divmod(times.astype(np.int64), per_second)
+    return np.where(np.isnat(times), np.nan, whole + rest / per_second)
+
+
+def read_typed(column: pd.Series) -> tuple[str, np.ndarray] | None:
+    """The measure and amounts of a column whose types tell them; None if each value must be looked at."""
+    dtype = column.dtype
+    if dtype.kind in "iuf":
+        return "number", column.to_numpy(np.float64, na_value=np.nan)
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return "aware", _seconds(column.dt.tz_convert(None).to_numpy())
+    if isinstance(dtype, np.dtype) and dtype.kind in "mM":
+        return "naive" if dtype.kind == "M" else "duration", _seconds(column.to_numpy())
+    if pd.api.types.is_object_dtype(dtype) and infer_dtype(column, skipna=False) == "floating":
+        return "number", column.to_numpy(np.float64)
+    return None
+
+
+def read_amounts(column: pd.Series, measure: str) -> np.ndarray:
+    """A column known to hold `measure`, as float64 with NaN for gaps."""
+    typed = read_typed(column)
+    if typed and typed[0] == measure:
+        return check_finite(typed[1], column.name)
+    distinct, amounts = Distinct.of(column), []
+    for value in distinct.values:
+        reading = read_value(value)
+        if reading is None or reading[0] not in (measure, "gap"):
+            raise ValueError(
+                f"Column {column.name!r} held {MEASURES[measure]} in fit, but now contains "
+                f"{value!r:.80}. {_remedy(measure, reading)}"
+            )
+        amounts.append(reading[1])
+    return check_finite(distinct.spread(amounts, math.nan), column.name)
+
+
+def _remedy(measure: str, reading: Reading | None) -> str:
+    if reading and {measure, reading[0]} == {"naive", "aware"}:
+        return "Set or remove the time zone with .dt.tz_localize."
+    convert = {"number": "pd.to_numeric", "duration": "pd.to_timedelta"}.get(measure, "pd.to_datetime")
+    return f"Correct it, or convert the column with {convert}(..., errors='coerce') to make it a gap."
+
+
+def check_finite(amounts: np.ndarray, name: Hashable) -> np.ndarray:
+    if np.isinf(amounts).any():
+        raise infinity_error(name)
+    return amounts

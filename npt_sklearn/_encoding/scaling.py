@@ -1,0 +1,121 @@
+"""Three views of each number: its z-score, a robust value and its rank."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+MAX_KNOTS = 2_000
+MARGIN = 3.0  # standard deviations beyond the training range, at which a z-score stops growing
+_BLOCK_CELLS = 2**21  # bounds the float64 temporaries
+
+
+def binary_exponent(values: np.ndarray) -> int:
+    """Dividing by 2 to this power is exact, and then no sum or square of the values over- or underflows."""
+    return int(np.frexp(np.abs(values).max())[1])
+
+
+def saved_array(state: dict[str, Any], key: str, dtype: type, shape: tuple[int, ...]) -> np.ndarray:
+    """A copy of an array from a state that cannot be trusted."""
+    array = state[key]
+    if not (isinstance(array, np.ndarray) and array.dtype == dtype and array.shape == shape):
+        raise ValueError(f"The saved {key!r} must be an array of {dtype.__name__} with shape {shape}.")
+    if not np.isfinite(array).all():
+        raise ValueError(f"The saved {key!r} holds values that are not finite.")
+    return np.array(array)
+
+
+@dataclass(frozen=True, eq=False)
+class NumberScaler:
+    """The statistics of all numbers, stacked. Each is in units of 2 ** exponent."""
+
+    exponents: np.ndarray  # (numbers,)
+    moments: np.ndarray  # (numbers, 4): mean, standard deviation, median, spread
+    ends: np.ndarray  # (numbers,): where each number's knots end
+    knots: np.ndarray  # (2, all knots): increasing values, and their mid-ranks
+
+    @classmethod
+    def fit(cls, values: np.ndarray) -> "NumberScaler":
+        """`values` is (numbers, rows), with NaN for gaps."""
+        exponents, moments, knots = [], [], []
+        for column in values:
+            seen = np.sort(column[~np.isnan(column)])  # sorted, so that sums do not depend on the row order
+            exponents.append(binary_exponent(seen))
+            seen = np.ldexp(seen, -exponents[-1])
+            moments.append(_moments(seen))
+            knots.append(_knots(seen))
+        return cls(
+            np.array(exponents, dtype=np.int32),
+            np.array(moments, dtype=np.float64).reshape(-1, 4),
+            np.cumsum([part.shape[1] for part in knots], dtype=np.int64),
+            np.concatenate([np.empty((2, 0)), *knots], axis=1),
+        )
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        """(numbers, rows) -> float32 (rows, numbers, 3)."""
+        n_numbers, n_rows = values.shape
+        out = np.empty((n_rows, n_numbers, 3), dtype=np.float32)
+        block = max(1, _BLOCK_CELLS // max(1, n_numbers))
+        with np.errstate(over="ignore", under="ignore"):  # what overflows is far out, and is clipped
+            for start in range(0, n_rows, block):
+                for channel, view in enumerate(self._views(values[:, start : start + block])):
+                    out[start : start + block, :, channel] = view.T
+        return out
+
+    def _views(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        x = np.ldexp(values, -self.exponents[:, None])
+        mean, sd, median, spread = self.moments.T[:, :, None]
+        starts, (points, ranks) = np.append(0, self.ends)[:-1], self.knots
+        low, high = points[starts, None] - MARGIN * sd, points[self.ends - 1, None] + MARGIN * sd
+        score = ((x - mean) / sd).clip((low - mean) / sd, (high - mean) / sd)
+        z = ((x - median) / spread).clip(-1e9, 1e9)
+        rank = np.empty_like(x)
+        for j, (start, end) in enumerate(zip(starts.tolist(), self.ends.tolist(), strict=True)):
+            rank[j] = np.interp(x[j], points[start:end], ranks[start:end])
+        rank[np.isnan(x)] = np.nan  # np.interp loses NaN when there is a single knot
+        return score, z / np.sqrt(1 + (z / 3) ** 2), rank.clip(-0.5, 0.5)
+
+    def invert(self, number: int, scores: np.ndarray) -> np.ndarray:
+        """One number's z-scores -> its original units, kept below overflow."""
+        mean, sd = self.moments[number, :2]
+        largest = np.nextafter(1, 0)
+        return np.ldexp(
+            (scores.astype(np.float64) * sd + mean).clip(-largest, largest), self.exponents[number]
+        )
+
+    def get_state(self) -> dict[str, Any]:
+        return {key: array.copy() for key, array in vars(self).items()}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], n_numbers: int) -> "NumberScaler":
+        exponents = saved_array(state, "exponents", np.int32, (n_numbers,))
+        moments = saved_array(state, "moments", np.float64, (n_numbers, 4))
+        ends = saved_array(state, "ends", np.int64, (n_numbers,))
+        knots = saved_array(state, "knots", np.float64, (2, int(ends.max(initial=0))))
+        if (
+            (ends <= np.append(0, ends)[:-1]).any()
+            or (moments[:, 1::2] <= 0).any()
+            or (np.delete(np.diff(knots[0]), ends[:-1] - 1) <= 0).any()
+        ):
+            raise ValueError("The saved statistics of the numeric columns are not valid.")
+        return cls(exponents, moments, ends, knots)
+
+
+def _moments(seen: np.ndarray) -> tuple[float, float, float, float]:
+    if seen[0] == seen[-1]:
+        return seen[0], 1.0, seen[0], 1.0
+    first, median, third = np.percentile(seen, [25, 50, 75])
+    sd = seen.std()
+    return seen.mean(), sd, median, third - first or 2 * sd
+
+
+def _knots(seen: np.ndarray) -> np.ndarray:
+    points, counts = np.unique(seen, return_counts=True)
+    below = counts.cumsum()
+    knots = np.stack([points + 0.0, (below - counts / 2) / len(seen) - 0.5])
+    if len(points) <= MAX_KNOTS:
+        return knots
+    # Evenly spaced in rank. The rank jumps at a much repeated value, so its neighbours are kept as well.
+    even = np.searchsorted(below, np.linspace(1, len(seen), MAX_KNOTS))
+    heavy = np.flatnonzero(counts > 3 * len(seen) / MAX_KNOTS)
+    return knots[:, np.unique(np.concatenate([even, heavy - 1, heavy + 1]).clip(0, len(points) - 1))]

@@ -1,0 +1,224 @@
+"""Class labels and regression targets, to the arrays that the network learns and back."""
+
+import math
+import re
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import column_or_1d
+
+from .parsing import read_value
+from .scaling import binary_exponent, saved_array
+from .tagging import pack_value, unpack_values
+from .values import canonical, factorize, listing, object_array, sort_key
+from .vectors import as_array
+
+
+class ClassEncoder:
+    """Labels of any type <-> one-hot rows, in the order of `classes`."""
+
+    def __init__(self, classes: np.ndarray) -> None:
+        self.classes, self.n_outputs = classes, len(classes)
+        self._positions = {canonical(label): i for i, label in enumerate(classes)}
+
+    @classmethod
+    def fit(cls, y: Any) -> "ClassEncoder":
+        labels = _target_array(y, "y")
+        if labels.shape[1:] == (1,):
+            column_or_1d(np.empty(labels.shape), warn=True)  # for scikit-learn's own warning
+        labels, codes, values = _read_labels(labels, "y")
+        fractions = [value for value in values if isinstance(value, float)]  # whole floats have become ints
+        declared = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
+        if fractions and not declared and all(isinstance(value, int | float) for value in values):
+            raise ValueError(
+                f"Unknown label type: continuous. y has values such as {listing(fractions, 3)}. Use "
+                "NPTRegressor to predict a number or, if these really are classes, pass y.astype(str)."
+            )
+        first_rows = np.unique(codes, return_index=True)[1]
+        return cls(labels[first_rows[sorted(range(len(values)), key=lambda i: sort_key(values[i]))]])
+
+    def transform(self, y: Any, name: str = "y") -> np.ndarray:
+        """float32 (rows, classes)."""
+        positions = self._locate(y, name)
+        one_hot = np.zeros((len(positions), self.n_outputs), dtype=np.float32)
+        one_hot[np.arange(len(positions)), positions] = 1
+        return one_hot
+
+    def weights(self, y: Any, class_weight: Any) -> np.ndarray:
+        """float64 (rows,): the weight of each row's class."""
+        positions = self._locate(y, "y")
+        if class_weight is None:
+            return np.ones(len(positions))
+        if isinstance(class_weight, str) and class_weight == "balanced":
+            counts = np.bincount(positions)
+            return len(positions) / (np.count_nonzero(counts) * counts[positions])
+        if not isinstance(class_weight, Mapping):
+            raise ValueError(
+                f"class_weight must be None, 'balanced' or a dict from label to weight; got {class_weight!r}."
+            )
+        weights = self._class_weights(class_weight)[positions]
+        if not weights.any():
+            raise ValueError("class_weight is zero for every class in y. At least one must be positive.")
+        return weights
+
+    def _class_weights(self, class_weight: Mapping[Any, Any]) -> np.ndarray:
+        for label, weight in class_weight.items():
+            if not (isinstance(weight, int | float | np.integer | np.floating) and 0 <= weight < math.inf):
+                raise ValueError(
+                    f"class_weight[{label!r}] must be a finite number from 0 up; got {weight!r}."
+                )
+        given = {canonical(label): weight for label, weight in class_weight.items()}
+        unknown = [label for label in given if label not in self._positions]
+        # A fold may lack a rare class, so a spare key is a mistake only if some class goes without.
+        if unknown and not given.keys() >= self._positions.keys():
+            raise ValueError(
+                f"class_weight has keys that are not in y: {listing(unknown)}. "
+                f"The classes are {listing(self._positions)}."
+            )
+        return np.array([given.get(label, 1) for label in self._positions], dtype=np.float64)
+
+    def _locate(self, y: Any, name: str) -> np.ndarray:
+        _, codes, values = _read_labels(_target_array(y, name), name)
+        if unknown := [value for value in values if value not in self._positions]:
+            raise ValueError(
+                f"{name} has labels that the training labels lack: {listing(unknown)}. The classes are "
+                f"{listing(self._positions)}. Drop those rows, or fit on rows of every class."
+            )
+        return np.array([self._positions[value] for value in values])[codes]
+
+    def get_state(self) -> dict[str, Any]:
+        kind = self.classes.dtype.kind
+        labels = list(self.classes) if kind in "mM" else self.classes.tolist()
+        dtype = "T" if kind == "T" else self.classes.dtype.str  # NumPy's variable-width text has no such code
+        return {"classes": [pack_value(label) for label in labels], "dtype": dtype}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "ClassEncoder":
+        labels, dtype = unpack_values(state["classes"]), state["dtype"]
+        valid = re.fullmatch(r"T|\|O|[<|]([biufSU]\d{1,6}|[mM]8\[\w+\])", dtype)
+        if not valid or not 0 < np.dtype(dtype).itemsize * len(labels) <= 2**28:
+            raise ValueError(f"The saved classes are empty, too large or of an unknown dtype, {dtype!r:.40}.")
+        try:
+            encoder = cls(object_array(labels).astype(dtype))
+        except OverflowError as error:
+            raise ValueError(f"The saved classes do not fit their dtype, {dtype}.") from error
+        if list(encoder._positions) != [canonical(label) for label in labels] or None in encoder._positions:
+            raise ValueError(f"The saved classes repeat, or do not fit their dtype, {dtype}.")
+        return encoder
+
+
+@dataclass(frozen=True, eq=False)
+class TargetScaler:
+    """One or several numeric targets <-> z-scores. The moments are in units of 2 ** exponent."""
+
+    exponents: np.ndarray  # (targets,)
+    moments: np.ndarray  # (2, targets): mean, and standard deviation, which is 0 for a constant
+    flat: bool  # whether y was 1-D
+
+    @classmethod
+    def fit(cls, y: Any) -> "TargetScaler":
+        array = _target_array(y, "y")
+        targets = np.sort(np.ascontiguousarray(_read_targets(array, "y").T))
+        exponents = np.array([binary_exponent(target) for target in targets], dtype=np.int32)
+        targets = np.ldexp(targets, -exponents[:, None])
+        varies = targets[:, 0] < targets[:, -1]  # the mean of equal values need not equal them
+        moments = np.stack([np.where(varies, targets.mean(1), targets[:, 0]), varies * targets.std(1)])
+        return cls(exponents, moments, array.ndim == 1)
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.exponents)
+
+    def transform(self, y: Any, name: str = "y") -> np.ndarray:
+        """float32 (rows, targets)."""
+        targets = _read_targets(_target_array(y, name), name)
+        if targets.shape[1] != self.n_outputs:
+            raise ValueError(f"{name} has {targets.shape[1]} target(s), but fit had {self.n_outputs}.")
+        mean, sd = self.moments
+        with np.errstate(over="ignore"):
+            z = ((np.ldexp(targets, -self.exponents) - mean) / np.where(sd > 0, sd, 1)).astype(np.float32)
+        if np.isinf(z).any():
+            raise ValueError(f"{name} has values too far from the training targets. Check its units.")
+        return z
+
+    def inverse(self, z: np.ndarray) -> np.ndarray:
+        """(rows, targets) or (rows, targets, quantiles) -> float64, without the targets axis if y had none."""
+        z = np.moveaxis(np.asarray(z, dtype=np.float64), 1, -1)
+        mean, sd = self.moments
+        y = np.ldexp(z * sd + mean, self.exponents)
+        return y[..., 0] if self.flat else np.moveaxis(y, -1, 1)
+
+    def get_state(self) -> dict[str, Any]:
+        return {"exponents": self.exponents.copy(), "moments": self.moments.copy(), "flat": self.flat}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "TargetScaler":
+        n_targets, flat = len(state["exponents"]), state["flat"]
+        exponents = saved_array(state, "exponents", np.int32, (n_targets,))
+        moments = saved_array(state, "moments", np.float64, (2, n_targets))
+        if not isinstance(flat, bool) or not n_targets or (flat and n_targets > 1) or (moments[1] < 0).any():
+            raise ValueError("The saved statistics of the targets are not valid.")
+        return cls(exponents, moments, flat)
+
+
+def _target_array(y: Any, name: str) -> np.ndarray:
+    if y is None:
+        raise ValueError(f"This estimator requires {name} to be passed, but the target {name} is None.")
+    array = as_array(y, name)
+    if array.size == 0 or array.ndim > 2:
+        raise ValueError(
+            f"{name} must have a value, or a row of values, for each row; got shape {array.shape}."
+        )
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported, in {name}.")
+    return array
+
+
+def _refuse_missing(missing: np.ndarray, name: str) -> None:
+    if missing.any():
+        raise ValueError(
+            f"Input {name} contains NaN or None in {missing.sum()} row(s), first in row {missing.argmax()}. "
+            "Drop the rows that have no label, or pass their features to fit as X_unlabeled."
+        )
+
+
+def _read_labels(labels: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray, list[Hashable]]:
+    """The labels as a 1-D array, their codes, and the canonical value of each code."""
+    if labels.shape[1:] not in ((), (1,)):
+        raise ValueError(
+            f"{name} should be a 1d array with one label for each row; got shape {labels.shape}. Turn one-hot "
+            "rows into labels with argmax, or use MultiOutputClassifier for several labels."
+        )
+    labels = labels.ravel()
+    codes, values = factorize(labels)
+    _refuse_missing(codes < 0, name)
+    if any(isinstance(value, float) and math.isinf(value) for value in values):
+        raise ValueError(f"Input {name} contains infinity, which is no class label. Drop those rows.")
+    return labels, codes, values
+
+
+def _read_targets(array: np.ndarray, name: str) -> np.ndarray:
+    """Finite float64 (rows, targets)."""
+    if array.dtype.kind in "biuf":
+        targets = array.astype(np.float64)
+    else:
+        codes, values = factorize(array.ravel())
+        targets = np.array([*(_read_target(value, name) for value in values), np.nan])[codes]
+    targets = targets.reshape(len(array), -1)
+    _refuse_missing(np.isnan(targets).any(axis=1), name)
+    if np.isinf(targets).any():
+        raise ValueError(f"Input {name} contains infinity or a value too large for float64. Drop those rows.")
+    return targets
+
+
+def _read_target(value: Hashable, name: str) -> float:
+    reading = read_value(value)
+    if reading is None or reading[0] not in ("number", "gap"):
+        raise ValueError(
+            f"{name} must hold numbers, but contains {value!r:.80}. Convert it to numbers, or use "
+            "NPTClassifier to predict classes."
+        )
+    return reading[1]
