@@ -1,0 +1,182 @@
+"""The command line."""
+
+import argparse
+import logging
+import math
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from . import InputError, cluster, log, runner, sources
+from .baselines import read_baselines
+from .fitting import Outcome
+from .jobs import Job
+from .model_names import parse_models, parse_params
+from .models import BUILT_IN, Model
+from .report import REPORT, write_report
+from .store import Store
+from .versions import versions_of
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit status: 0 for success, 1 if a task or a fit failed, 2 for unusable options, 130 after Ctrl-C."""
+    args = _parser().parse_args(argv)
+    logging.basicConfig(format="%(message)s")
+    try:
+        with logging_redirect_tqdm():
+            return _benchmark(args)
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Interrupted. The same command resumes the run.", file=sys.stderr)
+        return 130
+
+
+def _benchmark(args: argparse.Namespace) -> int:
+    baselines = read_baselines(args.baselines) if args.baselines else None
+    stored = [] if baselines is None else list(baselines["model"].unique())
+    models = _models(args, stored)
+    names = list(dict.fromkeys([model.name for model in models] + stored))
+    if args.reference not in (None, *names):
+        raise InputError(f"--reference {args.reference} is not in this run. Choose from: {', '.join(names)}.")
+
+    selection = _select(args)
+    todo = runner.plan(selection, models, max_folds=args.max_folds, threads=args.threads, baselines=baselines)
+    if not todo.jobs and not todo.rows:
+        reasons = "".join(f" {name}: {reason}." for name, reason in selection.skipped.items())
+        raise InputError(f"Nothing to run: no dataset passes the filters and suits the models.{reasons}")
+    if stored and not any(row["status"] == "baseline" for row in todo.rows):
+        log.warning("%s covers none of these datasets.", args.baselines)
+    store = Store(args.out)
+    results = runner.run(todo, store, partial(_execute, args), save_predictions=args.save_predictions)
+
+    print(write_report(results, args.reference or _reference(results, models), selection.skipped, args.out))
+    print(f"\nWrote {store.results} and {args.out / REPORT}.")
+    if failures := int((results["status"] == "failed").sum()):
+        print(f"{failures} of {len(results)} results failed. The same command retries them.", file=sys.stderr)
+    return 1 if failures else 0
+
+
+def _models(args: argparse.Namespace, stored: Sequence[str]) -> list[Model]:
+    params = parse_params(args.param)
+    if args.max_time is not None:
+        params["max_time"] = args.max_time
+    if args.semi_supervised:
+        params["semi_supervised"] = True
+    models = parse_models(args.models, params)
+    if params and not any(model.is_ours for model in models):
+        log.warning("Only the npt models take %s. For others, write 'hgb(max_iter=50)'.", ", ".join(params))
+    for model in models:
+        if model.is_ours or model.name not in stored:
+            model.check()
+            versions_of(model, True)  # hash the source as it was imported, before the data takes its time
+    return models
+
+
+def _reference(results: pd.DataFrame, models: Sequence[Model]) -> str:
+    names = list(results["model"].unique())
+    ours = [model.name for model in models if model.is_ours]
+    return min(names, key=lambda name: (name != "catboost", name in ours))
+
+
+def _select(args: argparse.Namespace) -> sources.Selection:
+    filters = sources.Filters(args.datasets, args.max_rows, args.max_features)
+    if args.data_dir is not None:
+        return sources.from_folder(args.data_dir, args.target, filters)
+    if args.target is not None:
+        raise InputError("--target is for --data-dir. An OpenML task names its own target.")
+    from .openml_tasks import configure
+
+    configure(args.server, args.cache_dir)
+    if args.suite is not None:
+        return sources.from_suite(args.suite, filters, args.timeout)
+    return sources.from_tasks(args.tasks, filters, args.timeout)
+
+
+def _execute(args: argparse.Namespace, jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome | str]]:
+    gpus = cluster.visible_gpus()
+    n_workers = args.jobs or max(1, len(gpus))
+    if args.scheduler is not None:
+        connection = cluster.remote_client(args.scheduler, args.timeout)
+    elif n_workers > 1:
+        connection = cluster.local_client(min(n_workers, len(jobs)), gpus)
+    else:
+        yield from runner.run_here(jobs)
+        return
+    with connection as client:
+        yield from cluster.run_on(client, jobs)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        description="Compare the NPT estimators with their peers. See docs/benchmark-script.md.",
+        allow_abbrev=False,
+    )
+    count, seconds = _positive(int), _positive(float)
+
+    group = parser.add_argument_group("data")
+    add = group.add_mutually_exclusive_group(required=True).add_argument
+    add("--suite", help="OpenML suite id or alias: 99 is CC18, 353 CTR23, 457 TabArena")
+    add("--tasks", type=_task_ids, metavar="ID,...", help="OpenML task ids")
+    add("--data-dir", type=Path, metavar="DIR", help="a folder of parquet and CSV tables")
+    add = group.add_argument
+    add("--target", metavar="COLUMN", help="the target of local tables (default: the last column)")
+    add("--server", metavar="URL", help="the base URL of the OpenML API")
+    add("--cache-dir", type=Path, metavar="DIR", help="the OpenML cache; a filled one works offline")
+    add(
+        "--timeout",
+        type=seconds,
+        default=60,
+        metavar="SECONDS",
+        help="wait for a silent server (default: 60)",
+    )
+    add("--datasets", type=_items, default=(), metavar="NAME,...", help="only these datasets")
+    add("--max-rows", type=count, metavar="N", help="skip datasets with more rows")
+    add("--max-features", type=count, metavar="N", help="skip datasets with more features")
+    add("--max-folds", type=count, metavar="N", help="score only the first N folds")
+
+    add = parser.add_argument_group("models").add_argument
+    choices = f"{', '.join(BUILT_IN)}, package:Class, or a variant such as 'npt(transductive=False)'"
+    add("--models", default="npt,hgb", metavar="MODEL,...", help=f"{choices} (default: npt,hgb)")
+    add("--param", action="append", default=[], metavar="NAME=VALUE", help="for the npt models; repeatable")
+    add("--max-time", type=seconds, metavar="SECONDS", help="cap each fit of the npt models")
+    add("--semi-supervised", action="store_true", help="give the npt models the test features in fit")
+
+    add = parser.add_argument_group("output").add_argument
+    add("--out", type=Path, default=Path("results"), metavar="DIR", help="(default: results)")
+    add("--reference", metavar="MODEL", help="divide by its errors (default: catboost, or the first peer)")
+    add("--baselines", type=Path, metavar="FILE", help="take the peers' errors from this CSV file")
+    add("--save-predictions", action="store_true", help="keep the prediction for each test row")
+
+    group = parser.add_argument_group("scale")
+    group.add_argument("--threads", type=count, default=1, metavar="N", help="for each fit (default: 1)")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--jobs", type=count, metavar="N", help="fits at a time on this machine (default: 1, or one per GPU)")
+    add("--scheduler", metavar="ADDRESS", help="run the fits on this dask.distributed cluster")
+    return parser
+
+
+def _positive(kind: Callable[[str], float]) -> Callable[[str], float]:
+    def positive_number(text: str) -> float:
+        if not 0 < kind(text) < math.inf:
+            raise argparse.ArgumentTypeError(f"must be above 0, not {text}")
+        return kind(text)
+
+    return positive_number
+
+
+def _items(text: str) -> list[str]:
+    if items := [item.strip() for item in text.split(",") if item.strip()]:
+        return items
+    raise argparse.ArgumentTypeError("the list is empty")
+
+
+def _task_ids(text: str) -> list[int]:
+    if not all(item.isdecimal() for item in _items(text)):
+        raise argparse.ArgumentTypeError(f"expected task numbers such as 31,3917, not {text!r}")
+    return [int(item) for item in _items(text)]

@@ -1,0 +1,92 @@
+"""A table with its target and folds, in one form whatever its source."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from . import InputError
+
+
+class Fold(NamedTuple):
+    """Row positions."""
+
+    train: np.ndarray
+    test: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """``y`` holds class names as a category, or floats for regression."""
+
+    name: str
+    X: pd.DataFrame
+    y: pd.Series
+    folds: list[Fold]
+    task_id: int | None = None
+
+    @property
+    def is_classification(self) -> bool:
+        return isinstance(self.y.dtype, pd.CategoricalDtype)
+
+    @property
+    def metric(self) -> str:
+        """The score that counts as this dataset's error."""
+        return "log_loss" if self.is_classification else "rmse"
+
+    @cached_property
+    def _content(self) -> bytes:
+        table = pd.concat([self.X, self.y], axis=1)
+        layout = [(name, str(dtype)) for name, dtype in table.dtypes.items()]
+        cells = pd.util.hash_pandas_object(table, index=False).to_numpy()
+        return hashlib.sha256(repr(layout).encode() + cells.tobytes()).digest()
+
+    def fingerprint(self, fold: int) -> str:
+        """A hash that changes with any cell, column type or row of the fold."""
+        digest = hashlib.sha256(self._content)
+        for rows in self.folds[fold]:
+            digest.update(np.append(rows, -1).astype("<i8").tobytes())
+        return digest.hexdigest()
+
+
+def tidy_features(X: pd.DataFrame) -> pd.DataFrame:
+    """Dense columns with text names, and without the accidents of how the table was stored."""
+    if X.shape[1] == 0:
+        raise InputError("The table has a target but no feature columns.")
+    return pd.DataFrame({str(name): _tidy_column(column) for name, column in X.items()})
+
+
+def _tidy_column(column: pd.Series) -> pd.Series:
+    column = column.reset_index(drop=True)
+    if isinstance(column.dtype, pd.SparseDtype):
+        return column.sparse.to_dense()
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.as_unordered()  # OpenML marks every nominal column as ordered
+    if column.dtype == object:
+        kind = pd.api.types.infer_dtype(column)
+        if column.isna().all() or kind in ("decimal", "floating", "integer", "mixed-integer-float"):
+            return pd.to_numeric(column).astype("float64")
+        if kind in ("date", "datetime"):
+            return pd.to_datetime(column, utc=True)
+    return column
+
+
+def tidy_target(y: pd.Series, *, classification: bool) -> pd.Series:
+    """Class names as a category of the classes that occur, or finite floats."""
+    y = _tidy_column(y)
+    if gaps := int(y.isna().sum()):
+        raise InputError(
+            f"The target {y.name!r} is missing in {gaps} of {len(y)} rows. Remove those rows, "
+            "or choose another column with --target."
+        )
+    if y.nunique() < 2:
+        raise InputError(f"The target {y.name!r} never varies. Choose another column with --target.")
+    if classification:
+        return y.astype(str).astype("category")
+    y = y.astype("float64")
+    if not np.isfinite(y).all():
+        raise InputError(f"The target {y.name!r} has infinite values. Remove those rows.")
+    return y

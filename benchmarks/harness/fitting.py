@@ -1,0 +1,88 @@
+"""Fit, time and score one model on one fold."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from . import inputs
+from .datasets import Dataset
+from .models import Model
+from .scoring import by_class, score
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """``measures`` has the scores, times, threads and device; ``predictions`` has a line per test row."""
+
+    measures: dict[str, Any]
+    predictions: pd.DataFrame
+
+
+def evaluate(model: Model, dataset: Dataset, fold: int, threads: int = 1) -> Outcome:
+    """Train on the fold's training rows and score its test rows. Preparing the input is not timed."""
+    train, test = dataset.folds[fold]
+    X_train, X_test = model.prepare(dataset.X.iloc[train], dataset.X.iloc[test])
+    y_train, y_test = dataset.y.iloc[train].to_numpy(copy=True), dataset.y.iloc[test].to_numpy()
+    if numbered := dataset.is_classification and model.numbered_labels:
+        names, y_train = np.unique(y_train, return_inverse=True)
+    estimator = model.build(dataset.is_classification, threads)
+    extras: dict[str, Any] = {"X_unlabeled": X_test} if model.semi_supervised else {}
+    if model.module == "catboost":
+        extras["cat_features"] = inputs.categorical_columns(X_train)
+
+    measures: dict[str, Any] = {}
+    with limited_threads(threads):
+        with stopwatch(measures, "fit"):
+            estimator.fit(X_train, y_train, **extras)
+        with stopwatch(measures, "predict"):
+            output = (estimator.predict_proba if dataset.is_classification else estimator.predict)(X_test)
+
+    predictions = pd.DataFrame({"row": test, "truth": y_test})
+    if dataset.is_classification:
+        columns = names[estimator.classes_] if numbered else estimator.classes_
+        predicted = by_class(output, columns, dataset.y.cat.categories)
+        predictions = predictions.assign(prediction=predicted.idxmax(axis=1)).join(predicted.add_prefix("p_"))
+    else:
+        predictions["prediction"] = predicted = np.asarray(output, dtype=float).reshape(len(test))
+    measures["threads"] = model.params.get(model.threads_param or "", threads)
+    measures["device"] = _device(estimator)
+    return Outcome(score(y_test, predicted) | measures, predictions)
+
+
+@contextmanager
+def stopwatch(into: dict[str, Any], name: str) -> Iterator[None]:
+    """Put the block's wall seconds under ``{name}_s``, and its CPU seconds under ``{name}_cpu_s``."""
+    wall, cpu = time.perf_counter(), time.process_time()
+    yield
+    into[f"{name}_s"] = round(time.perf_counter() - wall, 6)
+    into[f"{name}_cpu_s"] = round(time.process_time() - cpu, 6)
+
+
+@contextmanager
+def limited_threads(threads: int) -> Iterator[None]:
+    """Set the threads of OpenMP, BLAS and, if it is loaded, torch."""
+    with ExitStack() as stack:
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(threads)
+        stack.enter_context(threadpool_limits(threads))
+        yield
+
+
+def _device(estimator: Any) -> str:
+    """Where the estimator says that it ran. A torch model that leaves this open takes a GPU if it can."""
+    holder = getattr(estimator, "net_", estimator)
+    if not hasattr(holder, "device"):
+        return "cpu"
+    if holder.device not in (None, "auto"):
+        return str(holder.device)
+    torch = sys.modules.get("torch")
+    boosted = hasattr(estimator, "get_booster")
+    return "cuda" if torch and not boosted and torch.cuda.is_available() else "cpu"

@@ -1,0 +1,22 @@
+"""Users' text stays text in spreadsheets, Markdown pages and file names."""
+
+import re
+
+
+def csv_cell(value: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if isinstance(value, str) and re.match(r"\s*[=+@-]|[\t\r]", value):
+        return value if re.fullmatch(r"[+-]?\d+(\.\d+)?", value) else f"'{value}"
+    return value
+
+
+def markdown(text: str) -> str:
+    """Text that renders as itself, also inside a table cell."""
+    text = " ".join(text.split()).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    # An underscore inside a word marks no emphasis.
+    return re.sub(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+
+
+def file_name(text: str) -> str:
+    """A short part of a file name that is safe on every system. Different texts may share one."""
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", text).strip("_-")[:60] or "_"
