@@ -1,6 +1,7 @@
 """The command line."""
 
 import argparse
+import io
 import logging
 import math
 import sys
@@ -25,6 +26,8 @@ from .versions import versions_of
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 for success, 1 if a task or a fit failed, 2 for unusable options, 130 after Ctrl-C."""
     args = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a console may lack the letters of a name
     logging.basicConfig(format="%(message)s")
     try:
         with logging_redirect_tqdm():

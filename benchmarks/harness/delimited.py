@@ -22,9 +22,9 @@ BYTE_ORDER_MARKS = {
 NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|inf|Inf)"
 DECIMAL_COMMA = r"[+-]?(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d+)?(?:[eE][+-]?\d+)?"
 THOUSANDS_COMMA = r"[+-]?(?:\d+|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d+)?"
-DECORATED_NUMBER = r"\(?[+-]?[$€£¥]? ?[+-]?\d[\d.,]* ?[$€£¥%]?\)?"
-ISO_DATE = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?"
-LOCAL_DATE = r"\d{1,4}[/.-]\w{1,3}[/.-]\d{2,4}(?: \d.*)?"
+DECORATED_NUMBER = r"\(?[+-]?[$€£¥]? ?[+-]?\d[\d.,]* ?[$€£¥%-]?\)?"
+ISO_DATE = r"\d{4}[/-]\d\d[/-]\d\d(?:[T ]\d\d:\d\d.*)?"
+LOCAL_DATE = r"(?:\d{1,4}[ /.-]\w{1,9}|\w{3,9} \d\d?,)[ /.-]\d{2,4}(?: \d.*)?"
 
 
 def read_csv(path: Path) -> pd.DataFrame:
@@ -51,21 +51,25 @@ def _decode(path: Path) -> str:
 
 
 def _split(text: str) -> Rows:
-    """The rows that are not blank, cut at the delimiter that gives the most rows one width."""
+    """The rows that are not blank or mere dashes, cut at the delimiter that gives the most rows one width."""
 
     def regularity(delimiter: str) -> int:
         sample = csv.reader(io.StringIO(text[:100_000], newline=""), delimiter=delimiter)
         return max(Counter(len(row) for row in sample if len(row) > 1).values(), default=0)
 
     delimiter = max(DELIMITERS, key=regularity)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(io.StringIO(text + "\n\n", newline=""), delimiter=delimiter, skipinitialspace=True)
     try:
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:
         raise InputError(
             f"Line {reader.line_num} cannot be read ({error}). Look for an unclosed quote."
         ) from error
-    return {line: row for line, row in rows if any(row)}
+    if rows[-1][1]:  # a quote has swallowed the blank line that was added
+        raise InputError(
+            f"Line {rows[-2][0] + 1 if rows[1:] else 1} has an unclosed quote. Close or remove it."
+        )
+    return {line: row for line, row in rows if any(cell.strip("-") for cell in row)}
 
 
 def _under_header(rows: Rows) -> pd.DataFrame:
@@ -83,7 +87,7 @@ def _under_header(rows: Rows) -> pd.DataFrame:
             raise InputError(f"Line {line} repeats the header. Remove it.")
         if len(row) < len(_trimmed(header)) or any(row[len(header) :]):
             raise InputError(
-                f"Line {line} has {len(row)} cells, but the header in line {start} has {len(header)}. "
+                f"The header in line {start} has {len(header)} cells, but line {line} has {len(row)}. "
                 "Remove notes and totals, and put quotes around cells that contain the delimiter."
             )
     cells = pd.DataFrame(list(body.values()), index=list(body)).reindex(columns=range(len(header)))

@@ -35,7 +35,7 @@ class Model:
 
     def estimator_class(self, classification: bool) -> type:
         module = _import(self.module)
-        for name in (self.stem + SUFFIXES[classification], self.stem):
+        for name in (self.stem, self.stem + SUFFIXES[classification]):
             if hasattr(module, name):
                 return getattr(module, name)
         raise InputError(f"{self.module} has no class {self.stem} or {self.stem}{SUFFIXES[classification]}.")

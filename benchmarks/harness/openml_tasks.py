@@ -58,7 +58,7 @@ class Task:
         self.timeout = timeout
         with _guarded_requests(timeout):
             self._task: Any = openml.tasks.get_task(task_id)
-            self._data = self._task.get_dataset()
+            self._data: Any = self._task.get_dataset()
         self.name: str = self._data.name
 
     @cached_property
@@ -127,7 +127,8 @@ def _guarded_requests(timeout: float) -> Iterator[None]:
     def urlopen_in_time(*args: Any, **kwargs: Any) -> Any:
         nonlocal status
         status = 0
-        response = urlopen(*args, **(kwargs | {"timeout": timeout}))
+        kwargs["timeout"] = timeout
+        response = urlopen(*args, **kwargs)
         status = response.status
         return response
 

@@ -24,7 +24,7 @@ def write_report(results: pd.DataFrame, reference: str, skipped: Mapping[str, st
     (folder / PLOT).unlink(missing_ok=True)
     if not ratios.empty:
         plot_error_against_time(ratios, _fit_seconds(results), reference).savefig(folder / PLOT, dpi=150)
-        parts.append(f"![Error against fit time]({PLOT})")
+        parts += [f"![Error against fit time]({PLOT})", "Small marks are single datasets."]
     parts += ["## Error by dataset", "The mean over folds, and in brackets its ratio to the reference."]
     parts.append(_by_dataset(results, errors, ratios))
     if (results["status"] == "failed").any():
@@ -61,8 +61,8 @@ def _comparison(results: pd.DataFrame, errors: pd.DataFrame, ratios: pd.DataFram
         notes.append(f"From the baselines file, and timed elsewhere: {', '.join(stored)}.")
     header = ["Model", "Datasets", "Failed", "Geometric mean", "Median", "Wins", "Worst", "Mean rank"]
     lead = (
-        f"Error ÷ the error of {markdown(reference)}; lower is better. The geometric mean clips each ratio to "
-        f"between {RATIO_LIMITS[0]:g} and {RATIO_LIMITS[1]:g}. Times are the mean of a fit over datasets."
+        f"Each error is divided by that of {markdown(reference)}; lower is better. The geometric mean "
+        f"clips ratios to between {RATIO_LIMITS[0]:g} and {RATIO_LIMITS[1]:g}. Times are for the average fit."
     )
     return "\n\n".join([lead, _table([*header, "Fit, s", "Fit, CPU s"], lines), *notes])
 

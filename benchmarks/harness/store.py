@@ -65,7 +65,7 @@ class Store:
         write_atomically(self.results, _csv([COLUMNS, *map(_cells, rows)]))
 
     def append_result(self, row: Row) -> None:
-        with self.results.open("a", encoding="utf-8", newline="") as file:
+        with self.results.open("a", encoding="utf-8", errors="replace", newline="") as file:
             file.write(_csv([_cells(row)]))
 
 
@@ -73,7 +73,7 @@ def write_atomically(path: Path, text: str) -> None:
     """A kill leaves the old file or the new one, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
-    with draft.open("w", encoding="utf-8", newline="") as file:
+    with draft.open("w", encoding="utf-8", errors="replace", newline="") as file:
         file.write(text)
         file.flush()
         os.fsync(file.fileno())

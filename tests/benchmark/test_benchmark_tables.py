@@ -1,0 +1,136 @@
+"""Local files, as people save them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from harness import InputError
+from harness.baselines import read_baselines
+from harness.delimited import read_csv
+from harness.local import find_tables, load_table, scored_folds
+from sklearn.model_selection import StratifiedKFold
+
+CLEAN = 'town,price,day,code\nKöln,1234.5,2024-01-31,007\n"A, B",,,010\nNA,-0.25,2024-02-01,007\n'
+GERMAN = "town;price;day;code\nKöln;1.234,5;2024-01-31;007\nA, B;;;010\nNA;-0,25;2024-02-01;007\n"
+SAVED = {
+    "clean": CLEAN.encode(),
+    "bom and crlf": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "semicolons and decimal commas": GERMAN.encode(),
+    "tabs": GERMAN.replace(";", "\t").encode(),
+    "sep line": f"sep=;\n{GERMAN}".encode(),
+    "title and blank rows": f"Prices,,,\n\n{CLEAN},,,\n".encode(),
+    "dashes for units, slashes in dates": CLEAN.replace("code", "code\n,-,,")
+    .replace("-01-", "/01/")
+    .encode(),
+    "trailing delimiters": CLEAN.replace("\n", ",\n").encode(),
+    "grouped digits and a gap marker": CLEAN.replace("1234.5", '"1,234.5"')
+    .replace(",,,", ", N/A ,,")
+    .encode(),
+    "row numbers": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())).encode(),
+}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content):
+        path = tmp_path / "table.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return save
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_csv_reads_like_the_clean_one(saved, form):
+    expected = {
+        "town": ["Köln", "A, B", "NA"],
+        "price": [1234.5, np.nan, -0.25],
+        "day": pd.to_datetime(["2024-01-31", None, "2024-02-01"], utc=True),
+        "code": ["007", "010", "007"],
+    }
+    pd.testing.assert_frame_equal(read_csv(saved(SAVED[form])), pd.DataFrame(expected))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "Found no table"),
+        ("a b\n1 2\n", "separated by commas"),
+        (CLEAN.encode("utf-16-le"), "UTF-16 without a byte-order mark"),
+        ("a,b\n1,2\n3,4,5\n", "2 cells, but line 3 has 3"),
+        ("a,b\n1,2\nSource: us\n", "2 cells, but line 3 has 1"),
+        ("a,b\n1,2\na,b\n3,4\n", "Line 3 repeats the header"),
+        ("a,a\n1,2\n", "'a' twice"),
+        ("a,,c\n1,2,3\n", "Column 2 has no name"),
+        ("1.5,2\n2.5,3\n", "Line 1 looks like data"),
+        ('a,b\n1,"x\n2,y\n', "Line 2 has an unclosed quote"),
+        ("a;b\n1,234;x\n5,678;y\n", "Line 2 has '1,234' in column 'a', where the comma may"),
+        ("a,b\n" + "".join(f"{i}.5,x\n" for i in range(20)) + "#DIV/0!,x\n", "Line 22 has '#DIV/0!'"),
+        ("a,b\n" + "".join(f"${i}.50,x\n" for i in range(20)), r"Line 2 has '\$0.50'"),
+    ],
+)
+def test_a_doubtful_csv_gets_a_message_that_names_the_cause(saved, content, cause):
+    with pytest.raises(InputError, match=cause):
+        read_csv(saved(content))
+
+
+@pytest.mark.parametrize(
+    ("values", "classification"),
+    [
+        ("01", True),
+        (["0.0", "1.0"], True),
+        ("123", True),
+        ("xyz", True),
+        (["1.0", "2.0", "3.0"], False),
+        (range(30), False),
+    ],
+)
+def test_the_target_decides_the_kind_of_task(saved, values, classification):
+    path = saved("y,x\n" + "".join(f"{values[i % len(values)]},{i}\n" for i in range(30)))
+    dataset = load_table(path, target="y")
+    assert dataset.is_classification == classification
+    assert list(dataset.X) == ["x"]
+
+
+@pytest.mark.parametrize(
+    ("last", "target", "cause"),
+    [("1,", None, "missing in 1 of 21"), ("1,inf", None, "infinite"), ("1,1", "Y", "x, y")],
+)
+def test_an_unusable_target(saved, last, target, cause):
+    with pytest.raises(InputError, match=cause):
+        load_table(saved("x,y\n" + "".join(f"{i},{i}.5\n" for i in range(20)) + last), target)
+
+
+def test_folds_are_stratified_and_a_large_table_is_scored_on_one():
+    y = pd.Series(np.arange(2500) % 7 == 0, dtype="category")
+    assert len(scored_folds(y[:-1])) == 5
+    (fold,) = scored_folds(y)
+    assert (
+        fold.test.tolist() == next(StratifiedKFold(5, shuffle=True, random_state=0).split(y, y))[1].tolist()
+    )
+
+
+@pytest.mark.parametrize("day", ["03/01/2024", "3 Jan 2024", "January 3, 2024"])
+def test_dates_that_stay_text_are_pointed_out(saved, caplog, day):
+    assert read_csv(saved(f"day;y\n{day};1\n"))["day"].tolist() == [day]
+    assert "Write dates as 2024-12-31" in caplog.text
+
+
+def test_two_files_cannot_share_a_stem(tables):
+    (tables / "kinds.csv").touch()
+    with pytest.raises(InputError, match="share a name"):
+        find_tables(tables)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("table,model,error\na,m,1\n", "lacks fold"),
+        ("table,model,fold,error\na,m,0,1\na,m,1,\n", "an error of 0 or more"),
+        ("table,model,fold,error\na,m,0,1\na,m,0,2\n", "exactly one row"),
+    ],
+)
+def test_unusable_baselines(saved, content, cause):
+    with pytest.raises(InputError, match=cause):
+        read_baselines(saved(content))
