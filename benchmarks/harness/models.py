@@ -33,12 +33,15 @@ class Model:
     def is_ours(self) -> bool:
         return self.module == "npt_sklearn"
 
+    @property
+    def is_pair(self) -> bool:
+        return all(hasattr(_import(self.module), self.stem + suffix) for suffix in SUFFIXES.values())
+
     def estimator_class(self, classification: bool) -> type:
-        module = _import(self.module)
-        for name in (self.stem, self.stem + SUFFIXES[classification]):
-            if hasattr(module, name):
-                return getattr(module, name)
-        raise InputError(f"{self.module} has no class {self.stem} or {self.stem}{SUFFIXES[classification]}.")
+        name = self.stem + SUFFIXES[classification] if self.is_pair else self.stem
+        if not hasattr(_import(self.module), name):
+            raise InputError(f"{self.module} has no class {name}, nor {name}Classifier and {name}Regressor.")
+        return getattr(_import(self.module), name)
 
     def settings(self, classification: bool, threads: int = 1) -> dict[str, Any]:
         """The constructor's arguments."""
@@ -51,7 +54,7 @@ class Model:
 
     def handles(self, classification: bool) -> bool:
         """False for a lone classifier on a regression task, and the reverse."""
-        if not hasattr(_import(self.module), self.stem):
+        if self.is_pair:
             return True
         estimator = self.build(classification)
         if hasattr(estimator, "__sklearn_tags__") and (is_classifier(estimator) or is_regressor(estimator)):
