@@ -4,6 +4,7 @@ from .frames import as_frame
 from .table import Cells, TableEncoder
 from .tagging import pack_value, unpack_value
 from .targets import ClassEncoder, TargetScaler
+from .vectors import as_array
 from .weights import check_weights, encode_groups
 
 __all__ = [
@@ -11,6 +12,7 @@ __all__ = [
     "ClassEncoder",
     "TableEncoder",
     "TargetScaler",
+    "as_array",
     "as_frame",
     "check_weights",
     "encode_groups",

@@ -1,15 +1,12 @@
 """Writes predicted values into the gaps of a table, spelt as the cells around them are."""
 
 import datetime as dt
-import sys
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
 
-from .frames import from_columns, library_of
 from .levels import Vocabulary
 from .parsing import DAY, read_amounts
 from .quantities import Quantity
@@ -36,7 +33,7 @@ def fill_levels(column: pd.Series, vocabulary: Vocabulary, scores: np.ndarray) -
     """The column with each row's best level in its gaps; None if it has no gaps, or no level to offer."""
     if not vocabulary.levels:
         return None
-    distinct = Distinct.of(column)
+    distinct = Distinct.of(column.name, column)
     gaps = distinct.codes < 0
     if not gaps.any():
         return None
@@ -64,8 +61,9 @@ def _number_like(example: Any, number: float) -> Any:
 
 def _time_like(example: Any, seconds: float, quantity: Quantity) -> Any:
     if quantity.measure == "duration":
-        unit, ticks = ("ns", round(seconds * 1e9)) if abs(seconds) < 1 else ("us", round(seconds * 1e6))
-        return pd.Timedelta(ticks, unit=unit) if unit == "ns" else pd.Timedelta(np.timedelta64(ticks, "us"))
+        if abs(seconds) < 1:  # only here can nanoseconds matter, and they cannot count long spans
+            return pd.Timedelta(round(seconds * 1e9))
+        return pd.Timedelta(np.timedelta64(round(seconds * 1e6), "us"))
     moment = pd.Timestamp(np.datetime64(round(seconds * 1e6), "us"))
     if quantity.measure == "aware":
         moment = moment.tz_localize("UTC").tz_convert(getattr(example, "tzinfo", None) or "UTC")
@@ -113,65 +111,3 @@ def _cast(values: list[Any], dtype: Any) -> Any:
     elif isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "scale"):
         values = [Decimal(f"{Decimal(value):.{dtype.pyarrow_dtype.scale}f}") for value in values]
     return pd.array(values, dtype=dtype)
-
-
-def rebuild(X: Any, frame: pd.DataFrame, filled: dict[int, pd.Series]) -> Any:
-    """A container like X, which `frame` was made from, with the columns at some positions replaced."""
-    if isinstance(X, pd.DataFrame):
-        return _rebuild_pandas(X, filled)
-    if library_of(X) == "polars":
-        return X.with_columns([_polars_column(X.to_series(j), column) for j, column in filled.items()])
-    if library_of(X) == "pyarrow":
-        for j, column in filled.items():
-            X = _set_arrow_column(X, str(frame.columns[j]), column)
-        return X
-    result = _rebuild_pandas(frame, filled)
-    if frame.columns.tolist() != list(range(frame.shape[1])):  # dicts and records have names to keep
-        return result
-    array = result.to_numpy(copy=True)
-    if isinstance(X, np.ndarray):
-        return array.astype(X.dtype.kind) if X.dtype.kind in "SU" else array
-    cells = array.ravel()
-    numeric = array.dtype == object and infer_dtype(cells) in ("floating", "integer", "mixed-integer-float")
-    return result.to_numpy(np.float64, na_value=np.nan) if numeric else array
-
-
-def _rebuild_pandas(X: pd.DataFrame, filled: dict[int, pd.Series]) -> pd.DataFrame:
-    columns = [column.reset_index(drop=True) for _, column in X.items()]
-    for j, column in filled.items():
-        dtype = columns[j].dtype
-        if isinstance(dtype, pd.SparseDtype) and column.dtype == dtype.subtype:
-            column = column.astype(dtype)
-        elif isinstance(dtype, pd.ArrowDtype) and isinstance(column.dtype, pd.CategoricalDtype):
-            column = pd.Series(column.tolist(), dtype=dtype)
-        columns[j] = column
-    result = from_columns(columns, X.columns).copy()
-    result.index = X.index
-    return result
-
-
-def _polars_column(original: Any, column: pd.Series) -> Any:
-    polars = sys.modules["polars"]  # the caller has imported it
-    if isinstance(column.dtype, pd.DatetimeTZDtype):
-        new = polars.Series(column.dt.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC")
-    elif column.dtype.kind in "iufmM":
-        new = polars.Series(column.to_numpy())
-    else:
-        new = polars.Series(column.tolist(), strict=False)
-    if original.dtype != polars.Null:
-        cast = new.cast(original.dtype, strict=False)
-        fits = not cast.null_count() and (new.dtype.is_numeric() or not original.dtype.is_numeric())
-        new = cast if fits else new
-    return new.alias(original.name)
-
-
-def _set_arrow_column(table: Any, name: str, column: pd.Series) -> Any:
-    pyarrow = sys.modules["pyarrow"]  # the caller has imported it
-    field = table.schema.field(name)
-    if (scale := getattr(field.type, "scale", None)) is not None:
-        column = column.map(lambda value: Decimal(f"{Decimal(value):.{scale}f}"))
-    try:
-        new = pyarrow.array(column, type=field.type)
-    except pyarrow.ArrowException:
-        new = pyarrow.array(column)
-    return table.set_column(table.schema.get_field_index(name), field.with_type(new.type), new)

@@ -126,7 +126,8 @@ def from_polars(column: Any) -> pd.Series:
         times = pd.Series(column.to_numpy())
         zone = getattr(dtype, "time_zone", None)
         return times.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else times
-    if dtype.is_float() or (dtype.is_integer() and "128" not in family and not column.null_count()):
+    fits_numpy = family == "Boolean" or (dtype.is_integer() and "128" not in family)
+    if dtype.is_float() or (fits_numpy and not column.null_count()):
         return pd.Series(column.to_numpy())
     return pd.Series(object_array(column.to_list()), dtype=object)
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from .parsing import parse_text
-from .tagging import pack_value, unpack_values
+from .states import saved, saved_values
+from .tagging import pack_value
 from .values import Distinct, as_text, canonical, sort_key
 
 MAX_LEVELS = 1_000
@@ -57,7 +58,7 @@ class Vocabulary:
         counts = column.counts()
 
         def in_order(chosen: np.ndarray) -> list[int]:
-            return sorted(np.flatnonzero(chosen).tolist(), key=lambda i: sort_key(column.values[i]))
+            return sorted(np.flatnonzero(chosen).tolist(), key=lambda i: _level_order(column.values[i]))
 
         keep = frequent(counts)
         if keep.sum() + (not keep.all()) > limit:
@@ -92,15 +93,17 @@ class Vocabulary:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Vocabulary":
-        levels, rare = unpack_values(state["levels"]), unpack_values(state["rare"])
-        is_open, ignored = state["is_open"], state["ignored"]
-        if (
-            not (isinstance(is_open, bool) and isinstance(ignored, bool))
-            or len({None, *levels, *rare}) != 1 + len(levels) + len(rare)
-            or not (levels or is_open or ignored)
-        ):
+        levels, rare = saved_values(state, "levels"), saved_values(state, "rare")
+        is_open, ignored = saved(state, "is_open", bool), saved(state, "ignored", bool)
+        if len({None, *levels, *rare}) != 1 + len(levels) + len(rare) or not (levels or is_open or ignored):
             raise ValueError("The saved description of a categorical column is not valid.")
         return cls(levels, rare, is_open=is_open, ignored=ignored)
+
+
+def _level_order(value: Hashable) -> tuple[Any, ...]:
+    """Text goes where the value that it spells would, so that "2" comes before "10" as 2 does before 10."""
+    spelt = _respell(value) if isinstance(value, str | bytes) else []
+    return sort_key(spelt[-1] if spelt else value), sort_key(value)
 
 
 def _respell(value: Hashable) -> list[Hashable]:

@@ -61,10 +61,11 @@ def read_value(value: Any) -> Reading | None:
     if isinstance(value, pd.Period):
         value = value.start_time
     if isinstance(value, pd.Timestamp):
-        return "aware" if value.tzinfo else "naive", float(_seconds(value.to_datetime64()))
+        whole, micro = divmod(int(value.to_datetime64().astype("M8[us]").view(np.int64)), 10**6)
+        return "aware" if value.tzinfo else "naive", whole + micro / 1e6
     if isinstance(value, dt.datetime):
         elapsed = value - (EPOCH.replace(tzinfo=dt.UTC) if value.tzinfo else EPOCH)
-        whole = elapsed.days * DAY + elapsed.seconds
+        whole = elapsed.days * 86_400 + elapsed.seconds
         return "aware" if value.tzinfo else "naive", whole + elapsed.microseconds / 1e6
     if isinstance(value, pd.Timedelta):
         return "duration", float(_seconds(value.to_timedelta64()))
@@ -83,16 +84,33 @@ def _seconds(times: Any) -> np.ndarray:
     return np.where(np.isnat(times), np.nan, whole + rest / per_second)
 
 
+def holds_floats(objects: np.ndarray) -> bool:
+    """Whether every object is a number, booleans aside, that a float64 can stand for."""
+    if infer_dtype(objects.ravel(), skipna=False) not in ("floating", "integer", "mixed-integer-float"):
+        return False
+    try:
+        objects.astype(np.float64)
+    except OverflowError:
+        return False
+    return True
+
+
 def read_typed(column: pd.Series) -> tuple[str, np.ndarray] | None:
     """The measure and amounts of a column whose types tell them; None if each value must be looked at."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.start_time
     dtype = column.dtype
     if dtype.kind in "iuf":
         return "number", column.to_numpy(np.float64, na_value=np.nan)
     if isinstance(dtype, pd.DatetimeTZDtype):
         return "aware", _seconds(column.dt.tz_convert(None).to_numpy())
+    if isinstance(dtype, pd.ArrowDtype) and dtype.kind in "mM":
+        times = column.array.__arrow_array__().to_numpy()  # in UTC, if it has a zone
+        aware = getattr(dtype.pyarrow_dtype, "tz", None)
+        return "duration" if dtype.kind == "m" else "aware" if aware else "naive", _seconds(times)
     if isinstance(dtype, np.dtype) and dtype.kind in "mM":
         return "naive" if dtype.kind == "M" else "duration", _seconds(column.to_numpy())
-    if pd.api.types.is_object_dtype(dtype) and infer_dtype(column, skipna=False) == "floating":
+    if pd.api.types.is_object_dtype(dtype) and holds_floats(column.to_numpy()):
         return "number", column.to_numpy(np.float64)
     return None
 
@@ -102,7 +120,7 @@ def read_amounts(column: pd.Series, measure: str) -> np.ndarray:
     typed = read_typed(column)
     if typed and typed[0] == measure:
         return check_finite(typed[1], column.name)
-    distinct, amounts = Distinct.of(column), []
+    distinct, amounts = Distinct.of(column.name, column), []
     for value in distinct.values:
         reading = read_value(value)
         if reading is None or reading[0] not in (measure, "gap"):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .parsing import DAY, MEASURES
+from .states import saved
 
 
 def _since_start_of(unit: str, seconds: np.ndarray) -> np.ndarray:
@@ -77,13 +78,12 @@ class Quantity:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Quantity":
-        measure, parts = state["measure"], tuple(state["parts"])
-        step, low, high = state["step"], state["low"], state["high"]
+        measure, parts = saved(state, "measure", str), tuple(saved(state, "parts", list))
+        step, low, high = (saved(state, key, float) for key in ("step", "low", "high"))
         if (
             measure not in MEASURES
             or parts != tuple(name for name in _PARTS if name in parts)
             or parts[: None if measure == "number" else 1] not in ((), ("linear",))
-            or not all(isinstance(number, float) for number in (step, low, high))
             or not (0 <= step <= DAY and -np.inf < low <= high < np.inf)
         ):
             raise ValueError("The saved description of a numeric or date column is not valid.")

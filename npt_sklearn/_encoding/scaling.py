@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from .states import saved_array
+
 MAX_KNOTS = 2_000
 MARGIN = 3.0  # standard deviations beyond the training range, at which a z-score stops growing
 _BLOCK_CELLS = 2**21  # bounds the float64 temporaries
@@ -13,16 +15,6 @@ _BLOCK_CELLS = 2**21  # bounds the float64 temporaries
 def binary_exponent(values: np.ndarray) -> int:
     """Dividing by 2 to this power is exact, and then no sum or square of the values over- or underflows."""
     return int(np.frexp(np.abs(values).max())[1])
-
-
-def saved_array(state: dict[str, Any], key: str, dtype: type, shape: tuple[int, ...]) -> np.ndarray:
-    """A copy of an array from a state that cannot be trusted."""
-    array = state[key]
-    if not (isinstance(array, np.ndarray) and array.dtype == dtype and array.shape == shape):
-        raise ValueError(f"The saved {key!r} must be an array of {dtype.__name__} with shape {shape}.")
-    if not np.isfinite(array).all():
-        raise ValueError(f"The saved {key!r} holds values that are not finite.")
-    return np.array(array)
 
 
 @dataclass(frozen=True, eq=False)

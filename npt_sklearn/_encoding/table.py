@@ -6,15 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from .containers import rebuild
 from .detection import Column, detect_columns
-from .filling import fill_levels, fill_quantity, rebuild
+from .filling import fill_levels, fill_quantity
 from .frames import as_frame
 from .levels import Vocabulary
-from .parsing import read_amounts
+from .parsing import holds_floats, read_amounts
 from .quantities import Quantity
 from .scaling import NumberScaler
-from .tagging import pack_value, unpack_values
+from .states import saved, saved_values
+from .tagging import pack_value
 from .values import Distinct, canonical, infinity_error, listing
+
+_FEW_ROWS = 4
 
 
 class Cells(NamedTuple):
@@ -65,10 +69,19 @@ class TableEncoder:
     def transform(self, frame: pd.DataFrame) -> Cells:
         """Encodes each row on its own."""
         _check_names(frame.columns.tolist(), self._names)
+        return Cells(self._scaler.transform(_read_numbers(frame, self._columns)), self._read_levels(frame))
+
+    def _read_levels(self, frame: pd.DataFrame) -> np.ndarray:
         levels = np.empty((len(frame), len(self._categorical)), dtype=np.int64)
+        if not self._categorical:
+            return levels
+        # For a few rows, handing out each column as a Series would take longer than encoding it.
+        # astype comes first, since to_numpy passes nullable integers through floats.
+        cells = frame.astype(object).to_numpy() if len(frame) <= _FEW_ROWS else None
         for slot, (j, vocabulary) in enumerate(self._categorical.items()):
-            levels[:, slot] = vocabulary.encode(Distinct.of(frame.iloc[:, j]))
-        return Cells(self._scaler.transform(_read_numbers(frame, self._columns)), levels)
+            column = frame.iloc[:, j] if cells is None else cells[:, j]
+            levels[:, slot] = vocabulary.encode(Distinct.of(self._names[j], column))
+        return levels
 
     def fill(self, X: Any, numbers: np.ndarray, level_scores: np.ndarray) -> Any:
         """A copy of X with its gaps filled.
@@ -117,10 +130,10 @@ class TableEncoder:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "TableEncoder":
-        names = unpack_values(state["names"])
+        names = saved_values(state, "names")
         columns: list[Column] = [
             Quantity.from_state(column) if "measure" in column else Vocabulary.from_state(column)
-            for column in state["columns"]
+            for column in saved(state, "columns", list)
         ]
         if not 0 < len(columns) == len(names) == len(set(names)):
             raise ValueError("The saved table does not have one distinct name for each column.")
@@ -135,11 +148,12 @@ def _read_numbers(frame: pd.DataFrame, columns: Sequence[Column]) -> np.ndarray:
     """float64 (numbers, rows), in original units."""
     values = np.empty((_count_numbers(columns), len(frame)))
     plain: dict[int, int] = {}  # column -> number. Read all at once, since pandas is slow to hand out columns
-    number = 0
-    for j, (column, dtype) in enumerate(zip(columns, frame.dtypes.tolist(), strict=True)):
+    dtypes, number = frame.dtypes.tolist(), 0
+    boxed = all(dtype == np.object_ for dtype in dtypes) and holds_floats(frame.to_numpy())
+    for j, (column, dtype) in enumerate(zip(columns, dtypes, strict=True)):
         if isinstance(column, Vocabulary) or not column.parts:
             continue
-        if column.measure == "number" and dtype.kind in "iuf":
+        if column.measure == "number" and (boxed or dtype.kind in "iuf"):
             plain[j] = number
         else:
             amounts = read_amounts(frame.iloc[:, j], column.measure)

@@ -95,7 +95,7 @@ def pack_value(value: Any) -> Any:
     tag = "numpy" if is_numpy else _TAGS.get(type(value))
     if tag is None:
         raise TypeError(
-            f"Cannot save {value!r:.80}, of type {type(value).__name__}. Labels, levels and column names must "
+            f"Cannot save {value!r:.80}, of type {type(value).__name__}. Labels, levels and names must "
             "be text, numbers, booleans, dates, times, intervals or tuples of them; convert it, for example "
             "with .astype(str), and fit again."
         )
@@ -118,12 +118,6 @@ def unpack_value(packed: Any) -> Any:
     ) as error:
         raise ValueError(f"A saved label, level or name is not valid: {error}") from error
     return value
-
-
-def unpack_values(packed: Any) -> list[Any]:
-    if not isinstance(packed, list):
-        raise TypeError(f"Saved labels, levels and names must be a list; got {type(packed).__name__}.")
-    return [unpack_value(item) for item in packed]
 
 
 def _unpack(packed: Any) -> Any:

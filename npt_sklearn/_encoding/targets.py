@@ -11,8 +11,9 @@ import pandas as pd
 from sklearn.utils import column_or_1d
 
 from .parsing import read_value
-from .scaling import binary_exponent, saved_array
-from .tagging import pack_value, unpack_values
+from .scaling import binary_exponent
+from .states import saved, saved_array, saved_values
+from .tagging import pack_value
 from .values import canonical, factorize, listing, object_array, sort_key
 from .vectors import as_array
 
@@ -97,7 +98,7 @@ class ClassEncoder:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "ClassEncoder":
-        labels, dtype = unpack_values(state["classes"]), state["dtype"]
+        labels, dtype = saved_values(state, "classes"), saved(state, "dtype", str)
         valid = re.fullmatch(r"T|\|O|[<|]([biufSU]\d{1,6}|[mM]8\[\w+\])", dtype)
         if not valid or not 0 < np.dtype(dtype).itemsize * len(labels) <= 2**28:
             raise ValueError(f"The saved classes are empty, too large or of an unknown dtype, {dtype!r:.40}.")
@@ -145,7 +146,7 @@ class TargetScaler:
         return z
 
     def inverse(self, z: np.ndarray) -> np.ndarray:
-        """(rows, targets) or (rows, targets, quantiles) -> float64, without the targets axis if y had none."""
+        """(rows, targets) or (rows, targets, quantiles) -> float64, with no targets axis if y had none."""
         z = np.moveaxis(np.asarray(z, dtype=np.float64), 1, -1)
         mean, sd = self.moments
         y = np.ldexp(z * sd + mean, self.exponents)
@@ -156,10 +157,10 @@ class TargetScaler:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "TargetScaler":
-        n_targets, flat = len(state["exponents"]), state["flat"]
+        n_targets, flat = saved(state, "exponents", np.ndarray).size, saved(state, "flat", bool)
         exponents = saved_array(state, "exponents", np.int32, (n_targets,))
         moments = saved_array(state, "moments", np.float64, (2, n_targets))
-        if not isinstance(flat, bool) or not n_targets or (flat and n_targets > 1) or (moments[1] < 0).any():
+        if not n_targets or (flat and n_targets > 1) or (moments[1] < 0).any():
             raise ValueError("The saved statistics of the targets are not valid.")
         return cls(exponents, moments, flat)
 
@@ -189,8 +190,8 @@ def _read_labels(labels: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray,
     """The labels as a 1-D array, their codes, and the canonical value of each code."""
     if labels.shape[1:] not in ((), (1,)):
         raise ValueError(
-            f"{name} should be a 1d array with one label for each row; got shape {labels.shape}. Turn one-hot "
-            "rows into labels with argmax, or use MultiOutputClassifier for several labels."
+            f"{name} should be a 1d array with one label for each row; got shape {labels.shape}. Turn "
+            "one-hot rows into labels with argmax, or use MultiOutputClassifier for several labels."
         )
     labels = labels.ravel()
     codes, values = factorize(labels)
@@ -208,7 +209,7 @@ def _read_targets(array: np.ndarray, name: str) -> np.ndarray:
         codes, values = factorize(array.ravel())
         targets = np.array([*(_read_target(value, name) for value in values), np.nan])[codes]
     targets = targets.reshape(len(array), -1)
-    _refuse_missing(np.isnan(targets).any(axis=1), name)
+    _refuse_missing(np.isnan(targets.max(axis=1)), name)
     if np.isinf(targets).any():
         raise ValueError(f"Input {name} contains infinity or a value too large for float64. Drop those rows.")
     return targets

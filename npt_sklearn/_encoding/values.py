@@ -24,8 +24,7 @@ def canonical(value: Any) -> Hashable:
         number = float(value)
         return None if number != number else int(number) if number.is_integer() else number
     if isinstance(value, np.generic | np.ndarray):
-        plain = value.tolist()
-        return None if value is np.ma.masked else value if type(plain) is type(value) else canonical(plain)
+        return complex(value) if isinstance(value, np.complexfloating) else canonical(value.tolist())
     if value is pd.NA or (isinstance(value, Decimal) and value.is_nan()):
         return None
     if isinstance(value, list | tuple):
@@ -86,22 +85,22 @@ class Distinct(NamedTuple):
     values: list[Hashable]
 
     @classmethod
-    def of(cls, column: pd.Series) -> "Distinct":
+    def of(cls, name: Hashable, cells: pd.Series | np.ndarray) -> "Distinct":
         """Blank text counts as a gap. Infinite and complex numbers are refused."""
-        codes, values = factorize(column)
+        codes, values = factorize(cells)
         for value in values:
             if isinstance(value, complex):
                 raise ValueError(
-                    f"Complex data not supported, in column {column.name!r}. "
+                    f"Complex data not supported, in column {name!r}. "
                     "Give the real and imaginary parts a column each."
                 )
             if isinstance(value, float | Decimal) and value in (np.inf, -np.inf):
-                raise infinity_error(column.name)
+                raise infinity_error(name)
         kept = [not isinstance(value, str | bytes) or bool(value.strip()) for value in values]
         if not all(kept):
             codes = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[codes]
             values = [value for value, keep in zip(values, kept, strict=True) if keep]
-        return cls(column.name, codes, values)
+        return cls(name, codes, values)
 
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
