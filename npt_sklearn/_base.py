@@ -1,0 +1,177 @@
+"""What all three estimators share: their parameters, and `fit` as a short list of steps."""
+
+import os
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from . import _fitting, _persistence
+from ._encoding import ClassEncoder, TableEncoder, TargetScaler, as_frame
+from ._examples import Coder, Examples, RawExamples
+from ._hardware import Hardware, cpu_settings, is_present
+from ._limits import check_memory
+from ._model import Model, Query
+from ._parameters import check_parameters
+from ._training import NPTNet
+
+Auto = Literal["auto"]
+
+# Derived from the model by `_adopt`, so a pickle leaves them out.
+_FITTED = (
+    "_model",
+    "classes_",
+    "column_kinds_",
+    "feature_names_in_",
+    "history_",
+    "n_features_in_",
+    "n_steps_",
+    "net_",
+    "settings_",
+)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class BaseNPT(BaseEstimator):
+    architecture: Literal["compact", "paper"] = "compact"
+    n_estimators: int | Auto = "auto"
+    embedding_dim: int | Auto = "auto"
+    n_layers: int | Auto = "auto"
+    n_heads: int | Auto = "auto"
+    dropout: float | Auto = "auto"
+    n_inducing: int | None = None
+    p_feature: float | Auto = "auto"
+    max_steps: int | Auto = "auto"
+    batch_size: int | Auto = "auto"
+    learning_rate: float | Auto = "auto"
+    weight_decay: float | Auto = "auto"
+    optimizer: Literal["adamw", "lamb", "auto"] = "auto"
+    validation_fraction: float = 0.1
+    validation_split: Literal["random", "last"] = "random"
+    max_time: float | None = None
+    max_context: int | Auto = "auto"
+    transductive: bool = True
+    categorical_features: Any = "auto"
+    device: str = "auto"
+    precision: Literal["float32", "bfloat16", "float64", "auto"] = "auto"
+    n_jobs: int | None = None
+    warm_start: bool = False
+    random_state: int | np.random.RandomState | None = None
+    verbose: int = 0
+    skorch_callbacks: list[Any] | None = None
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to one file, without pickle, for `npt_sklearn.load` to read.
+
+        The file contains the training rows, so share it only with those who may see them.
+        """
+        check_is_fitted(self)
+        params = self.get_params(deep=False)
+        if params.pop("skorch_callbacks"):
+            warnings.warn("save leaves out skorch_callbacks, which are code. Set them again after load.", stacklevel=2)
+        _persistence.save(path, self._saved_as(), params, self._model)
+
+    def _fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        X_unlabeled: Any = None,
+    ) -> Self:
+        """Nothing is stored until the last line, so a fit that fails leaves the estimator as it was."""
+        began, params = time.monotonic(), self.get_params(deep=False)
+        check_parameters(params)
+        hardware = Hardware.resolve(self.device, self.precision, training=True)
+        earlier = self._model if self.warm_start and self.__sklearn_is_fitted__() else None
+
+        raw = RawExamples.read(X, y, sample_weight, groups)
+        validate_data(self if earlier else BaseEstimator(), raw.frame, skip_check_array=True, reset=not earlier)
+        coder = earlier.coder if earlier else self._make_coder(raw)
+        examples = Examples.encode(raw, coder, params.get("class_weight"), X_val, y_val, X_unlabeled)
+        settings = _fitting.choose_settings(params, coder, examples, hardware, earlier)
+        check_memory(coder.schema, settings, len(examples), hardware, training=True)
+
+        with cpu_settings(self.n_jobs), torch.inference_mode(False), torch.enable_grad():
+            table = _fitting.training_table(raw, examples, settings, coder.schema.classify).to(hardware)
+            net = _fitting.make_net(_fitting.initial_network(coder, settings, hardware, earlier), settings, params)
+            deadline = None if self.max_time is None else began + self.max_time
+            model = _fitting.train(net, table, coder, examples, deadline, earlier)
+            model.predictor(self._query(model))
+        return self._adopt(model, net)
+
+    def _make_coder(self, raw: RawExamples) -> Coder:
+        target = self._fit_target(raw.y)
+        return Coder(TableEncoder.fit(raw.frame, self.categorical_features), target)
+
+    def _fit_target(self, y: Any) -> ClassEncoder | TargetScaler | None:
+        return None
+
+    def _adopt(self, model: Model, net: NPTNet | None = None) -> Self:
+        if net is None:
+            net = _fitting.make_net(model.network, model.settings, {"verbose": 0}).initialize()
+            net.history.extend({**epoch, "batches": []} for epoch in model.history)
+        self._model, self.net_, self.settings_ = model, net, model.settings
+        self.history_ = [dict(epoch) for epoch in model.history]
+        self.n_steps_ = model.history[-1]["step"]
+        self.column_kinds_ = model.coder.features.kinds
+        self.n_features_in_ = len(self.column_kinds_)
+        vars(self).pop("feature_names_in_", None)
+        if all(isinstance(name, str) for name in self.column_kinds_):
+            self.feature_names_in_ = np.array(list(self.column_kinds_), dtype=object)
+        if isinstance(model.coder.target, ClassEncoder):
+            self.classes_ = model.coder.target.classes
+        return self
+
+    def _query(self, model: Model) -> Query:
+        max_context = model.settings.max_context if self.max_context == "auto" else int(self.max_context)
+        return Query(Hardware.resolve(self.device, self.precision, training=False), self.transductive, max_context)
+
+    @contextmanager
+    def _asking(self) -> Iterator[Query]:
+        """The setting of every call on a fitted estimator."""
+        check_is_fitted(self)
+        live = ("device", "precision", "transductive", "max_context", "n_jobs")
+        check_parameters({name: getattr(self, name) for name in live})
+        with cpu_settings(self.n_jobs):
+            yield self._query(self._model)
+
+    def _frame(self, X: Any) -> pd.DataFrame:
+        return validate_data(self, as_frame(X), skip_check_array=True, reset=False)
+
+    def _saved_as(self) -> str:
+        """The name of our own class, also for a user's subclass of it."""
+        return next(cls.__name__ for cls in type(self).__mro__ if cls.__module__.startswith("npt_sklearn."))
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name not in _FITTED}
+        if self.__sklearn_is_fitted__():
+            state["_model"] = _persistence.model_state(self._model)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({name: value for name, value in state.items() if name != "_model"})
+        if "_model" in state:
+            self._adopt(_persistence.model_from_state(state["_model"]))
+            if str(self.device).startswith("cuda") and not is_present(torch.device(self.device)):
+                warnings.warn(f"There is no {self.device} here, so the model will run on the CPU.", stacklevel=2)
+                self.device = "cpu"
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        return tags

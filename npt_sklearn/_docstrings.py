@@ -1,0 +1,98 @@
+"""The parts of the estimators' docstrings that they share."""
+
+import dataclasses
+import inspect
+import re
+from typing import Any, TypeVar
+
+_PARAMETERS = """\
+architecture : {"compact", "paper"}, default="compact"
+    "paper" is the published network. "compact" compresses each row before it attends between rows, which
+    is faster and usually more accurate.
+n_estimators : int or "auto", default="auto"
+    Networks that are trained together and averaged.
+embedding_dim : int or "auto", default="auto"
+    The width of a cell's vector. In "compact", a row's vector is eight times as wide.
+n_layers : int or "auto", default="auto"
+    Attention blocks, half between datapoints and half between attributes. Must be even.
+n_heads : int or "auto", default="auto"
+    Must divide `embedding_dim`. In "compact", only the attention between attributes has several heads.
+dropout : float or "auto", default="auto"
+    In "compact", the members' rates are spread around this one.
+n_inducing : int or None, default=None
+    Attend between datapoints through this many inducing points, at a cost linear in the rows. "paper" only.
+p_feature : float or "auto", default="auto"
+    The share of feature cells that a step hides, and that the feature loss scores.
+p_target : float or "auto", default="auto"
+    The share of rows whose label a step withholds from the context. "paper" scores only those rows, and so
+    refuses 0; "compact" scores all. 1 hides all labels, at prediction too.
+feature_loss_weight : float or "auto", default="auto"
+    The feature loss's share of the loss at the start. It falls to 0 along a cosine.
+max_steps : int or "auto", default="auto"
+    The length of the schedule. Training ends earlier once no member still improves.
+batch_size : int or "auto", default="auto"
+    Rows in a step, which are also that step's context.
+learning_rate : float or "auto", default="auto"
+    The peak rate.
+weight_decay : float or "auto", default="auto"
+    Decoupled, and applied to weight matrices only.
+optimizer : {"adamw", "lamb", "auto"}, default="auto"
+    "lamb" is the paper's LAMB with Lookahead.
+validation_fraction : float, default=0.1
+    The share of rows, counted on at most 10,000, that each member holds out to pick its best weights.
+    They rejoin the context afterwards. 0 keeps the last weights.
+validation_split : {"random", "last"}, default="random"
+    "random" gives each member other rows, stratified by class. "last" suits rows in time order.
+max_time : float or None, default=None
+    Seconds for `fit`. The schedules shrink to end in time, so such a fit is not repeatable.
+max_context : int or "auto", default="auto"
+    The most training rows that one prediction attends over: in "compact" those of its own region, in
+    "paper" a fixed random subset. Can be changed after `fit`.
+transductive : bool, default=True
+    Whether the rows of one call see each other. With False, a row's answer does not depend on its batch.
+    Can be changed after `fit`.
+categorical_features : list or "auto", default="auto"
+    Names, positions or a mask of columns to read as categories, besides those that are detected.
+class_weight : dict, "balanced" or None, default=None
+    Weights by label, multiplied with `sample_weight`.
+device : str, default="auto"
+    "cpu", "cuda" or "cuda:N". "auto" takes CUDA if it is there. Can be changed after `fit`.
+precision : {"float32", "bfloat16", "float64", "auto"}, default="auto"
+    "bfloat16" is mixed precision. "auto" uses it only on hardware that has it, and on a CPU only to train.
+n_jobs : int or None, default=None
+    CPU threads during a call, -1 for all. None leaves torch's setting.
+warm_start : bool, default=False
+    Whether another `fit` continues from the current weights and keeps the current encoding.
+random_state : int, RandomState or None, default=None
+    An integer gives the same model each time on one machine.
+verbose : int, default=0
+    1 shows a progress bar.
+skorch_callbacks : list or None, default=None
+    Copied before use: find them in `net_.callbacks_`. A pickle keeps them, and `save` does not.
+"""
+
+_ATTRIBUTES = """\
+n_features_in_ : int
+feature_names_in_ : ndarray of str
+    Only when all column names are strings.
+column_kinds_ : dict
+    How each column was read: "numeric", "categorical", "date" or "ignored".
+settings_ : dataclass
+    The parameters, with every "auto" resolved.
+n_steps_ : int
+    The training steps that were run, earlier warm starts included.
+history_ : list of dict
+    For each epoch: "epoch", "step", "train_loss", "dur" in seconds and, with validation, "valid_loss".
+net_ : skorch.NeuralNet
+    The net that did the training."""
+
+_Estimator = TypeVar("_Estimator", bound=Any)
+
+
+def documented(cls: _Estimator) -> _Estimator:
+    """Fill `{parameters}` in a class's docstring with the ones that it has, and `{attributes}`."""
+    names = {field.name for field in dataclasses.fields(cls)}
+    entries = [entry for entry in re.split(r"\n(?=\w)", _PARAMETERS.strip()) if entry.split()[0] in names]
+    template = inspect.cleandoc(cls.__doc__ or "")
+    cls.__doc__ = template.replace("{parameters}", "\n".join(entries)).replace("{attributes}", _ATTRIBUTES)
+    return cls

@@ -1,0 +1,40 @@
+"""NPTImputer."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+
+from ._base import BaseNPT
+from ._docstrings import documented
+
+
+@documented
+@dataclass(kw_only=True, eq=False, repr=False)
+class NPTImputer(OneToOneFeatureMixin, TransformerMixin, BaseNPT):
+    """Fills the gaps in a table with a Non-Parametric Transformer that has learnt to restore hidden cells.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"size": [1.0, 1.1, 9.0, 9.1] * 10 + [9.0], "kind": ["a", "a", "b", "b"] * 10 + [None]})
+    >>> NPTImputer(max_steps=50, random_state=0).fit_transform(X)["kind"].iloc[-1]
+    'b'
+    """
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from the observed cells of `X`. `y` is ignored."""
+        return self._fit(X)
+
+    def transform(self, X: Any) -> Any:
+        """A copy of `X` with its gaps filled. Observed cells, dtypes and the index are unchanged."""
+        with self._asking() as query:
+            return self._model.coder.features.fill(X, *self._model.restore(self._frame(X), query))

@@ -1,0 +1,129 @@
+"""Predicting rows against a stored context, a chunk at a time."""
+
+import copy
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ._examples import Examples
+from ._hardware import Hardware
+from ._regions import find_centres, nearest_centre, random_region, regions_around
+from ._settings import Settings
+from .nn._network import Context, Network
+from .nn._peers import PEER_GROUP
+from .nn._rows import Rows
+
+BLOCK_CELLS = 2**19  # cells that are encoded at once
+
+
+class Region(NamedTuple):
+    index: Tensor  # which of the stored rows it holds
+    context: Context
+
+
+class Source(NamedTuple):
+    """Rows that are encoded only when they are asked for, which keeps memory flat."""
+
+    n_rows: int
+    take: Callable[[np.ndarray], Rows]
+
+
+#: From a chunk of rows, its region and its positions in the source, to a tensor with an entry for each row.
+Head = Callable[[Rows, Region, np.ndarray], Tensor]
+
+
+class Predictor:
+    """A network on its device, with the keys and values of its context. Never changed, so threads share it."""
+
+    def __init__(self, network: Network, examples: Examples, settings: Settings, hardware: Hardware) -> None:
+        self.hardware = hardware
+        self.network = copy.deepcopy(network).to(hardware.device, hardware.dtype).eval()
+        self.centres: Tensor | None = None
+        rows = examples.rows.without_labels() if settings.p_target == 1 else examples.rows
+        with self.running():
+            self.regions = [
+                Region(index, self.encode_context(rows[index], examples.weights[index]))
+                for index in self._divide(examples, settings)
+            ]
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with torch.no_grad(), self.hardware.autocast():
+            yield
+
+    def place(self, rows: Rows) -> Rows:
+        return rows.to(self.hardware.device, self.hardware.dtype)
+
+    def encode_context(self, rows: Rows, weights: Tensor) -> Context:
+        bias = weights.to(self.hardware.device, self.hardware.dtype).log()
+        return self.network.encode_context(self.place(rows), bias.expand(self.network.size.members, -1))
+
+    def apply(self, head: Head, source: Source, *, distinct: bool = True) -> np.ndarray:
+        """`head` of each row. A chunk holds whole peer groups, formed by content alone.
+
+        So neither the order of the rows, nor their repeats, nor the size of a chunk changes any answer.
+        """
+        with self.running():
+            digests, regions = self._survey(source)
+            first = inverse = np.arange(source.n_rows)
+            if distinct:
+                _, first, inverse = np.unique(digests, return_index=True, return_inverse=True)
+            answers = None
+            for number in np.unique(regions[first]):
+                slots = np.flatnonzero(regions[first] == number)
+                for part, answer in self._chunks(head, source, first[slots], self.regions[number]):
+                    if answers is None:
+                        answers = np.empty((len(first), *answer.shape[1:]))
+                    answers[slots[part]] = answer
+        assert answers is not None
+        if not np.isfinite(answers).all():
+            raise ValueError("The network overflowed on these rows. Set precision='float64'.")
+        return answers[inverse]
+
+    def _chunks(
+        self, head: Head, source: Source, index: np.ndarray, region: Region
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        start, n_groups = 0, max(self.network.chunk_size() // PEER_GROUP, 1)
+        while start < len(index):
+            part = slice(start, start + n_groups * PEER_GROUP)
+            try:
+                answer = head(self.place(source.take(index[part])), region, index[part])
+            except torch.OutOfMemoryError:
+                if n_groups == 1:
+                    raise
+                n_groups //= 2
+            else:
+                yield part, answer.double().cpu().numpy()
+                start = part.stop
+
+    def _survey(self, source: Source) -> tuple[np.ndarray, np.ndarray]:
+        """A digest of each row's content, and the region that it belongs to."""
+        digests, regions = np.empty(source.n_rows, dtype="S16"), np.zeros(source.n_rows, dtype=np.int32)
+        if source.n_rows == 1 and self.centres is None:
+            return digests, regions
+        for index in self._blocks(source.n_rows):
+            rows = source.take(index)
+            # One spelling for every gap, and for zero.
+            content = torch.cat([rows.numbers.flatten(1).nan_to_num(torch.inf) + 0.0, rows.levels.float()], 1)
+            digests[index] = [hashlib.blake2b(row.tobytes(), digest_size=16).digest() for row in content.numpy()]
+            if self.centres is not None:
+                regions[index] = nearest_centre(self.network.locate(self.place(rows)).cpu(), self.centres)
+        return digests, regions
+
+    def _divide(self, examples: Examples, settings: Settings) -> list[Tensor]:
+        size = settings.max_context
+        if len(examples) <= size or not self.network.attends_locally:
+            return [random_region(examples.rows.labelled, size, settings.seed)]
+        blocks = (self.place(examples.rows[index]) for index in self._blocks(len(examples)))
+        space = torch.cat([self.network.locate(rows).cpu() for rows in blocks])
+        self.centres = find_centres(space, size, settings.seed)
+        return regions_around(space, self.centres, size)
+
+    def _blocks(self, n_rows: int) -> Iterator[np.ndarray]:
+        size = max(BLOCK_CELLS // max(self.network.schema.n_columns, 32), 1)
+        return (np.arange(start, min(start + size, n_rows)) for start in range(0, n_rows, size))

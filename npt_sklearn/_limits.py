@@ -1,0 +1,97 @@
+"""Refusing a table that is too large, before anything is allocated for it."""
+
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ._hardware import Hardware
+from ._settings import Settings
+from .nn._peers import PEER_GROUP
+from .nn._rows import Schema
+
+MAX_COLUMNS = 10_000
+MAX_CLASSES = 1_000
+WEIGHT_COPIES = 8  # the weights, their gradient, two moments, their average, their best, and temporaries
+
+
+def check_columns(n_columns: int) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise ValueError(
+            f"X has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. Select features or reduce them "
+            "first, for instance with TruncatedSVD. Categories need no one-hot encoding."
+        )
+
+
+def check_classes(y: np.ndarray | pd.Series, n_classes: int) -> None:
+    if n_classes > MAX_CLASSES:
+        raise ValueError(
+            f"y has {n_classes:,} classes, and the limit is {MAX_CLASSES:,}. If y is a continuous quantity, "
+            "use NPTRegressor. Otherwise merge the rare classes."
+        )
+    if n_classes > 50 and y.dtype.kind in "iuf":
+        singletons = np.sum(np.unique(y, return_counts=True)[1] == 1)
+        if singletons > n_classes / 2:
+            raise ValueError(
+                f"Unknown label type: y looks continuous, since {singletons} of its {n_classes} numbers occur "
+                "only once. Use NPTRegressor or, if these really are classes, pass y.astype(str)."
+            )
+
+
+def check_memory(schema: Schema, settings: Settings, n_rows: int, hardware: Hardware, *, training: bool) -> None:
+    """Raise if the estimated peak of prediction, and of training if asked, exceeds the free memory."""
+    with torch.device("meta"):
+        network = settings.build_network(schema)
+    context = min(n_rows, settings.max_context)
+    kept = 2 * n_rows if network.attends_locally and n_rows > context else context
+    batch = max(settings.batch_size if training else 0, PEER_GROUP)
+    floats = {
+        "the weights (lower embedding_dim, n_layers or n_estimators, or use architecture='compact')": (
+            sum(p.numel() for p in network.parameters()) * (WEIGHT_COPIES if training else 1)
+        ),
+        "a batch (lower batch_size or n_estimators)": batch * network.floats_per_row()
+        + 3 * settings.n_estimators * batch**2,
+        "the context (lower max_context or n_estimators)": kept * network.floats_per_context_row()
+        + network.floats_to_encode(context),
+        "the table (use fewer rows or columns)": n_rows * (4 * schema.n_columns + 2 * schema.n_outputs),
+    }
+    needed, free = sum(floats.values()) * hardware.dtype.itemsize, free_memory(hardware.device)
+    if needed > free:
+        largest = max(floats, key=floats.__getitem__)
+        raise ValueError(
+            f"{n_rows:,} rows of {schema.n_columns:,} columns need an estimated {needed / 1e9:,.1f} GB of memory "
+            f"with these settings, and {free / 1e9:,.1f} GB is free on {hardware.device}. The largest part is "
+            f"{largest}."
+        )
+
+
+def free_memory(device: torch.device) -> float:
+    """Bytes that this process can still take. Infinite where the system does not say."""
+    if device.type == "cuda":
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
+    if sys.platform == "win32":
+        return np.inf
+    import resource
+
+    page = os.sysconf("SC_PAGE_SIZE")
+    mapped, resident, _, _, _, data = (page * _read_number("/proc/self/statm", i, 0) for i in range(6))
+    limits = [
+        page * os.sysconf("SC_PHYS_PAGES") - resident,
+        _read_number("/sys/fs/cgroup/memory.max", 0, np.inf) - resident,
+        _read_number("/sys/fs/cgroup/memory/memory.limit_in_bytes", 0, np.inf) - resident,
+    ]
+    for kind, used in ((resource.RLIMIT_AS, mapped), (resource.RLIMIT_DATA, data)):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            limits.append(limit - used)
+    return min(limits)
+
+
+def _read_number(path: str, position: int, default: float) -> float:
+    try:
+        return int(Path(path).read_text().split()[position])
+    except (OSError, ValueError):
+        return default

@@ -1,0 +1,6 @@
+"""The one versioned state of a fitted model, behind `save`, `load` and pickle."""
+
+from .file import load, save
+from .state import model_from_state, model_state
+
+__all__ = ["load", "model_from_state", "model_state", "save"]

@@ -1,0 +1,137 @@
+"""A model in one safetensors file: its arrays as tensors, and all else as JSON in the metadata."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from .._encoding import pack_value, unpack_value
+from .._model import Model
+from .state import VERSION, check_version, model_from_state, model_state
+
+_KEY = "npt_sklearn"
+_MAGIC = b'{"__metadata__":{"npt_sklearn":'  # how the header of each of our files begins
+_LENGTH_BYTES = 8  # before the header, safetensors gives its length
+
+
+def save(path: str | os.PathLike[str], estimator: str, params: Mapping[str, Any], model: Model) -> None:
+    arrays: dict[str, np.ndarray] = {}
+    packed = {name: _pack_parameter(value) for name, value in params.items()}
+    content = _lift_arrays({"estimator": estimator, "params": packed, "model": model_state(model)}, "", arrays)
+    envelope = {"version": VERSION, "sha256": _checksum(content, arrays), "content": content}
+    _write_atomically(Path(path), safetensors.numpy.save(arrays, {_KEY: json.dumps(envelope, allow_nan=False)}))
+
+
+def load(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any], Model]:
+    """The estimator's name, its parameters and its model."""
+    header, data = _read_whole(Path(path))
+    try:
+        envelope = json.loads(header["__metadata__"][_KEY])
+        version = envelope["version"]
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise _altered(path, "its description cannot be read") from error
+    check_version(version)
+    try:
+        arrays = safetensors.numpy.load(data)
+        if version != VERSION or _checksum(envelope["content"], arrays) != envelope["sha256"]:
+            raise ValueError("its checksum does not match")
+        content = _lower_arrays(envelope["content"], arrays)
+        params = {name: _unpack_parameter(value) for name, value in content["params"].items()}
+        return content["estimator"], params, model_from_state(content["model"])
+    except Exception as error:  # a stranger's file can be wrong in any way, and all ways mean the same
+        raise _altered(path, str(error).rstrip(".") or type(error).__name__) from error
+
+
+def _read_whole(path: Path) -> tuple[dict[str, Any], bytes]:
+    """The header and the bytes of a file that is ours and has its full length."""
+    with path.open("rb") as file:
+        start, size = file.read(_LENGTH_BYTES + len(_MAGIC)), os.fstat(file.fileno()).st_size
+        if not _MAGIC.startswith(start[_LENGTH_BYTES:]):
+            raise ValueError(
+                f"{path} is not a model saved by npt_sklearn's save(). If it is a pickle that you trust, open it "
+                "with pickle or joblib."
+            )
+        end = _LENGTH_BYTES + int.from_bytes(start[:_LENGTH_BYTES], "little")
+        data = start + file.read()
+    if end <= size:
+        try:
+            header = json.loads(data[_LENGTH_BYTES:end])
+            end += max(entry["data_offsets"][1] for name, entry in header.items() if name != "__metadata__")
+        except (ValueError, LookupError, TypeError, RecursionError) as error:
+            raise _altered(path, "its header cannot be read") from error
+    if end > size:
+        raise ValueError(f"{path} is cut short (truncated): it has {size:,} bytes of at least {end:,}. Copy it again.")
+    return header, data
+
+
+def _write_atomically(path: Path, data: bytes) -> None:
+    """A crash or a full disk leaves the earlier file whole."""
+    path = path.resolve()  # write through a link, not over it
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save to {path}: its folder does not exist.")
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, partial)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _altered(path: str | os.PathLike[str], reason: str) -> ValueError:
+    return ValueError(f"{path} was altered or corrupted after it was saved: {reason}. Use another copy.")
+
+
+def _checksum(content: Any, arrays: dict[str, np.ndarray]) -> str:
+    layout = {name: [array.dtype.name, array.shape] for name, array in arrays.items()}
+    digest = hashlib.sha256(json.dumps([content, layout], sort_keys=True).encode())
+    for name in sorted(arrays):
+        digest.update(arrays[name].tobytes())
+    return digest.hexdigest()
+
+
+def _lift_arrays(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
+    """Move each array of a nested value into `arrays`, and leave its name behind."""
+    if isinstance(value, np.ndarray):
+        arrays[name] = np.ascontiguousarray(value)
+        return {"$array": name}
+    if isinstance(value, dict):
+        return {key: _lift_arrays(item, f"{name}/{key}", arrays) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_lift_arrays(item, f"{name}/{i}", arrays) for i, item in enumerate(value)]
+    return value
+
+
+def _lower_arrays(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+    if isinstance(value, dict):
+        if "$array" in value:
+            return arrays[value["$array"]]
+        return {key: _lower_arrays(item, arrays) for key, item in value.items()}
+    return [_lower_arrays(item, arrays) for item in value] if isinstance(value, list) else value
+
+
+def _pack_parameter(value: Any) -> dict[str, Any]:
+    if isinstance(value, np.random.RandomState):  # the settings have the seed that it gave
+        return {"value": None}
+    if isinstance(value, Mapping):
+        return {"dict": [pack_value(item) for item in value.items()]}
+    if np.iterable(value) and not isinstance(value, str | tuple):
+        return {"list": [pack_value(item) for item in value]}
+    return {"value": pack_value(value)}
+
+
+def _unpack_parameter(packed: dict[str, Any]) -> Any:
+    if "value" in packed:
+        return unpack_value(packed["value"])
+    return dict(map(unpack_value, packed["dict"])) if "dict" in packed else list(map(unpack_value, packed["list"]))

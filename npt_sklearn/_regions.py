@@ -1,0 +1,46 @@
+"""Which training rows a prediction attends over, when there are more of them than `max_context`."""
+
+import math
+
+import torch
+from torch import Tensor
+
+OVERLAP = 2  # a region has room for this many times its own rows, and fills up with the nearest others
+SAMPLE_ROWS = 16_384
+N_ITERATIONS = 8
+
+
+def random_region(labelled: Tensor, size: int, seed: int) -> Tensor:
+    """A random subset, in which rows with labels come first."""
+    order = torch.randperm(len(labelled), generator=torch.Generator().manual_seed(seed))
+    return order[labelled[order].to(torch.int8).argsort(descending=True, stable=True)][:size].sort().values
+
+
+def find_centres(space: Tensor, size: int, seed: int) -> Tensor:
+    """Centres of overlapping regions of `size` rows, by a few steps of k-means on a sample."""
+    n_centres = min(math.ceil(OVERLAP * len(space) / size), 1024, len(space))
+    order = torch.randperm(len(space), generator=torch.Generator().manual_seed(seed))
+    sample = space[order[:SAMPLE_ROWS]]
+    centres = sample[:n_centres]
+    for _ in range(N_ITERATIONS):
+        nearest = nearest_centre(sample, centres)
+        counts = torch.bincount(nearest, minlength=n_centres)[:, None]
+        means = torch.zeros_like(centres).index_add_(0, nearest, sample) / counts
+        centres = means.where(counts > 0, centres)
+    return centres
+
+
+def nearest_centre(space: Tensor, centres: Tensor) -> Tensor:
+    return torch.cat([_distances(part, centres).argmin(1) for part in space.split(SAMPLE_ROWS)])
+
+
+def regions_around(space: Tensor, centres: Tensor, size: int) -> list[Tensor]:
+    """For each centre, the rows that lie deepest in its cell or least far outside it."""
+    closest = torch.cat([_distances(part, centres).amin(1) for part in space.split(SAMPLE_ROWS)])
+    margins = (_distances(space, centre[None])[:, 0] - closest for centre in centres)
+    return [margin.topk(size, largest=False).indices.sort().values for margin in margins]
+
+
+def _distances(space: Tensor, centres: Tensor) -> Tensor:
+    """Squared, less a term that is the same for all centres."""
+    return torch.addmm(centres.square().sum(1), space, centres.T, alpha=-2)

@@ -1,0 +1,77 @@
+"""The skorch callbacks that every fit uses."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import torch
+from skorch.callbacks import Callback
+from tqdm.auto import tqdm
+from .._x import X
+
+if TYPE_CHECKING:
+    from .net import NPTNet
+
+
+class KeepBest(Callback):
+    """Keep each member's best weights, stop once no member still improves, and restore them at the end.
+
+    A member's few held-out rows are a noisy guide, so its score is its own loss plus the ensemble's mean.
+    Without validation, the best weights are the last finite ones.
+    """
+
+    def on_train_begin(self, net: "NPTNet", **_: Any) -> None:
+        self.weights_ = [p.detach().clone() for p in net.module_.parameters()]
+        self.scores_ = torch.full((net.settings.n_estimators,), math.inf)
+        if net.initial_losses_ is not None:
+            self.scores_ = _scores(net.initial_losses_.float().cpu())
+        self.misses_ = 0
+
+    def on_epoch_end(self, net: "NPTNet", **_: Any) -> None:
+        current = [p.detach() for p in net.averaged_.parameters()]
+        finite = torch.stack([p.flatten(1).isfinite().all(1) for p in current]).all(0).cpu()
+        if "member_losses" in net.history[-1]:
+            scores = _scores(torch.tensor(net.history[-1]["member_losses"]))
+        else:
+            scores = torch.full_like(self.scores_, -len(net.history))
+        better = finite & (scores < self.scores_)
+        self.scores_ = scores.where(better, self.scores_)
+        for kept, weights in zip(self.weights_, current, strict=True):
+            kept[better] = weights[better]
+        self.misses_ = 0 if better.any() else self.misses_ + 1
+        net.stopped_ |= self.misses_ >= X.patience or not finite.any()
+
+    def on_train_end(self, net: "NPTNet", **_: Any) -> None:
+        if not self.scores_.isfinite().all():
+            raise ValueError(
+                "Training diverged before it reached any usable weights. Lower learning_rate "
+                f"(now {net.settings.learning_rate:g}), or set precision='float32'."
+            )
+        with torch.no_grad():
+            for weights, kept in zip(net.module_.parameters(), self.weights_, strict=True):
+                weights.copy_(kept)
+        del self.weights_
+
+
+def _scores(losses: torch.Tensor) -> torch.Tensor:
+    return losses + losses[losses.isfinite()].mean()
+
+
+class Progress(Callback):
+    """One bar for the whole fit."""
+
+    def on_train_begin(self, net: "NPTNet", **_: Any) -> None:
+        self.bar_ = tqdm(total=100, desc="Training", bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}")
+
+    def on_batch_end(self, net: "NPTNet", **_: Any) -> None:
+        self.bar_.update(int(100 * net.schedule_.progress) - self.bar_.n)
+
+    def on_epoch_end(self, net: "NPTNet", **_: Any) -> None:
+        epoch = net.history[-1]
+        self.bar_.set_postfix({key: epoch[key] for key in ("train_loss", "valid_loss") if key in epoch})
+
+    def on_train_end(self, net: "NPTNet", **_: Any) -> None:
+        self.bar_.update(100 - self.bar_.n)
+
+    def close(self) -> None:
+        if bar := vars(self).pop("bar_", None):
+            bar.close()

@@ -1,0 +1,51 @@
+"""The terms of the loss, each a weighted mean of shape (members,)."""
+
+import torch
+from torch import Tensor, nn
+
+from ..nn._network import KNOTS, Network
+from ..nn._rows import Output, Rows
+from .masking import Task
+
+
+class MaskedLoss(nn.Module):
+    """``(1 - λ) · labels + λ · features``, where a table without labels has only the second term."""
+
+    def forward(self, network: Network, output: Output, task: Task, feature_weight: float) -> Tensor:
+        if not network.schema.n_outputs:
+            return feature_loss(network, output, task.truth, task.chosen, task.row_weights)
+        loss = (1 - feature_weight) * label_loss(network, output, task.truth, task.label_weights)
+        if feature_weight > 0:
+            loss = loss + feature_weight * feature_loss(network, output, task.truth, task.chosen, task.row_weights)
+        return loss
+
+
+def label_loss(network: Network, output: Output, truth: Rows, weights: Tensor) -> Tensor:
+    """Cross-entropy, or the squared error of z-scores."""
+    labels = truth.labels.nan_to_num()
+    if network.schema.classify:
+        return _mean(-(output.labels.log_softmax(-1) * labels).sum(-1), weights)
+    return _mean((output.labels - labels).square().mean(-1), weights)
+
+
+def feature_loss(network: Network, output: Output, truth: Rows, chosen: Tensor, weights: Tensor) -> Tensor:
+    """One mean over the chosen cells: squared error for a number, cross-entropy for a level."""
+    numbers, log_probabilities = network.restore(output)
+    slots = ((truth.levels - 1).clamp(min=0) + network.level_index.starts).mT
+    errors = [
+        (numbers - truth.numbers[..., 0].mT.nan_to_num()).square(),
+        -log_probabilities.gather(1, slots.expand(len(numbers), -1, -1)),
+    ]
+    return _mean(torch.cat(errors, 1).flatten(1), (chosen.mT * weights[:, None]).flatten(1))
+
+
+def quantile_loss(network: Network, output: Output, truth: Rows, weights: Tensor) -> Tensor:
+    """The pinball loss at the network's knots."""
+    errors = truth.labels.nan_to_num()[..., None] - network.quantiles(output)
+    knots = torch.linspace(KNOTS[0], KNOTS[-1], len(KNOTS), device=errors.device)
+    return _mean((errors * (torch.special.ndtr(knots) - (errors < 0).to(errors.dtype))).mean((2, 3)), weights)
+
+
+def _mean(losses: Tensor, weights: Tensor) -> Tensor:
+    """0, not NaN, for a member that has nothing to score."""
+    return (losses * weights).sum(1) / weights.sum(1).clamp(min=1e-20)

@@ -1,0 +1,95 @@
+"""Stochastic masking (Kossen et al., 2021, section 2.6), drawn on the device with no sync to the host.
+
+Of the cells that are chosen, nine in ten are hidden and one gets a random value. All are scored.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .._settings import Settings
+from ..nn._network import Network
+from ..nn._peers import PEER_GROUP
+from ..nn._rows import Batch, Rows
+from .table import TrainingTable
+
+P_RANDOM = 0.1
+
+
+class Task(NamedTuple):
+    """A batch, and what the network is to restore from it."""
+
+    batch: Batch
+    truth: Rows
+    chosen: Tensor  # (rows, columns): the feature cells that are scored
+    row_weights: Tensor  # (members, rows): the weight of those cells
+    label_weights: Tensor  # (members, rows): 0 where a label is not scored
+
+
+def draw_task(
+    table: TrainingTable, index: Tensor, network: Network, settings: Settings, generator: torch.Generator | None
+) -> Task:
+    """Mask the rows `index` of the table."""
+    n_withheld = min(math.ceil(settings.p_target * len(index)), len(index))
+    first, withheld = _withhold(table.groups[index], n_withheld, generator)
+    truth, weights = table.rows[index], table.weights_of(index)
+    rows, chosen = _mask_features(truth, settings.p_feature, network.level_index.counts, generator)
+
+    if settings.p_target == 1:  # no label shows, so every row can be both context and scored
+        labels, context_weights = torch.full_like(truth.labels, math.nan), weights
+    else:
+        labels = _mask_labels(truth.labels, withheld, network.schema.classify, generator)
+        context_weights = weights * ~withheld
+    scored = truth.labelled if network.scores_context else truth.labelled & withheld
+    batch = Batch(
+        Rows(rows.numbers, rows.levels, labels),
+        context_weights.log(),
+        table.groups[index],
+        first[:PEER_GROUP],
+    )
+    return Task(batch, truth, chosen, weights, weights * scored)
+
+
+def hide(rows: Rows, cells: Tensor) -> Rows:
+    """Hide the feature cells that `cells` (rows, columns) marks."""
+    numeric, categorical = cells.split([rows.numbers.shape[-2], rows.levels.shape[-1]], -1)
+    return Rows(
+        rows.numbers.masked_fill(numeric[..., None], math.nan), rows.levels.masked_fill(categorical, 0), rows.labels
+    )
+
+
+def _withhold(groups: Tensor, count: int, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
+    """Shuffle whole groups. Give the first `count` rows, and a mask of them with the rest of their groups."""
+    first_of_group = torch.searchsorted(groups.sort().values, groups)
+    lots = torch.randperm(len(groups), generator=generator, device=groups.device)[first_of_group]
+    first = lots.argsort()[:count]
+    return first, lots <= (lots[first[-1:]] if count else -1)
+
+
+def _mask_features(
+    rows: Rows, p: float, level_counts: Tensor, generator: torch.Generator | None
+) -> tuple[Rows, Tensor]:
+    observed, device = rows.observed, rows.levels.device
+    lots = torch.rand(observed.shape, generator=generator, device=device)
+    chosen, randomised = observed & (lots < p), observed & (lots < P_RANDOM * p)
+    numeric, categorical = randomised.split([rows.numbers.shape[1], rows.levels.shape[1]], 1)
+
+    # A standard normal number, with the robust value and the rank that it would have in a normal column.
+    z = torch.randn(numeric.shape, generator=generator, device=device, dtype=rows.numbers.dtype)
+    robust = z / 1.349
+    numbers = torch.stack([z, robust * (1 + (robust / 3) ** 2).rsqrt(), 0.5 * (z / math.sqrt(2)).erf()], -1)
+    levels = 1 + (torch.rand(categorical.shape, generator=generator, device=device) * level_counts).long()
+
+    rows = hide(rows, chosen)
+    numbers, levels = numbers.where(numeric[..., None], rows.numbers), levels.where(categorical, rows.levels)
+    return Rows(numbers, levels, rows.labels), chosen
+
+
+def _mask_labels(labels: Tensor, withheld: Tensor, classify: bool, generator: torch.Generator | None) -> Tensor:
+    noise = torch.randn(labels.shape, generator=generator, device=labels.device, dtype=labels.dtype)
+    if classify:
+        noise = (noise == noise.amax(1, keepdim=True)).to(labels.dtype)
+    hidden = torch.rand(len(labels), 1, generator=generator, device=labels.device) >= P_RANDOM
+    return noise.masked_fill(hidden, math.nan).where(withheld[:, None], labels)

@@ -1,0 +1,233 @@
+"""The skorch net that trains an ensemble."""
+
+import copy
+import math
+import time
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import ClassifierTags, RegressorTags, Tags
+from skorch import NeuralNet
+from skorch.callbacks import Callback, EarlyStopping, EpochTimer
+from torch import Tensor
+
+from .._hardware import Hardware
+from .._settings import Settings
+from ..nn._layers import drawing_from
+from ..nn._network import Network
+from .batches import draw_batches
+from .callbacks import KeepBest, Progress
+from .losses import MaskedLoss, quantile_loss
+from .masking import Task, draw_task
+from .optimisers import make_optimiser
+from .schedule import WARM_UP_STEPS, Schedule
+from .table import TrainingTable
+from .validation import Validation
+from .._x import X as XX
+
+
+class NPTNet(NeuralNet):
+    """A skorch net whose epoch is a run of masked steps, then one validation.
+
+    Callbacks get the usual events. A batch is ``(inputs, labels)``, where labels are class codes or z-scores,
+    and ``y_pred`` holds probabilities or z-scores. Validation scores `averaged_`, a running average of the
+    weights in `module_`.
+    """
+
+    def __init__(self, module: Network, settings: Settings, criterion: Any = MaskedLoss, **kwargs: Any) -> None:
+        shown_to_callbacks = {"lr": settings.learning_rate, "batch_size": settings.batch_size}
+        super().__init__(module, criterion, **(shown_to_callbacks | kwargs))
+        self.settings = settings
+
+    def get_default_callbacks(self) -> list[tuple[str, Callback]]:
+        callbacks = [("epoch_timer", EpochTimer()), ("keep_best", KeepBest())]
+        return [*callbacks, ("progress", Progress())] if self.verbose else callbacks
+
+    def initialize_optimizer(self, triggered_directly: None = None) -> "NPTNet":
+        self.optimizer_ = make_optimiser(self.module_, self.settings)
+        return self
+
+    def train(self, table: TrainingTable, generator: torch.Generator | None, deadline: float | None, warm: bool) -> None:
+        """Run the whole schedule. This stands in for skorch's `fit`, which swallows Ctrl-C."""
+        self.prepare(table, generator, deadline)
+        self.validation_ = Validation(table, self.settings, generator) if table.held_out.any() else None
+        self.initial_losses_ = None
+        if warm and self.validation_ is not None:  # so that training on can never make a member worse
+            with self.hardware_.autocast():
+                self.initial_losses_ = self.validation_.losses(self.module_, self.validation_.predict(self.module_))
+        try:
+            with drawing_from(generator):
+                self.notify("on_train_begin", X=table, y=None)
+                self.fit_loop(table)
+            self.notify("on_train_end", X=table, y=None)
+        finally:
+            for _, callback in self.callbacks_:
+                if isinstance(callback, Progress):
+                    callback.close()
+        self._warn_of_trouble()
+        self.module_.eval().zero_grad()
+        self.optimizer_.state.clear()
+        del self.averaged_, self.batches_, self.generator_
+
+    def prepare(self, table: TrainingTable, generator: torch.Generator | None, deadline: float | None) -> None:
+        self.initialize()
+        self.hardware_ = Hardware(torch.device(self.device), self.settings.precision)
+        self.generator_, self.stopped_ = generator, False
+        # Past skorch's __setattr__, which would take the copy for one more module to train.
+        vars(self)["averaged_"] = copy.deepcopy(self.module_).requires_grad_(False)
+        self.batches_ = draw_batches(table, self.module_, self.settings.batch_size, generator)
+        self.schedule_ = Schedule(self.settings.max_steps, deadline)
+
+    def fit_loop(self, X: TrainingTable, y: None = None, **_: Any) -> "NPTNet":
+        if self.schedule_.deadline is not None:
+            self._reserve_time(X)
+        datasets = {"dataset_train": X, "dataset_valid": self.validation_}
+        while self.schedule_.progress < 1 and not self.stopped_:
+            self.notify("on_epoch_begin", **datasets)
+            self._train_epoch(X)
+            if self.validation_ is not None:
+                self._validate(self.validation_)
+            self._end_epoch(**datasets)
+        return self
+
+    def train_step(self, batch: tuple[Task, Tensor], **fit_params: Any) -> dict[str, Any]:
+        """One step. The schedule multiplies the optimiser's rate, so a user's LRScheduler still has its say."""
+        rates = [group["lr"] for group in self.optimizer_.param_groups]
+        for group in self.optimizer_.param_groups:
+            group["lr"] *= self.schedule_.rate_factor
+        step = super().train_step(batch, **fit_params)
+        for group, rate in zip(self.optimizer_.param_groups, rates, strict=True):
+            group["lr"] = rate
+        with torch.no_grad():
+            pull = min(1.0, 1 / (XX.ema * (self.schedule_.step + 1)))
+            for mean, weights in zip(self.averaged_.parameters(), self.module_.parameters(), strict=True):
+                mean.lerp_(weights, pull)
+        return step
+
+    def train_step_single(self, batch: tuple[Task, Tensor], **_: Any) -> dict[str, Any]:
+        task, network = batch[0], self.module_
+        if not network.training:
+            network.train()
+        with self.hardware_.autocast():
+            output = network(task.batch)
+            feature_weight = self.settings.feature_loss_weight * self.schedule_.feature_factor
+            losses = self.criterion_(network, output, task, feature_weight)
+            total = losses.sum()  # a sum, so that a member's gradient does not depend on how many there are
+            if network.spread.weight.numel():
+                total = total + quantile_loss(network, output, task.truth, task.label_weights).sum()
+            if XX.l1:
+                total = total + XX.l1 / self.n_ * (1 + 6 * network.column_scale).abs().sum()
+        total.backward()
+        return {"loss": losses.detach().mean(), "y_pred": network.average(output.labels.detach())}
+
+    def _train_epoch(self, table: TrainingTable) -> None:
+        losses = []
+        self.n_ = len(table)
+        for _ in self.schedule_.epoch():
+            task = draw_task(table, next(self.batches_), self.module_, self.settings, self.generator_)
+            batch = task, self._as_y(task.truth.labels)
+            self.notify("on_batch_begin", batch=batch, training=True)
+            step = self.train_step(batch)
+            losses.append(step["loss"])
+            self.history.record_batch("train_batch_size", len(task.truth))
+            self.notify("on_batch_end", batch=batch, training=True, **step)
+        values = torch.stack(losses).tolist()  # the epoch's one sync with the device
+        for entry, value in zip(self.history[-1]["batches"], values, strict=True):
+            entry["train_loss"] = value
+        self.history.record("train_batch_count", len(values))
+        self.history.record("step", self.schedule_.step)
+        self._record_loss("train_loss", float(np.mean(values)))
+
+    def _validate(self, validation: Validation) -> None:
+        began, held = time.monotonic(), validation.weights > 0
+        batch = validation.rows, self._as_y(validation.truth.labels[held])
+        self.notify("on_batch_begin", batch=batch, training=False)
+        with self.hardware_.autocast():
+            output = validation.predict(self.averaged_)
+            losses = validation.losses(self.averaged_, output)
+        loss = losses[held.any(1)].mean()
+        self.history.record_batch("valid_loss", loss.item())
+        self.history.record_batch("valid_batch_size", len(batch[1]))
+        y_pred = self.module_.average(output.labels[held][None])
+        self.notify("on_batch_end", batch=batch, training=False, loss=loss, y_pred=y_pred)
+        self.history.record("valid_batch_count", 1)
+        self.history.record("member_losses", losses.tolist())
+        self._record_loss("valid_loss", loss.item())
+        self.schedule_.validation_seconds = time.monotonic() - began
+
+    def _record_loss(self, name: str, value: float) -> None:
+        self.history.record(f"{name}_best", all(value < epoch[name] for epoch in self.history[:-1]))
+        self.history.record(name, value)
+
+    def _end_epoch(self, **datasets: Any) -> None:
+        """Tell the KeyboardInterrupt with which EarlyStopping stops from a real one."""
+        self.on_epoch_end(self, **datasets)
+        for _, callback in self.callbacks_:
+            try:
+                callback.on_epoch_end(self, **datasets)
+            except KeyboardInterrupt:
+                if not (isinstance(callback, EarlyStopping) and callback.misses_ >= callback.patience):
+                    raise
+                self.stopped_ = True
+
+    @torch.no_grad()
+    def _reserve_time(self, table: TrainingTable) -> None:
+        """Estimate the time of a validation and of encoding the context, from a trial on a few rows."""
+        trial = torch.arange(min(len(table), 512), device=self.device)
+        began = time.monotonic()
+        with self.hardware_.autocast():
+            self.averaged_.eval().encode_context(table.rows[trial], table.weights_of(trial).log())[0].sum().item()
+        per_row = (time.monotonic() - began) / len(trial)
+        if self.validation_ is not None:
+            self.schedule_.validation_seconds = 2 * per_row * len(self.validation_.context)
+        n_encoded = min(len(table), self.settings.max_context)
+        if len(table) > n_encoded and self.module_.attends_locally:
+            n_encoded = 3 * len(table)  # once to place each row, then in two regions on average
+        self.schedule_.closing_seconds = per_row * n_encoded + self.schedule_.validation_seconds
+
+    def _warn_of_trouble(self) -> None:
+        losses = self.history[:, "train_loss"]
+        first = max(self.history[0, "batches", 0, "train_loss"], 1.0)
+        if not all(math.isfinite(loss) for loss in losses) or max(losses) > 10 * first:
+            warnings.warn(
+                "Training diverged, and the best finite weights were kept. Lower learning_rate "
+                f"(now {self.settings.learning_rate:g}).",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        if self.schedule_.step < min(WARM_UP_STEPS, self.settings.max_steps) and not self.stopped_:
+            warnings.warn(
+                f"max_time={self.settings.max_time} left room for only {self.schedule_.step} training steps, "
+                "too few to learn from. Raise it.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+
+    # What skorch's scoring callbacks need in order to score the predictions that they have cached.
+
+    def _as_y(self, labels: Tensor) -> Tensor:
+        return labels.argmax(-1) if self.module_.schema.classify else labels
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._as_y(torch.as_tensor(self.predict_proba(X))).numpy()
+
+    def forward_iter(self, X: Any, training: bool = False, device: str = "cpu") -> Iterator[Tensor]:
+        raise TypeError(
+            "This net only trains. Predict with the estimator, and give scoring callbacks use_caching=True."
+        )
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return np.arange(self.module_.schema.n_outputs)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if self.module.schema.classify:
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        else:
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        return tags

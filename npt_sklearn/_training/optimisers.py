@@ -1,0 +1,65 @@
+"""AdamW, and the paper's LAMB with Lookahead."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._settings import Settings
+from ..nn._network import Network
+
+
+def make_optimiser(network: Network, settings: Settings) -> torch.optim.Optimizer:
+    named = [(name, p) for name, p in network.named_parameters() if p.numel()]
+    groups = [
+        {"params": [p for name, p in named if name.endswith("weight")], "weight_decay": settings.weight_decay},
+        {"params": [p for name, p in named if not name.endswith("weight")], "weight_decay": 0.0},
+    ]
+    if settings.optimizer == "lamb":
+        return LookaheadLamb(groups, lr=settings.learning_rate)
+    fused = named[0][1].device.type in ("cpu", "cuda")
+    return torch.optim.AdamW(groups, lr=settings.learning_rate, betas=(0.9, 0.95), fused=fused)
+
+
+class LookaheadLamb(torch.optim.Optimizer):
+    """LAMB (You et al., 2020) inside Lookahead (Zhang et al., 2019), as Kossen et al. (2021) set them up.
+
+    Gradients are clipped element by element, and the moments have no bias correction. Norms are taken
+    for each member apart, along all axes but the first.
+    """
+
+    BETAS = (0.9, 0.999)
+    EPSILON = 1e-6
+    MAX_WEIGHT_NORM = 10.0
+    MERGE_EVERY = 6
+
+    def __init__(self, params: Iterable[Any], lr: float, weight_decay: float = 0.0) -> None:
+        super().__init__(params, {"lr": lr, "weight_decay": weight_decay})
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        loss = None if closure is None else closure()  # skorch runs the backward pass in here
+        with torch.no_grad():
+            for group in self.param_groups:
+                for weight in group["params"]:
+                    if weight.grad is not None:
+                        self._update(weight, weight.grad.clamp(-1, 1), group["lr"], group["weight_decay"])
+        return loss
+
+    def _update(self, weight: Tensor, gradient: Tensor, rate: float, decay: float) -> None:
+        state = self.state[weight]
+        if not state:
+            state.update(step=0, mean=torch.zeros_like(weight), square=torch.zeros_like(weight), slow=weight.clone())
+        state["step"] += 1
+        state["mean"].lerp_(gradient, 1 - self.BETAS[0])
+        state["square"].lerp_(gradient.square(), 1 - self.BETAS[1])
+        update = state["mean"] / (state["square"].sqrt() + self.EPSILON) + decay * weight
+
+        axes = tuple(range(1, weight.ndim))
+        weight_norm = torch.linalg.vector_norm(weight, dim=axes, keepdim=True).clamp(max=self.MAX_WEIGHT_NORM)
+        update_norm = torch.linalg.vector_norm(update, dim=axes, keepdim=True)
+        trust = torch.where((weight_norm > 0) & (update_norm > 0), weight_norm / update_norm, 1.0)
+        weight.addcmul_(trust, update, value=-rate)
+
+        if state["step"] % self.MERGE_EVERY == 0:
+            weight.copy_(state["slow"].lerp_(weight, 0.5))

@@ -1,0 +1,60 @@
+"""Scoring each member on the rows that it holds out."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from .._settings import Settings
+from ..nn._network import Network
+from ..nn._rows import Output
+from .losses import feature_loss, label_loss
+from .masking import hide
+from .table import TrainingTable
+
+MAX_SCORED_ROWS = 5_000
+MAX_CONTEXT_ROWS = 8_192
+MIN_HIDDEN_CELLS = 1_000  # without labels, few held-out rows are repeated under other masks to reach this
+
+
+class Validation:
+    """Fixed held-out rows for each member, and a fixed context that leaves them out."""
+
+    def __init__(self, table: TrainingTable, settings: Settings, generator: torch.Generator | None) -> None:
+        device = table.weights.device
+        order = torch.randperm(len(table), generator=generator, device=device)
+        n_scored = min(int(table.held_out.sum(1).max()), MAX_SCORED_ROWS)
+        held, places = table.held_out[:, order].to(torch.int8).sort(dim=1, descending=True, stable=True)
+        index = order[places[:, :n_scored]]  # (members, rows), padded with rows of weight 0
+        self.weights = table.weights[index] * held[:, :n_scored]
+
+        self.chosen = None
+        if table.rows.labels.shape[1] == 0:
+            cells = settings.p_feature * n_scored * max(table.rows.observed.shape[1], 1)
+            repeats = min(math.ceil(MIN_HIDDEN_CELLS / cells), 10)
+            index, self.weights = index.repeat(1, repeats), self.weights.repeat(1, repeats)
+            observed = table.rows[index].observed
+            self.chosen = observed & (torch.rand(observed.shape, generator=generator, device=device) < settings.p_feature)
+        self.truth = table.rows[index]
+        rows = self.truth if self.chosen is None else hide(self.truth, self.chosen)
+        self.rows = rows.without_labels()
+
+        context = order[: min(settings.max_context, MAX_CONTEXT_ROWS)]
+        self.context = table.rows[context].without_labels() if settings.p_target == 1 else table.rows[context]
+        self.bias = table.weights_of(context).log()
+
+    def __len__(self) -> int:
+        return self.weights.numel()
+
+    @torch.no_grad()
+    def predict(self, network: Network) -> Output:
+        context = network.eval().encode_context(self.context, self.bias)
+        chunks = [network.predict(rows, context) for rows in self.rows.split(min(network.chunk_size(), 1024))]
+        return Output(*(torch.cat(parts, 1) for parts in zip(*chunks, strict=True)))
+
+    @torch.no_grad()
+    def losses(self, network: Network, output: Output) -> Tensor:
+        """(members,). It is 0 for a member that could hold nothing out."""
+        if self.chosen is None:
+            return label_loss(network, output, self.truth, self.weights)
+        return feature_loss(network, output, self.truth, self.chosen, self.weights)

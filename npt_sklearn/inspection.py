@@ -1,0 +1,1 @@
+"""Experiments and plots on a fitted estimator."""

@@ -1,0 +1,119 @@
+"""The one interface behind which both architectures stand."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ._cells import LevelIndex
+from ._layers import Linear
+from ._rows import Batch, Output, Rows, Schema
+
+Context = list[Tensor]  # what a network keeps of its context rows; only the network looks inside
+
+KNOTS = (-2.1, -1.4, -0.7, 0.0, 0.7, 1.4, 2.1)  # the quantiles that a network predicts, as normal scores
+
+
+@dataclass(frozen=True)
+class Size:
+    members: int
+    embedding_dim: int
+    n_layers: int
+    n_heads: int
+    dropout: float
+    n_inducing: int | None
+
+
+class Network(nn.Module, ABC):
+    """An ensemble of NPTs. Every parameter has a leading members axis, and members never interact."""
+
+    #: Whether a row can be scored while it shows its label to the others, or only when that is withheld.
+    scores_context: ClassVar[bool]
+    #: Whether rows attend by distance in the space of `embed`, so that the near rows are those that count.
+    attends_locally: ClassVar[bool]
+
+    def __init__(self, schema: Schema, size: Size, label_state_width: int) -> None:
+        super().__init__()
+        self.schema, self.size = schema, size
+        self.level_index = LevelIndex(schema.level_counts)
+        n_targets = 0 if schema.classify else schema.n_outputs
+        self.spread = Linear(size.members, label_state_width, n_targets * len(KNOTS), gain=0.0)
+
+    @abstractmethod
+    def forward(self, batch: Batch) -> Output:
+        """One training pass, in which the batch brings its own context."""
+
+    @abstractmethod
+    def encode_context(self, rows: Rows, bias: Tensor) -> Context:
+        """All that later rows need to know of these. `bias` is as in `Batch`."""
+
+    @abstractmethod
+    def predict(self, rows: Rows, context: Context, n_peers: int = 0) -> Output:
+        """Predict rows without labels, which see each other in consecutive groups of `n_peers`."""
+
+    @abstractmethod
+    def attention(self, rows: Rows, context: Context) -> Tensor:
+        """(members, rows, context rows): logits of how much each row attends to each context row."""
+
+    @abstractmethod
+    def embed(self, rows: Rows) -> Tensor:
+        """(members, rows, width): vectors that depend on each row's features alone."""
+
+    @abstractmethod
+    def restore(self, output: Output) -> tuple[Tensor, Tensor]:
+        """The features: z-scores (members, numbers, rows) and log probabilities (members, levels, rows)."""
+
+    @abstractmethod
+    def label_state(self, output: Output) -> Tensor:
+        """(members, rows, width): the part of the state from which the label is predicted."""
+
+    @abstractmethod
+    def floats_per_row(self) -> int:
+        """Roughly how many numbers a training step holds in memory for each row of its batch."""
+
+    @abstractmethod
+    def floats_per_context_row(self) -> int:
+        """Roughly how many numbers `encode_context` keeps for each row."""
+
+    @abstractmethod
+    def floats_to_encode(self, n_rows: int) -> int:
+        """Roughly how many numbers `encode_context` needs while it works."""
+
+    def quantiles(self, output: Output) -> Tensor:
+        """(members, rows, targets, knots), rising along the last axis.
+
+        The head reads detached values, so training it cannot change the point prediction.
+        """
+        state = self.label_state(output).detach()
+        raw = self.spread(F.layer_norm(state, state.shape[-1:])).to(self.spread.weight.dtype)
+        shift, gaps = raw.unflatten(-1, (-1, len(KNOTS))).split([1, len(KNOTS) - 1], -1)
+        edges = F.pad(F.softplus(gaps - 1.5).cumsum(-1), (1, 0))
+        middle = len(KNOTS) // 2
+        return output.labels.detach()[..., None] + 0.1 * shift + edges - edges[..., middle : middle + 1]
+
+    @torch.no_grad()
+    def locate(self, rows: Rows) -> Tensor:
+        """(rows, members × width): `embed` for any number of rows, with the members side by side."""
+        chunks = [self.eval().embed(chunk) for chunk in rows.split(self.chunk_size())]
+        return self.cast(torch.cat([chunk.transpose(0, 1).flatten(1) for chunk in chunks]))
+
+    def average(self, labels: Tensor) -> Tensor:
+        """The ensemble's class probabilities or z-scores: (members, rows, outputs) -> (rows, outputs)."""
+        return labels.mean(0).softmax(-1) if self.schema.classify else labels.mean(0)
+
+    def chunk_size(self) -> int:
+        """How many rows to pass at once outside training: on a CPU, few enough to stay near its caches."""
+        floats, rows = (2**28, 4096) if self.spread.weight.is_cuda else (2**24, 1024)
+        return min(max(floats // self.floats_per_row(), 64), rows)
+
+    def cast(self, x: Tensor) -> Tensor:
+        """Back to the weights' precision, from the lower one of mixed precision."""
+        return x.to(self.spread.weight.dtype)
+
+
+def self_only(rows: int, like: Tensor) -> Tensor:
+    """(rows, rows): True on the diagonal."""
+    return torch.eye(rows, dtype=torch.bool, device=like.device)
