@@ -61,26 +61,34 @@ def remote_client(address: str, timeout: float) -> Iterator[Client]:
 
 
 def run_on(client: Client, jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome | str]]:
-    """Yield each job with its outcome as it finishes.
-
-    Only as many jobs are out as there are workers: that bounds the data in transit, and Dask
-    blames a worker's death on all the jobs that were queued there.
-    """
+    """Yield each job with its outcome as it finishes."""
     waiting = list(reversed(jobs))
     running: dict[Future, Job] = {}
     while waiting or running:
-        while waiting and len(running) < max(1, len(client.nthreads())):
-            job = waiting.pop()
-            with warnings.catch_warnings():
-                # The data travels with its job, since scattered data would die with its worker.
-                warnings.filterwarnings("ignore", "Sending large graph")
-                running[client.submit(attempt, job, pure=False)] = job
         try:
+            _fill_workers(client, waiting, running)
             done = wait(list(running), timeout=5, return_when="FIRST_COMPLETED").done
         except TimeoutError:  # look for workers that have joined meanwhile
             continue
+        except Exception as error:  # Dask raises many kinds when its scheduler has gone
+            reason = f"The cluster was lost. {describe(error)}"
+            yield from ((job, reason) for job in (*running.values(), *waiting))
+            return
         for future in done:
             yield running.pop(future), _outcome(future)
+
+
+def _fill_workers(client: Client, waiting: list[Job], running: dict[Future, Job]) -> None:
+    """Submit no more jobs than there are workers.
+
+    That bounds the data in transit, and Dask blames a worker's death on all the jobs queued there.
+    """
+    while waiting and len(running) < max(1, len(client.nthreads())):
+        with warnings.catch_warnings():
+            # The data travels with its job, since scattered data would die with its worker.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            future = client.submit(attempt, waiting[-1], pure=False)
+        running[future] = waiting.pop()
 
 
 def _outcome(future: Future) -> Outcome | str:

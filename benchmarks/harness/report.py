@@ -53,7 +53,7 @@ def _comparison(results: pd.DataFrame, errors: pd.DataFrame, ratios: pd.DataFram
     ]
     if summary["failed"].any():
         notes.append(
-            f"**A failure on any fold counts as a ratio of {RATIO_LIMITS[1]:g} and as the last rank.**"
+            f"**A failure on any fold counts as the worst result, and as {RATIO_LIMITS[1]:g} in the mean.**"
         )
     if (summary["datasets"] < len(ratios)).any():
         notes.append("A model that was run on fewer datasets is not ranked, and averaged over those alone.")

@@ -37,6 +37,11 @@ def scheduler():
         yield process.stdout.readline().strip()
 
 
+@pytest.fixture
+def job(tables):
+    return Job(load_table(tables / "amounts.parquet"), get_model("hgb"), 0, 1, {"numpy": "0.1"})
+
+
 def dying(tmp_path):
     return f"benchmark_probes:Counted(journal={str(tmp_path / 'journal')!r},die_in=[2])"
 
@@ -65,6 +70,12 @@ def test_each_local_worker_sees_one_gpu():
         assert sorted(client.run(os.getenv, "CUDA_VISIBLE_DEVICES").values()) == ["3", "5"]
 
 
-def test_a_worker_with_other_versions_refuses_the_fit(tables):
-    job = Job(load_table(tables / "amounts.parquet"), get_model("hgb"), 0, 1, {})
-    assert "restart the workers" in attempt(replace(job, versions={"numpy": "0.1"}))
+def test_a_lost_cluster_fails_the_remaining_jobs(job):
+    with cluster.local_client(0) as client:
+        client.close()
+        outcomes = [outcome for _, outcome in cluster.run_on(client, [job, replace(job, fold=1)])]
+    assert ["cluster was lost" in outcome for outcome in outcomes] == [True, True]
+
+
+def test_a_worker_with_other_versions_refuses_the_fit(job):
+    assert "restart the workers" in attempt(job)
