@@ -16,7 +16,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import _fitting, _persistence
-from ._encoding import ClassEncoder, TableEncoder, TargetScaler, as_frame
+from ._encoding import ClassEncoder, TableEncoder, TargetScaler, as_frame, pickling
 from ._examples import Coder, Examples, RawExamples
 from ._hardware import Hardware, cpu_settings, is_present
 from ._limits import check_memory
@@ -77,7 +77,9 @@ class BaseNPT(BaseEstimator):
         check_is_fitted(self)
         params = self.get_params(deep=False)
         if params.pop("skorch_callbacks"):
-            warnings.warn("save leaves out skorch_callbacks, which are code. Set them again after load.", stacklevel=2)
+            warnings.warn(
+                "save leaves out skorch_callbacks, which are code. Set them again after load.", stacklevel=2
+            )
         _persistence.save(path, self._saved_as(), params, self._model)
 
     def _fit(
@@ -97,7 +99,9 @@ class BaseNPT(BaseEstimator):
         earlier = self._model if self.warm_start and self.__sklearn_is_fitted__() else None
 
         raw = RawExamples.read(X, y, sample_weight, groups)
-        validate_data(self if earlier else BaseEstimator(), raw.frame, skip_check_array=True, reset=not earlier)
+        validate_data(
+            self if earlier else BaseEstimator(), raw.frame, skip_check_array=True, reset=not earlier
+        )
         coder = earlier.coder if earlier else self._make_coder(raw)
         examples = Examples.encode(raw, coder, params.get("class_weight"), X_val, y_val, X_unlabeled)
         settings = _fitting.choose_settings(params, coder, examples, hardware, earlier)
@@ -105,7 +109,9 @@ class BaseNPT(BaseEstimator):
 
         with cpu_settings(self.n_jobs), torch.inference_mode(False), torch.enable_grad():
             table = _fitting.training_table(raw, examples, settings, coder.schema.classify).to(hardware)
-            net = _fitting.make_net(_fitting.initial_network(coder, settings, hardware, earlier), settings, params)
+            net = _fitting.make_net(
+                _fitting.initial_network(coder, settings, hardware, earlier), settings, params
+            )
             deadline = None if self.max_time is None else began + self.max_time
             model = _fitting.train(net, table, coder, examples, deadline, earlier)
             model.predictor(self._query(model))
@@ -127,7 +133,7 @@ class BaseNPT(BaseEstimator):
         self.n_steps_ = model.history[-1]["step"]
         self.column_kinds_ = model.coder.features.kinds
         self.n_features_in_ = len(self.column_kinds_)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if all(isinstance(name, str) for name in self.column_kinds_):
             self.feature_names_in_ = np.array(list(self.column_kinds_), dtype=object)
         if isinstance(model.coder.target, ClassEncoder):
@@ -136,7 +142,9 @@ class BaseNPT(BaseEstimator):
 
     def _query(self, model: Model) -> Query:
         max_context = model.settings.max_context if self.max_context == "auto" else int(self.max_context)
-        return Query(Hardware.resolve(self.device, self.precision, training=False), self.transductive, max_context)
+        return Query(
+            Hardware.resolve(self.device, self.precision, training=False), self.transductive, max_context
+        )
 
     @contextmanager
     def _asking(self) -> Iterator[Query]:
@@ -152,24 +160,28 @@ class BaseNPT(BaseEstimator):
 
     def _saved_as(self) -> str:
         """The name of our own class, also for a user's subclass of it."""
-        return next(cls.__name__ for cls in type(self).__mro__ if cls.__module__.startswith("npt_sklearn."))
+        return next(cls.__name__ for cls in type(self).__mro__ if cls.__module__ == __package__)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name not in _FITTED}
+        state = {name: value for name, value in self.__dict__.items() if name not in _FITTED}
         if self.__sklearn_is_fitted__():
-            state["_model"] = _persistence.model_state(self._model)
+            with pickling():
+                state["_model"] = _persistence.model_state(self._model)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in state.items() if name != "_model"})
+        self.__dict__.update({name: value for name, value in state.items() if name != "_model"})
         if "_model" in state:
-            self._adopt(_persistence.model_from_state(state["_model"]))
+            with pickling():
+                self._adopt(_persistence.model_from_state(state["_model"]))
             if str(self.device).startswith("cuda") and not is_present(torch.device(self.device)):
-                warnings.warn(f"There is no {self.device} here, so the model will run on the CPU.", stacklevel=2)
+                warnings.warn(
+                    f"There is no {self.device} here, so the model will run on the CPU.", stacklevel=2
+                )
                 self.device = "cpu"
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_model" in vars(self)
+        return "_model" in self.__dict__
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -43,6 +43,7 @@ def check_levels(quantiles: object) -> np.ndarray:
         levels = np.empty(0)
     if levels.ndim != 1 or not levels.size or not ((levels > 0) & (levels < 1)).all():
         raise ValueError(
-            f"quantiles must be a list of numbers strictly between 0 and 1, such as [0.05, 0.95], got {quantiles!r}."
+            "quantiles must be a list of numbers strictly between 0 and 1, such as [0.05, 0.95], "
+            f"got {quantiles!r}."
         )
     return levels

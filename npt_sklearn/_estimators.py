@@ -1,5 +1,6 @@
 """NPTClassifier and NPTRegressor."""
 
+import warnings
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self
@@ -90,15 +91,13 @@ class SupervisedNPT(BaseNPT):
         _require(y)
         with self._asking() as query:
             raw = RawExamples.read(self._frame(X), y)
-            examples = Examples.encode(raw, self._model.coder, getattr(self, "class_weight", None), None, None, None)
+            examples = Examples.encode(
+                raw, self._model.coder, getattr(self, "class_weight", None), None, None, None
+            )
             labels = label_range(examples.rows, self._model.label_range)
             model = replace(self._model, examples=examples, label_range=labels)
             model.predictor(query)
         return clone(self)._adopt(model)
-
-    def _decode(self, outputs: np.ndarray) -> np.ndarray:
-        """From the model's probabilities or z-scores to what `predict` returns."""
-        raise NotImplementedError
 
 
 @documented
@@ -183,6 +182,12 @@ class NPTRegressor(RegressorMixin, SupervisedNPT):
         with self._asking() as query:
             if quantiles is None:
                 return self._decode(self._model.predict(self._frame(X), query))
+            if self._model.calibration is None:
+                warnings.warn(
+                    "These quantiles are not calibrated, and are probably too narrow, because fit held no "
+                    "rows out. Fit with validation_fraction above 0, or with X_val.",
+                    stacklevel=2,
+                )
             return self._decode(self._model.quantiles(self._frame(X), query, check_levels(quantiles)))
 
     def _fit_target(self, y: Any) -> TargetScaler:

@@ -8,7 +8,15 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ._encoding import ClassEncoder, TableEncoder, TargetScaler, as_array, as_frame, check_weights, encode_groups
+from ._encoding import (
+    ClassEncoder,
+    TableEncoder,
+    TargetScaler,
+    as_array,
+    as_frame,
+    check_weights,
+    encode_groups,
+)
 from ._limits import check_columns
 from .nn._rows import Rows, Schema
 
@@ -52,7 +60,9 @@ class RawExamples:
         frame = as_frame(X)
         check_columns(frame.shape[1])
         if y is not None:
-            y = y if isinstance(y, pd.Series) else as_array(y, "y")  # a category dtype says that y holds classes
+            y = (
+                y if isinstance(y, pd.Series) else as_array(y, "y")
+            )  # a category dtype says that y holds classes
             if len(y) != len(frame):
                 raise _unequal_lengths("y", len(frame), len(y))
         weights = check_weights(sample_weight, len(frame))
@@ -100,7 +110,9 @@ class Examples:
             weights.append(np.ones(len(parts[-1])))
         n_extra = sum(map(len, parts[1:]))
         positions = np.flatnonzero(np.concatenate([raw.kept, np.ones(n_extra, dtype=bool)]))
-        return cls(Rows.join(parts), torch.from_numpy(np.concatenate(weights)).float(), torch.from_numpy(positions))
+        return cls(
+            Rows.join(parts), torch.from_numpy(np.concatenate(weights)).float(), torch.from_numpy(positions)
+        )
 
 
 def _encode_extra(coder: Coder, X: Any, y: Any, name: str) -> Rows:

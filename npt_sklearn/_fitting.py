@@ -39,7 +39,9 @@ def choose_settings(
         params = {**params, **shape}
     n_labelled = int(examples.rows.labelled.sum()) or len(examples)
     n_drawn = min(len(examples), 2 * n_labelled)  # rows without labels fill at most half a batch
-    return resolve(params, coder.schema, n_drawn, device=str(hardware.device), precision=hardware.precision, seed=seed)
+    return resolve(
+        params, coder.schema, n_drawn, device=str(hardware.device), precision=hardware.precision, seed=seed
+    )
 
 
 def training_table(raw: RawExamples, examples: Examples, settings: Settings, classify: bool) -> TrainingTable:
@@ -69,7 +71,12 @@ def initial_network(coder: Coder, settings: Settings, hardware: Hardware, earlie
 
 
 def train(
-    net: NPTNet, table: TrainingTable, coder: Coder, examples: Examples, deadline: float | None, earlier: Model | None
+    net: NPTNet,
+    table: TrainingTable,
+    coder: Coder,
+    examples: Examples,
+    deadline: float | None,
+    earlier: Model | None,
 ) -> Model:
     history = [] if earlier is None else earlier.history
     done = history[-1] if history else {"epoch": 0, "step": 0}
@@ -80,9 +87,11 @@ def train(
     epochs = [epoch | {key: epoch[key] + done[key] for key in ("epoch", "step")} for epoch in epochs]
     labels = label_range(examples.rows, None if earlier is None else earlier.label_range)
     model = Model(coder, net.settings, net.module_, examples, labels, None, history + epochs)
-    validation = vars(net).pop("validation_")
+    validation, net.validation_ = net.validation_, None
     if validation is None or not net.module_.spread.weight.numel():
         return model
     with torch.no_grad(), net.hardware_.autocast():
         knots, held = net.module_.quantiles(validation.predict(net.module_)), validation.weights > 0
-    return replace(model, calibration=calibrate(knots[held], validation.truth.labels[held], validation.weights[held]))
+    return replace(
+        model, calibration=calibrate(knots[held], validation.truth.labels[held], validation.weights[held])
+    )

@@ -87,7 +87,7 @@ _thread_count = _ThreadCount()
 
 @contextmanager
 def cpu_settings(n_jobs: int | None) -> Iterator[None]:
-    """Use `n_jobs` threads, and flush the denormal numbers that sharp attention is full of, as they are slow."""
+    """Use `n_jobs` threads, and flush denormal numbers, which are slow and abound in sharp attention."""
     if n_jobs is not None and n_jobs < 0:
         n_jobs = effective_n_jobs(n_jobs)
     with nullcontext() if n_jobs is None else _thread_count.set_to(int(n_jobs)):

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+import pandas as pd
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from ._base import BaseNPT
@@ -25,7 +27,7 @@ class NPTImputer(OneToOneFeatureMixin, TransformerMixin, BaseNPT):
     Examples
     --------
     >>> import pandas as pd
-    >>> X = pd.DataFrame({"size": [1.0, 1.1, 9.0, 9.1] * 10 + [9.0], "kind": ["a", "a", "b", "b"] * 10 + [None]})
+    >>> X = pd.DataFrame({"size": [1.0, 9.0] * 20 + [9.0], "kind": ["a", "b"] * 20 + [None]})
     >>> NPTImputer(max_steps=50, random_state=0).fit_transform(X)["kind"].iloc[-1]
     'b'
     """
@@ -37,4 +39,11 @@ class NPTImputer(OneToOneFeatureMixin, TransformerMixin, BaseNPT):
     def transform(self, X: Any) -> Any:
         """A copy of `X` with its gaps filled. Observed cells, dtypes and the index are unchanged."""
         with self._asking() as query:
-            return self._model.coder.features.fill(X, *self._model.restore(self._frame(X), query))
+            frame = self._frame(X)
+            filled = self._model.coder.features.fill(X, *self._model.restore(frame, query))
+        # Fitted on an array, it knows no names, and `get_feature_names_out` would contradict those of X.
+        return filled if hasattr(self, "feature_names_in_") or not _has_names(frame) else np.asarray(filled)
+
+
+def _has_names(frame: pd.DataFrame) -> bool:
+    return all(isinstance(name, str) for name in frame.columns)

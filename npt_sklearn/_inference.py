@@ -22,7 +22,7 @@ BLOCK_CELLS = 2**19  # cells that are encoded at once
 
 
 class Region(NamedTuple):
-    index: Tensor  # which of the stored rows it holds
+    rows: Tensor  # which of the stored rows it holds
     context: Context
 
 
@@ -38,7 +38,7 @@ Head = Callable[[Rows, Region, np.ndarray], Tensor]
 
 
 class Predictor:
-    """A network on its device, with the keys and values of its context. Never changed, so threads share it."""
+    """A network on its device, with the keys and values of its context. Threads can share it."""
 
     def __init__(self, network: Network, examples: Examples, settings: Settings, hardware: Hardware) -> None:
         self.hardware = hardware
@@ -110,7 +110,9 @@ class Predictor:
             rows = source.take(index)
             # One spelling for every gap, and for zero.
             content = torch.cat([rows.numbers.flatten(1).nan_to_num(torch.inf) + 0.0, rows.levels.float()], 1)
-            digests[index] = [hashlib.blake2b(row.tobytes(), digest_size=16).digest() for row in content.numpy()]
+            digests[index] = [
+                hashlib.blake2b(row.tobytes(), digest_size=16).digest() for row in content.numpy()
+            ]
             if self.centres is not None:
                 regions[index] = nearest_centre(self.network.locate(self.place(rows)).cpu(), self.centres)
         return digests, regions

@@ -36,12 +36,14 @@ def check_classes(y: np.ndarray | pd.Series, n_classes: int) -> None:
         singletons = np.sum(np.unique(y, return_counts=True)[1] == 1)
         if singletons > n_classes / 2:
             raise ValueError(
-                f"Unknown label type: y looks continuous, since {singletons} of its {n_classes} numbers occur "
-                "only once. Use NPTRegressor or, if these really are classes, pass y.astype(str)."
+                f"Unknown label type: y looks continuous, since {singletons} of its {n_classes} numbers "
+                "occur only once. Use NPTRegressor or, if these really are classes, pass y.astype(str)."
             )
 
 
-def check_memory(schema: Schema, settings: Settings, n_rows: int, hardware: Hardware, *, training: bool) -> None:
+def check_memory(
+    schema: Schema, settings: Settings, n_rows: int, hardware: Hardware, *, training: bool
+) -> None:
     """Raise if the estimated peak of prediction, and of training if asked, exceeds the free memory."""
     with torch.device("meta"):
         network = settings.build_network(schema)
@@ -62,9 +64,9 @@ def check_memory(schema: Schema, settings: Settings, n_rows: int, hardware: Hard
     if needed > free:
         largest = max(floats, key=floats.__getitem__)
         raise ValueError(
-            f"{n_rows:,} rows of {schema.n_columns:,} columns need an estimated {needed / 1e9:,.1f} GB of memory "
-            f"with these settings, and {free / 1e9:,.1f} GB is free on {hardware.device}. The largest part is "
-            f"{largest}."
+            f"{n_rows:,} rows of {schema.n_columns:,} columns need an estimated {needed / 1e9:,.1f} GB "
+            f"of memory with these settings, and {free / 1e9:,.1f} GB is free on {hardware.device}. "
+            f"The largest part is {largest}."
         )
 
 

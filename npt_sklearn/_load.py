@@ -30,4 +30,5 @@ def load(path: str | os.PathLike[str], device: str = "auto") -> NPTClassifier | 
     cls = NPTClassifier if schema.classify else NPTRegressor if schema.n_outputs else NPTImputer
     if name != cls.__name__ or not params.keys() <= cls().get_params().keys():
         raise ValueError(f"{path} was altered after it was saved: its model does not match its parameters.")
-    return cls(**(params | {"device": device}))._adopt(model)
+    params["device"] = device
+    return cls(**params)._adopt(model)

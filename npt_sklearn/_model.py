@@ -59,10 +59,10 @@ class Model:
 
     def predict(self, frame: pd.DataFrame, query: Query) -> np.ndarray:
         """(rows, outputs): class probabilities, or z-scores."""
-        return self.finish(self._read(frame, query, lambda network, output: network.average(output.labels)))
+        return self._finish(self._read(frame, query, lambda network, output: network.average(output.labels)))
 
-    def finish(self, means: np.ndarray) -> np.ndarray:
-        """Make probabilities sum to 1 in float64, and keep z-scores within the labels that the model has met."""
+    def _finish(self, means: np.ndarray) -> np.ndarray:
+        """Make probabilities sum to 1 in float64, and keep z-scores within the labels met so far."""
         if self.coder.schema.classify:
             return means / means.sum(1, keepdims=True)
         return means.clip(*self.label_range)
@@ -85,30 +85,39 @@ class Model:
         predictor = self.predictor(query)
         return predictor.apply(lambda rows, *_: predictor.network.locate(rows), self.source(frame))
 
-    def neighbors(self, frame: pd.DataFrame | None, query: Query, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def neighbors(
+        self, frame: pd.DataFrame | None, query: Query, count: int
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The labelled rows with the most attention. Without a frame: for each labelled row, itself aside."""
         predictor, labelled = self.predictor(query), self.examples.rows.labelled
         own = labelled.nonzero()[:, 0]
-        available = min(int(labelled[region.index].sum()) for region in predictor.regions) - (frame is None)
+        available = min(int(labelled[region.rows].sum()) for region in predictor.regions) - (frame is None)
         if count > available:
             raise ValueError(f"n_neighbors is {count}, but a row attends to only {available} labelled rows.")
 
         def strongest(rows: Rows, region: Region, index: np.ndarray) -> Tensor:
-            barred = ~labelled[region.index].expand(len(rows), -1)
+            barred = ~labelled[region.rows].expand(len(rows), -1)
             if frame is None:
-                barred = barred | (own[index, None] == region.index)
+                barred = barred | (own[index, None] == region.rows)
             weights = [
-                predictor.network.attention(part, region.context).masked_fill(bar, -torch.inf).softmax(-1).mean(0)
+                predictor.network.attention(part, region.context)
+                .masked_fill(bar, -torch.inf)
+                .softmax(-1)
+                .mean(0)
                 for part, bar in zip(rows.split(64), barred.to(rows.levels.device).split(64), strict=True)
             ]
             top = torch.cat(weights).cpu().masked_fill(barred, -1).topk(count)
-            return torch.stack([top.values.double(), self.examples.positions[region.index[top.indices]]], 1)
+            return torch.stack([top.values.double(), self.examples.positions[region.rows[top.indices]]], 1)
 
         stored = Source(len(own), lambda index: self.examples.rows[own[index]].without_labels())
-        found = predictor.apply(strongest, stored if frame is None else self.source(frame), distinct=frame is not None)
+        found = predictor.apply(
+            strongest, stored if frame is None else self.source(frame), distinct=frame is not None
+        )
         return found[:, 0], found[:, 1].astype(np.int64)
 
-    def _read(self, frame: pd.DataFrame, query: Query, reader: Callable[[Network, Output], Tensor]) -> np.ndarray:
+    def _read(
+        self, frame: pd.DataFrame, query: Query, reader: Callable[[Network, Output], Tensor]
+    ) -> np.ndarray:
         predictor, n_peers = self.predictor(query), PEER_GROUP if query.transductive else 0
 
         def head(rows: Rows, region: Region, _: np.ndarray) -> Tensor:

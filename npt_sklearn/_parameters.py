@@ -28,6 +28,11 @@ def _instance(expected: str, *kinds: type) -> _Rule:
     return _Rule(expected, lambda v: isinstance(v, kinds))
 
 
+def _is_callback(entry: Any) -> bool:
+    """skorch takes a callback or its class, alone or as a (name, callback) pair."""
+    return hasattr(entry[-1] if isinstance(entry, list | tuple) and entry else entry, "on_epoch_end")
+
+
 _AUTO = _one_of("auto")
 _NONE = _instance("None", type(None))
 _BOOL = _instance("True or False", bool, np.bool_)
@@ -58,7 +63,8 @@ _RULES = {
     "max_context": _COUNT | _AUTO,
     "transductive": _BOOL,
     "categorical_features": _Rule(
-        "a list of names, positions or booleans", lambda v: np.iterable(v) and not isinstance(v, str | Mapping)
+        "a list of names, positions or booleans",
+        lambda v: np.iterable(v) and not isinstance(v, str | Mapping),
     )
     | _AUTO,
     "class_weight": _instance("a dict from labels to weights", Mapping) | _one_of("balanced") | _NONE,
@@ -70,7 +76,10 @@ _RULES = {
     | _instance("a RandomState", np.random.RandomState)
     | _NONE,
     "verbose": _number("0, 1", lambda v: v >= 0, Integral) | _BOOL,
-    "skorch_callbacks": _instance("a list of skorch callbacks", list, tuple) | _NONE,
+    "skorch_callbacks": _Rule(
+        "a list of skorch callbacks", lambda v: isinstance(v, list | tuple) and all(map(_is_callback, v))
+    )
+    | _NONE,
 }
 
 

@@ -11,7 +11,6 @@ from .nn._compact import CompactNetwork
 from .nn._network import Network, Size
 from .nn._paper import PaperNetwork
 from .nn._rows import Schema
-from ._x import X
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,9 @@ class Settings:
 
 def resolve(params: Mapping[str, Any], schema: Schema, n_rows: int, **runtime: Any) -> Settings:
     """Fill in each "auto" from the table's size. `runtime` gives the device, precision and seed."""
-    automatic = _ARCHITECTURES[params["architecture"]][1](schema, n_rows, runtime["device"].startswith("cuda"))
+    automatic = _ARCHITECTURES[params["architecture"]][1](
+        schema, n_rows, runtime["device"].startswith("cuda")
+    )
     given = {
         name: value.item() if isinstance(value, np.generic) else value
         for name, value in params.items()
@@ -76,20 +77,21 @@ def resolve(params: Mapping[str, Any], schema: Schema, n_rows: int, **runtime: A
 
 def _compact_defaults(schema: Schema, n_rows: int, gpu: bool) -> dict[str, Any]:
     thousands = min(n_rows / 1000, 64)
-    batch_size = min(int(X.bmult * 220 * thousands**0.3 * (2 if gpu else 1)), n_rows)
+    batch_size = min(int(220 * thousands**0.3 * (2 if gpu else 1)), n_rows)
+    max_steps = int(600 * max(thousands, 0.2) ** (1 / 3))
     return {
-        "n_estimators": 16 if gpu else 8,
+        "n_estimators": 16 if gpu else 12 if n_rows < 2000 and schema.n_columns <= 200 else 8,
         "embedding_dim": 8,
         "n_layers": 2,
         "n_heads": 2,
         "dropout": 0.125,
-        "p_feature": 0.03 if schema.n_outputs else 0.25,
+        "p_feature": 0.01 if schema.n_outputs else 0.25,
         "p_target": 0.05,
         "feature_loss_weight": 0.1,
-        "max_steps": int(X.mult * 400 * max(thousands, 0.5) ** 0.5),
+        "max_steps": max_steps,
         "batch_size": batch_size // 16 * 16 if batch_size >= 64 else batch_size,
-        "learning_rate": 5e-3,
-        "weight_decay": 0.02,
+        "learning_rate": 4e-3,
+        "weight_decay": round(120 / max_steps, 3),
         "optimizer": "adamw",
         "max_context": 65_536 if gpu else 16_384,
     }
@@ -116,7 +118,9 @@ def _paper_defaults(schema: Schema, n_rows: int, gpu: bool) -> dict[str, Any]:
     }
 
 
-_ARCHITECTURES: dict[str, tuple[type[Network], Callable[[Schema, int, bool], dict[str, Any]]]] = {
+_ARCHITECTURES: dict[
+    str, tuple[type[CompactNetwork | PaperNetwork], Callable[[Schema, int, bool], dict[str, Any]]]
+] = {
     "compact": (CompactNetwork, _compact_defaults),
     "paper": (PaperNetwork, _paper_defaults),
 }

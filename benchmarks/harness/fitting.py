@@ -38,7 +38,7 @@ def evaluate(model: Model, dataset: Dataset, fold: int, threads: int = 1) -> Out
         extras["cat_features"] = inputs.categorical_columns(X_train)
 
     measures: dict[str, Any] = {}
-    _finish_importing_torch()
+    finish_importing_torch()
     with limited_threads(threads):
         with stopwatch(measures, "fit"):
             estimator.fit(X_train, y_train, **extras)
@@ -77,7 +77,7 @@ def limited_threads(threads: int) -> Iterator[None]:
         yield
 
 
-def _finish_importing_torch() -> None:
+def finish_importing_torch() -> None:
     """A process's first optimiser imports for seconds, which no fit should be charged for."""
     if torch := sys.modules.get("torch"):
         torch.optim.SGD([torch.zeros(1)])

@@ -2,7 +2,7 @@
 
 from .frames import as_frame
 from .table import Cells, TableEncoder
-from .tagging import pack_value, unpack_value
+from .tagging import pack_value, pickling, unpack_value
 from .targets import ClassEncoder, TargetScaler
 from .vectors import as_array
 from .weights import check_weights, encode_groups
@@ -17,5 +17,6 @@ __all__ = [
     "check_weights",
     "encode_groups",
     "pack_value",
+    "pickling",
     "unpack_value",
 ]

@@ -3,7 +3,9 @@
 import datetime as dt
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -12,6 +14,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
+
+_pickling = ContextVar("pickling", default=False)
 
 
 class _Codec(NamedTuple):
@@ -87,12 +91,24 @@ def _is_plain(value: Any) -> bool:
     return value is None or type(value) in (str, bool) or (type(value) is float and math.isfinite(value))
 
 
+@contextmanager
+def pickling() -> Iterator[None]:
+    """Let values of any other type through as they are, since pickle can carry them."""
+    token = _pickling.set(True)
+    try:
+        yield
+    finally:
+        _pickling.reset(token)
+
+
 def pack_value(value: Any) -> Any:
     """The value itself if JSON has its type; else a list of a tag and the value's packed parts."""
     if _is_plain(value):
         return value
     is_numpy = isinstance(value, np.generic) and value.dtype.kind in "biufmM"
     tag = "numpy" if is_numpy else _TAGS.get(type(value))
+    if tag is None and _pickling.get():
+        return ["object", value]
     if tag is None:
         raise TypeError(
             f"Cannot save {value!r:.80}, of type {type(value).__name__}. Labels, levels and names must "
@@ -126,4 +142,6 @@ def _unpack(packed: Any) -> Any:
     if not isinstance(packed, list):
         raise TypeError(f"expected a tagged list, got {type(packed).__name__}")
     tag, *parts = packed
+    if tag == "object" and _pickling.get():
+        return parts[0]
     return _CODECS[tag].join(*map(_unpack, parts))

@@ -24,9 +24,13 @@ _LENGTH_BYTES = 8  # before the header, safetensors gives its length
 def save(path: str | os.PathLike[str], estimator: str, params: Mapping[str, Any], model: Model) -> None:
     arrays: dict[str, np.ndarray] = {}
     packed = {name: _pack_parameter(value) for name, value in params.items()}
-    content = _lift_arrays({"estimator": estimator, "params": packed, "model": model_state(model)}, "", arrays)
+    content = _lift_arrays(
+        {"estimator": estimator, "params": packed, "model": model_state(model)}, "", arrays
+    )
     envelope = {"version": VERSION, "sha256": _checksum(content, arrays), "content": content}
-    _write_atomically(Path(path), safetensors.numpy.save(arrays, {_KEY: json.dumps(envelope, allow_nan=False)}))
+    _write_atomically(
+        Path(path), safetensors.numpy.save(arrays, {_KEY: json.dumps(envelope, allow_nan=False)})
+    )
 
 
 def load(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any], Model]:
@@ -67,7 +71,9 @@ def _read_whole(path: Path) -> tuple[dict[str, Any], bytes]:
         except (ValueError, LookupError, TypeError, RecursionError) as error:
             raise _altered(path, "its header cannot be read") from error
     if end > size:
-        raise ValueError(f"{path} is cut short (truncated): it has {size:,} bytes of at least {end:,}. Copy it again.")
+        raise ValueError(
+            f"{path} is cut short (truncated): it has {size:,} bytes of at least {end:,}. Copy it again."
+        )
     return header, data
 
 
@@ -134,4 +140,8 @@ def _pack_parameter(value: Any) -> dict[str, Any]:
 def _unpack_parameter(packed: dict[str, Any]) -> Any:
     if "value" in packed:
         return unpack_value(packed["value"])
-    return dict(map(unpack_value, packed["dict"])) if "dict" in packed else list(map(unpack_value, packed["list"]))
+    return (
+        dict(map(unpack_value, packed["dict"]))
+        if "dict" in packed
+        else list(map(unpack_value, packed["list"]))
+    )

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._encoding import ClassEncoder, TableEncoder, TargetScaler, pack_value, unpack_value
 from .._calibration import LEVELS
+from .._encoding import ClassEncoder, TableEncoder, TargetScaler, pack_value, unpack_value
 from .._examples import Coder, Examples
 from .._model import Model
 from .._parameters import check_parameters

@@ -8,11 +8,12 @@ from torch import Tensor
 
 from ..nn._network import Network
 from .table import TrainingTable
-from .._x import X
 
 POOL_ROWS = 16_384
 POOL_STEPS = 50
-SEARCH_ROWS = 2_048
+SEARCH_ROWS = 1_024
+NEIGHBOURHOOD = 6
+FEW_ROWS = 128  # so few that a random batch holds most of them, neighbours included
 
 
 def draw_batches(
@@ -25,24 +26,30 @@ def draw_batches(
         # Rows without labels never outnumber the others, or a batch might have no label to learn from.
         pool = torch.cat([with_label, _shuffled(without, generator)[: len(with_label)]])
         pool = _shuffled(pool, generator)[: max(POOL_ROWS, batch_size)]
-        if network.attends_locally and X.group > 1 and X.group <= batch_size <= 0.9 * len(pool):
-            yield from (pool[batch] for batch in _neighbourhoods(network.locate(table.rows[pool]), batch_size, generator))
+        if network.attends_locally and len(pool) > FEW_ROWS and batch_size > NEIGHBOURHOOD:
+            yield from (
+                pool[batch]
+                for batch in _neighbourhoods(network.locate(table.rows[pool]), batch_size, generator)
+            )
         else:
             yield from pool[: len(pool) // batch_size * batch_size].split(batch_size)
 
 
 def _neighbourhoods(space: Tensor, batch_size: int, generator: torch.Generator | None) -> Iterator[Tensor]:
-    """Batches made of random rows, each followed by its nearest neighbours in `space`."""
-    leaves = _split_space(space, generator)
+    """Batches of random rows, each with its nearest neighbours: as dense around a row as the whole table is.
+
+    Neighbourhoods come in the order of their parts of `space`, so any stretch of a batch covers one area.
+    """
     near = []
-    for leaf in leaves:
+    for leaf in _split_space(space, generator):
         points = space[leaf]
         closeness = torch.addmm(-0.5 * points.square().sum(1), points, points.T)
-        near.append(leaf[closeness.fill_diagonal_(math.inf).topk(X.group).indices])
-    groups, per_batch = torch.cat(near), math.ceil(batch_size / X.group)
+        near.append(leaf[closeness.fill_diagonal_(math.inf).topk(NEIGHBOURHOOD).indices])
+    groups, per_batch = torch.cat(near), math.ceil(batch_size / NEIGHBOURHOOD)
     for _ in range(math.ceil(POOL_STEPS * per_batch / len(groups))):
-        for batch in _shuffled(groups, generator)[: len(groups) // per_batch * per_batch].split(per_batch):
-            yield batch.flatten()[:batch_size]
+        order = torch.randperm(len(groups), generator=generator, device=space.device)
+        for batch in order[: len(groups) // per_batch * per_batch].split(per_batch):
+            yield groups[batch.sort().values].flatten()[:batch_size]
 
 
 def _split_space(space: Tensor, generator: torch.Generator | None) -> list[Tensor]:

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 import torch
 from skorch.callbacks import Callback
 from tqdm.auto import tqdm
-from .._x import X
 
 if TYPE_CHECKING:
     from .net import NPTNet
+
+PATIENCE = 2  # epochs in a row in which no member improves
 
 
 class KeepBest(Callback):
@@ -38,7 +39,7 @@ class KeepBest(Callback):
         for kept, weights in zip(self.weights_, current, strict=True):
             kept[better] = weights[better]
         self.misses_ = 0 if better.any() else self.misses_ + 1
-        net.stopped_ |= self.misses_ >= X.patience or not finite.any()
+        net.stopped_ |= self.misses_ >= PATIENCE or not finite.any()
 
     def on_train_end(self, net: "NPTNet", **_: Any) -> None:
         if not self.scores_.isfinite().all():
@@ -60,7 +61,9 @@ class Progress(Callback):
     """One bar for the whole fit."""
 
     def on_train_begin(self, net: "NPTNet", **_: Any) -> None:
-        self.bar_ = tqdm(total=100, desc="Training", bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}")
+        self.bar_ = tqdm(
+            total=100, desc="Training", bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
+        )
 
     def on_batch_end(self, net: "NPTNet", **_: Any) -> None:
         self.bar_.update(int(100 * net.schedule_.progress) - self.bar_.n)
@@ -73,5 +76,5 @@ class Progress(Callback):
         self.bar_.update(100 - self.bar_.n)
 
     def close(self) -> None:
-        if bar := vars(self).pop("bar_", None):
+        if bar := self.__dict__.pop("bar_", None):
             bar.close()

@@ -14,18 +14,33 @@ class MaskedLoss(nn.Module):
     def forward(self, network: Network, output: Output, task: Task, feature_weight: float) -> Tensor:
         if not network.schema.n_outputs:
             return feature_loss(network, output, task.truth, task.chosen, task.row_weights)
-        loss = (1 - feature_weight) * label_loss(network, output, task.truth, task.label_weights)
+        loss = (1 - feature_weight) * label_loss(
+            network, output, task.truth, task.label_weights, task.chosen.any(1)
+        )
         if feature_weight > 0:
-            loss = loss + feature_weight * feature_loss(network, output, task.truth, task.chosen, task.row_weights)
+            loss = loss + feature_weight * feature_loss(
+                network, output, task.truth, task.chosen, task.row_weights
+            )
         return loss
 
 
-def label_loss(network: Network, output: Output, truth: Rows, weights: Tensor) -> Tensor:
-    """Cross-entropy, or the squared error of z-scores."""
+def label_loss(
+    network: Network, output: Output, truth: Rows, weights: Tensor, masked: Tensor | None = None
+) -> Tensor:
+    """Cross-entropy, or the squared error of z-scores.
+
+    A row that has lost a vital cell to masking can be wrong by a hundred times the usual error, and its
+    gradient would drown the rest. So for the `masked` rows, the loss turns linear beyond the usual error.
+    """
     labels = truth.labels.nan_to_num()
     if network.schema.classify:
         return _mean(-(output.labels.log_softmax(-1) * labels).sum(-1), weights)
-    return _mean((output.labels - labels).square().mean(-1), weights)
+    squares = (output.labels - labels).square().mean(-1)
+    if masked is not None:
+        usual = _mean(squares.detach(), weights)[:, None].clamp(min=1e-12)
+        huber = 2 * (usual * squares.maximum(usual)).sqrt() - usual
+        squares = huber.where(masked & (squares > usual), squares)
+    return _mean(squares, weights)
 
 
 def feature_loss(network: Network, output: Output, truth: Rows, chosen: Tensor, weights: Tensor) -> Tensor:

@@ -29,7 +29,11 @@ class Task(NamedTuple):
 
 
 def draw_task(
-    table: TrainingTable, index: Tensor, network: Network, settings: Settings, generator: torch.Generator | None
+    table: TrainingTable,
+    index: Tensor,
+    network: Network,
+    settings: Settings,
+    generator: torch.Generator | None,
 ) -> Task:
     """Mask the rows `index` of the table."""
     n_withheld = min(math.ceil(settings.p_target * len(index)), len(index))
@@ -56,7 +60,9 @@ def hide(rows: Rows, cells: Tensor) -> Rows:
     """Hide the feature cells that `cells` (rows, columns) marks."""
     numeric, categorical = cells.split([rows.numbers.shape[-2], rows.levels.shape[-1]], -1)
     return Rows(
-        rows.numbers.masked_fill(numeric[..., None], math.nan), rows.levels.masked_fill(categorical, 0), rows.labels
+        rows.numbers.masked_fill(numeric[..., None], math.nan),
+        rows.levels.masked_fill(categorical, 0),
+        rows.labels,
     )
 
 
@@ -87,7 +93,9 @@ def _mask_features(
     return Rows(numbers, levels, rows.labels), chosen
 
 
-def _mask_labels(labels: Tensor, withheld: Tensor, classify: bool, generator: torch.Generator | None) -> Tensor:
+def _mask_labels(
+    labels: Tensor, withheld: Tensor, classify: bool, generator: torch.Generator | None
+) -> Tensor:
     noise = torch.randn(labels.shape, generator=generator, device=labels.device, dtype=labels.dtype)
     if classify:
         noise = (noise == noise.amax(1, keepdim=True)).to(labels.dtype)

@@ -27,7 +27,8 @@ from .optimisers import make_optimiser
 from .schedule import WARM_UP_STEPS, Schedule
 from .table import TrainingTable
 from .validation import Validation
-from .._x import X as XX
+
+AVERAGED_SHARE = 0.15  # of the steps so far. The window closes as the rate falls, and noise with it
 
 
 class NPTNet(NeuralNet):
@@ -38,7 +39,9 @@ class NPTNet(NeuralNet):
     weights in `module_`.
     """
 
-    def __init__(self, module: Network, settings: Settings, criterion: Any = MaskedLoss, **kwargs: Any) -> None:
+    def __init__(
+        self, module: Network, settings: Settings, criterion: Any = MaskedLoss, **kwargs: Any
+    ) -> None:
         shown_to_callbacks = {"lr": settings.learning_rate, "batch_size": settings.batch_size}
         super().__init__(module, criterion, **(shown_to_callbacks | kwargs))
         self.settings = settings
@@ -51,14 +54,18 @@ class NPTNet(NeuralNet):
         self.optimizer_ = make_optimiser(self.module_, self.settings)
         return self
 
-    def train(self, table: TrainingTable, generator: torch.Generator | None, deadline: float | None, warm: bool) -> None:
+    def train(
+        self, table: TrainingTable, generator: torch.Generator | None, deadline: float | None, warm: bool
+    ) -> None:
         """Run the whole schedule. This stands in for skorch's `fit`, which swallows Ctrl-C."""
         self.prepare(table, generator, deadline)
         self.validation_ = Validation(table, self.settings, generator) if table.held_out.any() else None
         self.initial_losses_ = None
         if warm and self.validation_ is not None:  # so that training on can never make a member worse
             with self.hardware_.autocast():
-                self.initial_losses_ = self.validation_.losses(self.module_, self.validation_.predict(self.module_))
+                self.initial_losses_ = self.validation_.losses(
+                    self.module_, self.validation_.predict(self.module_)
+                )
         try:
             with drawing_from(generator):
                 self.notify("on_train_begin", X=table, y=None)
@@ -73,12 +80,14 @@ class NPTNet(NeuralNet):
         self.optimizer_.state.clear()
         del self.averaged_, self.batches_, self.generator_
 
-    def prepare(self, table: TrainingTable, generator: torch.Generator | None, deadline: float | None) -> None:
+    def prepare(
+        self, table: TrainingTable, generator: torch.Generator | None, deadline: float | None
+    ) -> None:
         self.initialize()
         self.hardware_ = Hardware(torch.device(self.device), self.settings.precision)
         self.generator_, self.stopped_ = generator, False
         # Past skorch's __setattr__, which would take the copy for one more module to train.
-        vars(self)["averaged_"] = copy.deepcopy(self.module_).requires_grad_(False)
+        self.__dict__["averaged_"] = copy.deepcopy(self.module_).requires_grad_(False)
         self.batches_ = draw_batches(table, self.module_, self.settings.batch_size, generator)
         self.schedule_ = Schedule(self.settings.max_steps, deadline)
 
@@ -95,7 +104,7 @@ class NPTNet(NeuralNet):
         return self
 
     def train_step(self, batch: tuple[Task, Tensor], **fit_params: Any) -> dict[str, Any]:
-        """One step. The schedule multiplies the optimiser's rate, so a user's LRScheduler still has its say."""
+        """One step. The schedule multiplies the optimiser's rate, so a user's LRScheduler still counts."""
         rates = [group["lr"] for group in self.optimizer_.param_groups]
         for group in self.optimizer_.param_groups:
             group["lr"] *= self.schedule_.rate_factor
@@ -103,7 +112,7 @@ class NPTNet(NeuralNet):
         for group, rate in zip(self.optimizer_.param_groups, rates, strict=True):
             group["lr"] = rate
         with torch.no_grad():
-            pull = min(1.0, 1 / (XX.ema * (self.schedule_.step + 1)))
+            pull = 1 / (1 + AVERAGED_SHARE * self.schedule_.step * self.schedule_.rate_factor)
             for mean, weights in zip(self.averaged_.parameters(), self.module_.parameters(), strict=True):
                 mean.lerp_(weights, pull)
         return step
@@ -119,14 +128,11 @@ class NPTNet(NeuralNet):
             total = losses.sum()  # a sum, so that a member's gradient does not depend on how many there are
             if network.spread.weight.numel():
                 total = total + quantile_loss(network, output, task.truth, task.label_weights).sum()
-            if XX.l1:
-                total = total + XX.l1 / self.n_ * (1 + 6 * network.column_scale).abs().sum()
         total.backward()
         return {"loss": losses.detach().mean(), "y_pred": network.average(output.labels.detach())}
 
     def _train_epoch(self, table: TrainingTable) -> None:
         losses = []
-        self.n_ = len(table)
         for _ in self.schedule_.epoch():
             task = draw_task(table, next(self.batches_), self.module_, self.settings, self.generator_)
             batch = task, self._as_y(task.truth.labels)
@@ -180,7 +186,9 @@ class NPTNet(NeuralNet):
         trial = torch.arange(min(len(table), 512), device=self.device)
         began = time.monotonic()
         with self.hardware_.autocast():
-            self.averaged_.eval().encode_context(table.rows[trial], table.weights_of(trial).log())[0].sum().item()
+            self.averaged_.eval().encode_context(table.rows[trial], table.weights_of(trial).log())[
+                0
+            ].sum().item()
         per_row = (time.monotonic() - began) / len(trial)
         if self.validation_ is not None:
             self.schedule_.validation_seconds = 2 * per_row * len(self.validation_.context)

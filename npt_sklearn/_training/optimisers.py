@@ -13,13 +13,16 @@ from ..nn._network import Network
 def make_optimiser(network: Network, settings: Settings) -> torch.optim.Optimizer:
     named = [(name, p) for name, p in network.named_parameters() if p.numel()]
     groups = [
-        {"params": [p for name, p in named if name.endswith("weight")], "weight_decay": settings.weight_decay},
+        {
+            "params": [p for name, p in named if name.endswith("weight")],
+            "weight_decay": settings.weight_decay,
+        },
         {"params": [p for name, p in named if not name.endswith("weight")], "weight_decay": 0.0},
     ]
     if settings.optimizer == "lamb":
         return LookaheadLamb(groups, lr=settings.learning_rate)
     fused = named[0][1].device.type in ("cpu", "cuda")
-    return torch.optim.AdamW(groups, lr=settings.learning_rate, betas=(0.9, 0.95), fused=fused)
+    return torch.optim.AdamW(groups, lr=settings.learning_rate, betas=(0.9, 0.99), fused=fused)
 
 
 class LookaheadLamb(torch.optim.Optimizer):
@@ -49,7 +52,9 @@ class LookaheadLamb(torch.optim.Optimizer):
     def _update(self, weight: Tensor, gradient: Tensor, rate: float, decay: float) -> None:
         state = self.state[weight]
         if not state:
-            state.update(step=0, mean=torch.zeros_like(weight), square=torch.zeros_like(weight), slow=weight.clone())
+            state.update(
+                step=0, mean=torch.zeros_like(weight), square=torch.zeros_like(weight), slow=weight.clone()
+            )
         state["step"] += 1
         state["mean"].lerp_(gradient, 1 - self.BETAS[0])
         state["square"].lerp_(gradient.square(), 1 - self.BETAS[1])

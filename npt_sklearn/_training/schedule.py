@@ -31,7 +31,7 @@ class Schedule:
 
     @property
     def feature_factor(self) -> float:
-        """The paper's cosine from 1 to 0, read at the middle of the step so that even one step learns labels."""
+        """The paper's cosine from 1 to 0, read at mid-step so that even a lone step learns labels."""
         return (1 + math.cos(math.pi * min(self.progress + 0.5 / self.max_steps, 1))) / 2
 
     def epoch(self) -> Iterator[int]:
@@ -39,7 +39,9 @@ class Schedule:
         first_step, began = self.step, time.monotonic()
         if first_step == 0:
             self._start = began
-        end = next(end for i in range(2, N_EPOCHS + 2) if (end := (i / (N_EPOCHS + 1)) ** 1.7) > self.progress)
+        end = next(
+            end for i in range(2, N_EPOCHS + 2) if (end := (i / (N_EPOCHS + 1)) ** 1.7) > self.progress
+        )
         while True:
             yield self.step
             self.step += 1

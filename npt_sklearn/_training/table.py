@@ -10,7 +10,7 @@ from .._hardware import Hardware
 from .._settings import Settings
 from ..nn._rows import Rows
 
-ROWS_COUNTED = 10_000  # validation_fraction is a share of at most this many rows: more would only cost time
+ROWS_COUNTED = 5_000  # validation_fraction is a share of at most this many rows: more would only cost time
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,9 @@ class Validation:
             repeats = min(math.ceil(MIN_HIDDEN_CELLS / cells), 10)
             index, self.weights = index.repeat(1, repeats), self.weights.repeat(1, repeats)
             observed = table.rows[index].observed
-            self.chosen = observed & (torch.rand(observed.shape, generator=generator, device=device) < settings.p_feature)
+            self.chosen = observed & (
+                torch.rand(observed.shape, generator=generator, device=device) < settings.p_feature
+            )
         self.truth = table.rows[index]
         rows = self.truth if self.chosen is None else hide(self.truth, self.chosen)
         self.rows = rows.without_labels()

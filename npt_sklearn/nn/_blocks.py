@@ -96,7 +96,8 @@ class MAB(nn.Module):
 
     def _read(self, x: Tensor, memory: Tensor, mask: Tensor | None) -> Tensor:
         """`mask` broadcasts to (batch, n, m), and is True where reading is allowed, or added to logits."""
-        attended = _attention(*self._heads(x, memory), mask, scale=self.width**-0.5)
+        queries, keys, values = self._heads(x, memory)
+        attended = _attention(queries, keys, values, mask, scale=self.width**-0.5)
         h = self.skip(x) + self.dropout(self.mix(attended.transpose(1, 2).flatten(2)))
         if self.norm == "pre":
             return h + self.dropout(self.feed_forward(self.norm2(h)))
@@ -238,7 +239,9 @@ class SetTransformer(nn.Module):
     def forward(self, x: Tensor, padding: Tensor | None = None) -> Tensor:
         """`x` (batch, size, in_features), `padding` (batch, size) -> (batch, n_seeds, out_features)."""
         if x.ndim != 3 or x.shape[-1] != self.in_features:
-            raise ValueError(f"Expected sets of shape (batch, size, {self.in_features}), got {tuple(x.shape)}.")
+            raise ValueError(
+                f"Expected sets of shape (batch, size, {self.in_features}), got {tuple(x.shape)}."
+            )
         h = self.embed(_blank(x, padding))
         for block in self.encoder:
             h = block(h, padding)

@@ -46,7 +46,9 @@ class CellEmbedding(nn.Module):
         super().__init__()
         slots = list(itertools.accumulate((count + 1 for count in schema.level_counts), initial=0))
         self.register_buffer("firsts", torch.tensor(slots[:-1], dtype=torch.long), persistent=False)
-        self.weight = nn.Parameter(normal(members, schema.n_numbers, width, len(basis_std), std=1) * basis_std)
+        self.weight = nn.Parameter(
+            normal(members, schema.n_numbers, width, len(basis_std), std=1) * basis_std
+        )
         self.levels = nn.Parameter(normal(members, slots[-1], width, std=level_std))
 
     def forward(self, basis: Tensor, levels: Tensor, gain: Tensor | float = 1.0) -> Tensor:

@@ -21,9 +21,9 @@ from ._layers import Linear, full_precision, uniform
 from ._network import Context, Network, Size
 from ._peers import KEY_WIDTH, PeerAttention, attend_by_distance, closeness_bias
 from ._rows import Batch, Output, Rows, Schema
-from .._x import X
 
 CELLS_PER_ROW = 8  # a row's vector is as wide as this many cells
+BLOCK_ROWS = 112  # in training, rows attend within blocks of at least this size
 FREQUENCIES = (0.1, 0.17, 0.3, 0.5, 0.85, 1.4, 2.4, 4.0)
 N_RAMPS = 24
 N_DROPOUT_MASKS = 16
@@ -71,19 +71,14 @@ class _FeedForward(nn.Module):
     def __init__(self, width: int, size: Size) -> None:
         super().__init__()
         self.up = Linear(size.members, width, 2 * width, gain=1.0)
-        self.down = Linear(size.members, (1 if X.glu else 2) * width, width, gain=0.1)
+        self.down = Linear(size.members, 2 * width, width, gain=0.1)
         # Dealt out of step with the members' detail, so that the two do not rise together.
         rates = _spread(size.members)[(torch.arange(size.members) * 0.618 % 1).argsort()]
         reach = min(size.dropout, (1 - size.dropout) / 2)
         self.register_buffer("rates", (size.dropout + reach * (2 * rates - 1))[:, None, None])
 
     def forward(self, h: Tensor) -> Tensor:
-        hidden = self.up(F.layer_norm(h, h.shape[-1:]))
-        if X.glu:
-            a, b = hidden.chunk(2, -1)
-            hidden = F.silu(a) * b
-        else:
-            hidden = F.silu(hidden)
+        hidden = F.silu(self.up(F.layer_norm(h, h.shape[-1:])))
         if self.training:  # rows share a few masks, because random numbers are slow to draw on a CPU
             members, rows, width = hidden.shape
             n_masks = rows if rows % N_DROPOUT_MASKS else N_DROPOUT_MASKS
@@ -95,26 +90,22 @@ class _FeedForward(nn.Module):
 class _BetweenAttributes(nn.Module):
     """PMA over a row's cells, seeded by the row itself, then an MLP.
 
-    Each column has its own embedding already, so the cells serve as keys and values unprojected. The
-    attention is written out because fused kernels are slow on thousands of tiny sets.
+    Each column has its own embedding already, so a head takes one channel of the cells, unprojected, as
+    key and value. The attention is written out because fused kernels are slow on thousands of tiny sets.
     """
 
     def __init__(self, n_columns: int, width: int, size: Size) -> None:
         super().__init__()
-        self.query = Linear(size.members, width, size.embedding_dim, gain=1.0)
-        self.column_bias = nn.Parameter(torch.zeros(size.members, n_columns, size.n_heads, 1, 1))
-        self.mix = Linear(size.members, size.embedding_dim, width, gain=X.mix)
+        self.query = Linear(size.members, width, size.n_heads, gain=1.0)
+        self.column_bias = nn.Parameter(torch.zeros(size.members, n_columns, size.n_heads, 1))
+        self.mix = Linear(size.members, size.n_heads, width, gain=0.5)
         self.feed_forward = _FeedForward(width, size)
 
     def forward(self, h: Tensor, cells: Tensor) -> Tensor:
-        return self.feed_forward(h + self.summarise(h, cells) if X.aba else h)
-
-    def summarise(self, h: Tensor, cells: Tensor) -> Tensor:
-        heads = self.column_bias.shape[2], cells.shape[2] // self.column_bias.shape[2]
-        cells = cells.unflatten(2, heads)  # (members, columns, heads, width of a head, rows)
-        queries = self.query(h).mT.contiguous().unflatten(1, heads)[:, None]
-        weights = ((cells * queries).sum(3, keepdim=True) + self.column_bias).softmax(1)
-        return self.mix((weights * cells).sum(1).flatten(1, 2).mT)
+        """`cells` is (members, columns, heads, rows)."""
+        queries = self.query(h).mT.contiguous()[:, None]
+        weights = torch.addcmul(self.column_bias, cells, queries.to(cells.dtype)).softmax(1)
+        return self.feed_forward(h + self.mix((weights * cells).sum(1).mT))
 
 
 class _BetweenDatapoints(nn.Module):
@@ -122,8 +113,8 @@ class _BetweenDatapoints(nn.Module):
 
     def __init__(self, n_values: int, width: int, size: Size) -> None:
         super().__init__()
-        self.key = Linear(size.members, width, KEY_WIDTH, gain=X.key0)
-        self.read = Linear(size.members, KEY_WIDTH + n_values, width, gain=X.read0)
+        self.key = Linear(size.members, width, KEY_WIDTH, gain=1.0)
+        self.read = Linear(size.members, KEY_WIDTH + n_values, width, gain=1.0)
         self.feed_forward = _FeedForward(width, size)
 
     def keys(self, h: Tensor) -> Tensor:
@@ -134,13 +125,12 @@ class _BetweenDatapoints(nn.Module):
         self, h: Tensor, queries: Tensor, memory: Tensor, labels: Tensor | None, allowed: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         """The new state, and the mean label of the labelled rows that were read."""
-        if not X.att:
-            return self.feed_forward(h), h.new_zeros(1)
         if labels is not None:
             memory = torch.cat([memory, labels.expand(len(h), -1, -1)], -1)
         with full_precision(h):
             mean = attend_by_distance(queries, memory, allowed)
-            near, vote = mean[..., :KEY_WIDTH], mean[..., KEY_WIDTH + 1 : -1] / mean[..., -1:].clamp(min=1e-4)
+            near, labelled_share = mean[..., :KEY_WIDTH], mean[..., -1:]
+            vote = mean[..., KEY_WIDTH + 1 : -1] / labelled_share.clamp(min=1e-4)  # empty without labels
             h = h + self.read(torch.cat([queries - near, vote], -1))
         return self.feed_forward(h), vote
 
@@ -153,21 +143,26 @@ class CompactNetwork(Network):
         members, width, depth = size.members, CELLS_PER_ROW * size.embedding_dim, size.n_layers // 2
         super().__init__(schema, size, width)
         self.basis = _NumberBasis(members)
-        self.cells = CellEmbedding(schema, members, size.embedding_dim, self.basis.initial_std, level_std=0.05)
-        self.column_scale = nn.Parameter(torch.zeros(members, schema.n_columns, 1, 1))
+        self.cells = CellEmbedding(
+            schema, members, size.embedding_dim, self.basis.initial_std, level_std=0.05
+        )
+        # Each member starts by favouring other columns, which makes their errors differ.
+        self.column_scale = nn.Parameter((1.8 * uniform(members, schema.n_columns, 1, 1) - 0.9) / SCALE_RATE)
         self.to_row = Linear(members, schema.n_columns * size.embedding_dim, width, gain=1.0)
-        self.attributes = nn.ModuleList(_BetweenAttributes(schema.n_columns, width, size) for _ in range(depth))
+        self.attributes = nn.ModuleList(
+            _BetweenAttributes(schema.n_columns, width, size) for _ in range(depth)
+        )
         self.peers = PeerAttention(members, width)
         self.early = nn.ModuleList(_BetweenDatapoints(0, width, size) for _ in range(depth - 1))
         self.last = _BetweenDatapoints(schema.n_outputs, width, size)
         self.label_head = Linear(members, width, schema.n_outputs, gain=0.1)
-        self.trust = nn.Parameter(torch.full((members, 1, 1), X.vote0))  # in the neighbours' vote
+        self.trust = nn.Parameter(torch.full((members, 1, 1), 0.5))  # in the neighbours' vote
         self.feature_head = Linear(members, width, schema.n_numbers + sum(schema.level_counts), gain=0.1)
 
     def forward(self, batch: Batch) -> Output:
         # Attention within blocks of the batch keeps a step linear in its rows. Near rows come side by side.
         n_rows = len(batch.rows)
-        n_blocks = next(n for n in range(max(n_rows // X.block, 1), 0, -1) if n_rows % n == 0)
+        n_blocks = next(n for n in range(max(n_rows // BLOCK_ROWS, 1), 0, -1) if n_rows % n == 0)
         groups = batch.groups.view(n_blocks, -1)
         allowed = groups[:, :, None] != groups[:, None]
         # Zeroed as well as outweighed: when a batch has no context, some row still gets the attention.
@@ -197,7 +192,9 @@ class CompactNetwork(Network):
 
     def predict(self, rows: Rows, context: Context, n_peers: int = 0) -> Output:
         h = self._before_labels(rows, context)
-        return self._output(*self.last(self.peers(h, n_peers), self.last.keys(h), context[-2], context[-1], None))
+        return self._output(
+            *self.last(self.peers(h, n_peers), self.last.keys(h), context[-2], context[-1], None)
+        )
 
     def attention(self, rows: Rows, context: Context) -> Tensor:
         queries = self.last.keys(self._before_labels(rows, context))
@@ -209,11 +206,10 @@ class CompactNetwork(Network):
         return self._datapoint_layers()[0].keys(self._encode(rows))
 
     def restore(self, output: Output) -> tuple[Tensor, Tensor]:
-        values = self.cast(self.feature_head(output.state)).mT
-        return values[:, : self.schema.n_numbers], self.level_index.log_softmax(values[:, self.schema.n_numbers :])
-
-    def label_state(self, output: Output) -> Tensor:
-        return output.state
+        head = self.feature_head  # applied transposed, which puts the rows last without a copy
+        values = self.cast(torch.baddbmm(head.bias.mT, head.weight.mT, output.state.mT))
+        numbers, logits = values.split([self.schema.n_numbers, sum(self.schema.level_counts)], 1)
+        return numbers, self.level_index.log_softmax(logits)
 
     def floats_per_row(self) -> int:
         cells = self.schema.n_columns * (2 + 2 * self.size.n_layers) + 8 * CELLS_PER_ROW * self.size.n_layers
@@ -224,16 +220,20 @@ class CompactNetwork(Network):
         return self.size.members * (KEY_WIDTH + 1) * self.size.n_layers // 2 + self.schema.n_outputs + 1
 
     def floats_to_encode(self, n_rows: int) -> int:
-        return self.size.members * n_rows * (2 * CELLS_PER_ROW * self.size.embedding_dim + self.schema.n_outputs)
+        return (
+            self.size.members * n_rows * (2 * CELLS_PER_ROW * self.size.embedding_dim + self.schema.n_outputs)
+        )
 
     def _encode(self, rows: Rows) -> Tensor:
         """(members, rows, width), from each row's own features."""
         with full_precision(rows.numbers):
             cells = self.cells(self.basis(rows.numbers), rows.levels, self.basis.gain)
             weight = self.to_row.weight.unflatten(1, cells.shape[1:3]) * (1 + SCALE_RATE * self.column_scale)
-            h = torch.baddbmm(self.to_row.bias, cells.flatten(1, 2).mT, weight.flatten(1, 2))
+            h = torch.baddbmm(
+                self.to_row.bias.mT, weight.flatten(1, 2).mT, cells.flatten(1, 2)
+            ).mT.contiguous()
         for layer in self.attributes:
-            h = layer(h, cells)
+            h = layer(h, cells[:, :, : self.size.n_heads])
         return h
 
     def _before_labels(self, rows: Rows, context: Context) -> Tensor:

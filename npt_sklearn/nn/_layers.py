@@ -27,7 +27,8 @@ def drawing_from(generator: torch.Generator | None) -> Iterator[None]:
 
 
 def normal(*shape: int, std: float) -> Tensor:
-    return torch.randn(shape, generator=_generator.get()) * std
+    empty = torch.empty(shape)
+    return empty if empty.is_meta else empty.normal_(0, std, generator=_generator.get())
 
 
 def uniform(*shape: int, device: torch.device | None = None) -> Tensor:

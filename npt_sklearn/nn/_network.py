@@ -35,12 +35,12 @@ class Network(nn.Module, ABC):
     #: Whether rows attend by distance in the space of `embed`, so that the near rows are those that count.
     attends_locally: ClassVar[bool]
 
-    def __init__(self, schema: Schema, size: Size, label_state_width: int) -> None:
+    def __init__(self, schema: Schema, size: Size, state_width: int) -> None:
         super().__init__()
         self.schema, self.size = schema, size
         self.level_index = LevelIndex(schema.level_counts)
         n_targets = 0 if schema.classify else schema.n_outputs
-        self.spread = Linear(size.members, label_state_width, n_targets * len(KNOTS), gain=0.0)
+        self.spread = Linear(size.members, state_width, n_targets * len(KNOTS), gain=0.0)
 
     @abstractmethod
     def forward(self, batch: Batch) -> Output:
@@ -67,10 +67,6 @@ class Network(nn.Module, ABC):
         """The features: z-scores (members, numbers, rows) and log probabilities (members, levels, rows)."""
 
     @abstractmethod
-    def label_state(self, output: Output) -> Tensor:
-        """(members, rows, width): the part of the state from which the label is predicted."""
-
-    @abstractmethod
     def floats_per_row(self) -> int:
         """Roughly how many numbers a training step holds in memory for each row of its batch."""
 
@@ -83,12 +79,8 @@ class Network(nn.Module, ABC):
         """Roughly how many numbers `encode_context` needs while it works."""
 
     def quantiles(self, output: Output) -> Tensor:
-        """(members, rows, targets, knots), rising along the last axis.
-
-        The head reads detached values, so training it cannot change the point prediction.
-        """
-        state = self.label_state(output).detach()
-        raw = self.spread(F.layer_norm(state, state.shape[-1:])).to(self.spread.weight.dtype)
+        """(members, rows, targets, knots), rising along the last axis, around the point prediction."""
+        raw = self.spread(F.layer_norm(output.state, output.state.shape[-1:])).to(self.spread.weight.dtype)
         shift, gaps = raw.unflatten(-1, (-1, len(KNOTS))).split([1, len(KNOTS) - 1], -1)
         edges = F.pad(F.softplus(gaps - 1.5).cumsum(-1), (1, 0))
         middle = len(KNOTS) // 2

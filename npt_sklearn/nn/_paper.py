@@ -37,6 +37,8 @@ class _FullAttention(nn.Module):
     def __init__(self, width: int, size: Size) -> None:
         super().__init__()
         self.block = MAB(width, size.n_heads, norm="pre", dropout=size.dropout, members=size.members)
+        with torch.no_grad():  # keys start equal to queries, so that similar rows meet from the first step
+            self.block.key_value.weight[..., :width] = self.block.query.weight.mul_(2)
 
     def forward(self, h: Tensor, bias: Tensor) -> tuple[Tensor, _Memory]:
         memory = self.block._memorise(h)
@@ -58,12 +60,16 @@ class _InducedAttention(nn.Module):
 
     def __init__(self, width: int, size: Size, n_inducing: int) -> None:
         super().__init__()
-        self.isab = ISAB(width, size.n_heads, n_inducing, norm="pre", dropout=size.dropout, members=size.members)
+        self.isab = ISAB(
+            width, size.n_heads, n_inducing, norm="pre", dropout=size.dropout, members=size.members
+        )
 
     def forward(self, h: Tensor, bias: Tensor) -> tuple[Tensor, _Memory]:
         inducing, rows = self.isab.inducing(len(h)), self.isab.summarise._memorise(h)
         summary = self.isab.summarise._read(inducing, rows, bias[:, None])
-        shares = h.new_empty(0) if self.training else self.isab.summarise._weights(inducing, rows, bias[:, None])
+        shares = (
+            h.new_empty(0) if self.training else self.isab.summarise._weights(inducing, rows, bias[:, None])
+        )
         memory = _Memory(self.isab.block._memorise(summary), shares)
         return self.read(h, memory), memory
 
@@ -103,7 +109,7 @@ class PaperNetwork(Network):
     def __init__(self, schema: Schema, size: Size) -> None:
         members, width = size.members, size.embedding_dim
         n_label_columns = 1 if schema.classify else schema.n_outputs
-        super().__init__(schema, size, n_label_columns * width)
+        super().__init__(schema, size, (schema.n_columns + n_label_columns) * width)
         self.n_columns = schema.n_columns + n_label_columns
         self.cells = CellEmbedding(schema, members, width, torch.full((2,), 0.5), level_std=0.5)
         self.label_cells = Linear(members, schema.n_outputs + 1, n_label_columns * width, gain=0.7)
@@ -144,12 +150,11 @@ class PaperNetwork(Network):
         n_numbers = self.schema.n_numbers
         cells = output.state.unflatten(2, (self.n_columns, -1)).permute(0, 2, 3, 1)
         # Each value to predict reads the cell of its own column: (members, values, width, rows).
-        sources = torch.cat([cells[:, :n_numbers], cells.index_select(1, n_numbers + self.level_index.columns)], 1)
+        sources = torch.cat(
+            [cells[:, :n_numbers], cells.index_select(1, n_numbers + self.level_index.columns)], 1
+        )
         values = (sources * self.head_weight).sum(2) + self.head_bias
         return values[:, :n_numbers], self.level_index.log_softmax(values[:, n_numbers:])
-
-    def label_state(self, output: Output) -> Tensor:
-        return output.state[..., self.schema.n_columns * self.size.embedding_dim :]
 
     def floats_per_row(self) -> int:
         per_cell = 30 * self.size.n_layers * self.n_columns + 3 * sum(self.schema.level_counts)
@@ -182,7 +187,8 @@ class PaperNetwork(Network):
     def _output(self, h: Tensor) -> Output:
         with full_precision(h):
             state = self.dropout(self.cast(h))
-            return Output(self.label_head(self.label_state(Output(state, state))), state)
+            label_cells = state[..., self.schema.n_columns * self.size.embedding_dim :]
+            return Output(self.label_head(label_cells), state)
 
     def _layers(self) -> list[_Layer]:
         return [layer for layer in self.layers if isinstance(layer, _Layer)]

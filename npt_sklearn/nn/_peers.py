@@ -8,7 +8,8 @@ from ._layers import Linear, full_precision
 
 PEER_GROUP = 128  # test rows see each other in groups of this size
 KEY_WIDTH = 16
-OUT_OF_REACH = -1e4  # a logit that stands for -inf inside a dot product
+PEER_GAIN = 0.1  # the term learns slowly, so that where peers have nothing to tell it stays near zero
+OUT_OF_REACH = -1e20  # stands for -inf inside a dot product. Sharp keys reach logits far beyond -1e4
 
 
 def closeness_bias(keys: Tensor, bias: Tensor | float = 0.0) -> Tensor:
@@ -30,7 +31,9 @@ def attend_by_distance(queries: Tensor, memory: Tensor, allowed: Tensor | None =
     queries = F.pad(F.pad(queries, (0, 1), value=1.0), (0, memory.shape[-1] - queries.shape[-1] - 1))
     n_blocks = 1 if allowed is None else len(allowed)
     queries, memory = queries.unflatten(1, (n_blocks, -1)), memory.unflatten(1, (n_blocks, -1))
-    mean = F.scaled_dot_product_attention(queries, memory, memory, None if allowed is None else allowed[None], scale=1.0)
+    mean = F.scaled_dot_product_attention(
+        queries, memory, memory, None if allowed is None else allowed[None], scale=1.0
+    )
     return mean.flatten(1, 2)[..., :width]
 
 
@@ -55,10 +58,14 @@ class PeerAttention(nn.Module):
         """
         with full_precision(h):
             if isinstance(peers, Tensor):
-                return h.index_add(1, peers[::2], self._term(h[:, peers])[:, ::2].to(h.dtype)) if len(peers) else h
+                return (
+                    h.index_add(1, peers[::2], self._term(h[:, peers])[:, ::2].to(h.dtype))
+                    if len(peers)
+                    else h
+                )
             return h + torch.cat([self._term(group) for group in h.split(peers, 1)], 1) if peers else h
 
     def _term(self, h: Tensor) -> Tensor:
-        keys = self.key(F.layer_norm(h.to(self.weight.dtype), h.shape[-1:]))
+        keys = self.key(h.to(self.weight.dtype))
         near = attend_by_distance(keys, torch.cat([keys, closeness_bias(keys)], -1))[..., :KEY_WIDTH]
-        return (near - keys) @ self.weight
+        return (near - keys) @ self.weight * PEER_GAIN

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+# The tested release. Any from 2.11 works: make test TORCH=torch==2.11.0
+TORCH ?= torch==2.13.0
+BIN := .venv/bin
+
+.PHONY: demo test lint gpu
+
+demo: .venv/with-package
+	$(BIN)/python examples/demo.py
+
+test: .venv/with-test
+	$(BIN)/python -m pytest -n 2
+
+lint: .venv/with-test .venv/with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+gpu: .venv/with-test
+	$(BIN)/python -m pytest -m cuda
+	$(BIN)/python benchmarks/gpu.py
+
+.venv/with-package: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet "$(TORCH)"
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/with-%: .venv/with-package
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@

@@ -1,0 +1,244 @@
+import os
+import random
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.model_selection import GridSearchCV
+from skorch import NeuralNet
+from skorch import callbacks as cb
+from support import answers, table, target_for, tiny
+
+from npt_sklearn import NPTClassifier, NPTRegressor
+from npt_sklearn._training import schedule
+
+X, y = table()
+labels = target_for(NPTClassifier, y)
+
+
+class Raise(cb.Callback):
+    def __init__(self, event="on_epoch_end", error=KeyboardInterrupt):
+        self.event, self.error = event, error
+
+    def initialize(self):
+        setattr(self, self.event, self.fail)
+        return self
+
+    def fail(self, *args, **kwargs):
+        raise self.error
+
+
+class Poison(cb.Callback):
+    def __init__(self, step):
+        self.step = step
+
+    def on_batch_begin(self, net, **_):
+        if net.schedule_.step == self.step:
+            net.module_.label_head.weight.data.fill_(np.nan)
+
+
+@pytest.mark.parametrize("cls", [NPTClassifier, NPTRegressor])
+@pytest.mark.parametrize("params", [{}, {"optimizer": "lamb", "max_steps": 200}, {"p_target": 1.0}], ids=str)
+def test_it_learns(architecture, cls, params):
+    X, y = table(300)
+    y = target_for(cls, y)
+    model = tiny(cls, architecture, **{"max_steps": 80, "batch_size": 64} | params).fit(X[:200], y[:200])
+    assert model.score(X[200:], y[200:]) > 0.85
+    assert isinstance(model.net_, NeuralNet) and model.n_steps_ == model.history_[-1]["step"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"n_estimators": 3},
+        {"embedding_dim": 8},
+        {"n_layers": 4},
+        {"n_heads": 1},
+        {"dropout": 0.4},
+        {"p_feature": 0.4},
+        {"p_target": 0.8},
+        {"feature_loss_weight": 0.6},
+        {"max_steps": 13},
+        {"batch_size": 30},
+        {"learning_rate": 0.01},
+        {"weight_decay": 0.5},
+        {"optimizer": "lamb"},
+        {"validation_fraction": 0},
+        {"validation_split": "last"},
+        {"max_context": 40},
+        {"transductive": False},
+        {"random_state": 1},
+    ],
+    ids=str,
+)
+def test_each_parameter_has_an_effect(architecture, change):
+    base = tiny(NPTRegressor, architecture, p_target=0.4)
+    assert not np.allclose(
+        base.fit(X, y).predict(X), clone(base).set_params(**change).fit(X, y).predict(X), atol=1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"architecture": "huge"}, "architecture must be 'compact' or 'paper'"),
+        ({"n_layers": 3}, "n_layers must be an even"),
+        ({"max_steps": 2.5, "p_feature": 1}, "max_steps must be .* p_feature must be"),
+        ({"learning_rate": float("nan")}, "learning_rate"),
+        ({"n_estimators": True}, "n_estimators"),
+        ({"n_heads": 3}, "n_heads must divide embedding_dim"),
+        ({"n_inducing": 4}, "n_inducing needs architecture='paper'"),
+        ({"architecture": "paper", "p_target": 0}, "p_target must be above 0"),
+        ({"device": "gpu"}, "device must be"),
+        ({"device": "cuda:99"}, "no such GPU"),
+        ({"categorical_features": "colour"}, "categorical_features must be a list"),
+        ({"skorch_callbacks": [print]}, "skorch_callbacks"),
+    ],
+)
+def test_a_bad_parameter_is_named(params, message):
+    with pytest.raises(ValueError, match=message):
+        tiny(NPTRegressor, **params).fit(X, y)
+
+
+def test_a_seed_fixes_the_model_and_global_state_is_left_alone(architecture):
+    def world():
+        flushes = float(torch.tensor(1e-30) * 1e-10) == 0
+        states = torch.get_rng_state().tolist(), np.random.get_state()[1].tolist(), random.getstate()
+        return states, torch.get_num_threads(), torch.is_grad_enabled(), flushes
+
+    model, before = tiny(NPTRegressor, architecture, dropout=0.2, n_jobs=2), world()
+    first = model.fit(X, y).predict(X)
+    assert world() == before
+    with torch.random.fork_rng(), torch.no_grad():
+        torch.manual_seed(99)
+        np.testing.assert_array_equal(model.fit(X, y).predict(X), first)
+
+
+@pytest.mark.parametrize("event", ["on_train_begin", "on_batch_end", "on_epoch_end", "on_train_end"])
+def test_ctrl_c_reaches_the_caller_and_leaves_the_estimator_unfitted(event):
+    model = tiny(NPTClassifier, skorch_callbacks=[cb.EarlyStopping(), Raise(event)])
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, labels)
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+    assert not hasattr(model, "n_features_in_")
+    with pytest.raises(KeyboardInterrupt):
+        GridSearchCV(model, {"p_feature": [0.1]}, cv=2).fit(X, labels)
+
+
+@pytest.mark.parametrize("warm_start", [False, True])
+def test_a_failed_refit_leaves_the_model_as_it_was(warm_start):
+    model = tiny(NPTRegressor).fit(X, y)
+    before = model.predict(X)
+    with pytest.raises(MemoryError):
+        model.set_params(warm_start=warm_start, skorch_callbacks=[Raise(error=MemoryError)]).fit(X, -y)
+    np.testing.assert_array_equal(model.set_params(max_context=999).predict(X), before)
+
+
+def test_skorch_callbacks_work_and_are_left_unchanged(tmp_path):
+    callbacks = [
+        cb.EpochScoring("accuracy", lower_is_better=False),
+        cb.EpochScoring("roc_auc", on_train=True, name="train_auc"),
+        ("clip", cb.GradientNormClipping(5.0)),
+        cb.LRScheduler("StepLR", step_size=1, gamma=0.9),
+        cb.Checkpoint(dirname=tmp_path),
+        cb.PrintLog(sink=len),
+    ]
+    model = tiny(NPTClassifier, max_steps=50, skorch_callbacks=callbacks).fit(X, labels)
+    last = model.net_.history[-1]
+    assert last["accuracy"] > 0.8 and last["train_auc"] > 0.9 and last["event_lr"] < 0.02
+    assert (tmp_path / "params.pt").exists()
+    assert not hasattr(callbacks[0], "best_score_")
+
+
+def test_skorchs_early_stopping_ends_the_fit_without_an_interrupt():
+    stop = cb.EarlyStopping(monitor="step", patience=2, load_best=True)
+    model = tiny(NPTRegressor, max_steps=500, skorch_callbacks=[stop]).fit(X, y)
+    assert len(model.history_) == 3 and np.isfinite(model.predict(X)).all()
+
+
+def test_on_noise_it_stops_early_and_keeps_the_best_weights():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(600, 8)), rng.normal(size=600)
+    model = tiny(NPTRegressor, max_steps=1000).fit(X[:200], y[:200])
+    assert model.n_steps_ < 600
+    assert model.history_[-1]["valid_loss"] > 1.2 * min(epoch["valid_loss"] for epoch in model.history_)
+    assert model.score(X[200:], y[200:]) > -0.2
+
+
+def test_max_time_cuts_the_schedule_to_fit(monkeypatch):
+    clock = [0.0]
+
+    class Tick(cb.Callback):
+        def on_batch_end(self, net, **_):
+            clock[0] += 1
+
+    monkeypatch.setattr(schedule.time, "monotonic", lambda: clock[0])
+    model = tiny(NPTRegressor, max_steps=10**6, max_time=60, skorch_callbacks=[Tick()]).fit(X, y)
+    assert 55 <= clock[0] <= 61 and model.net_.schedule_.progress == 1
+    with pytest.warns(ConvergenceWarning, match="max_time"):
+        model.set_params(max_time=3).fit(X, y)
+
+
+@pytest.mark.parametrize("validation_fraction", [0, 0.1])
+def test_divergence_is_never_silent(architecture, validation_fraction):
+    model = tiny(NPTRegressor, architecture, max_steps=80, validation_fraction=validation_fraction)
+    with pytest.warns(ConvergenceWarning, match="diverged"):
+        model.set_params(skorch_callbacks=[Poison(60)]).fit(X, y)
+    assert model.score(X, y) > 0.5
+    with pytest.raises(ValueError, match="diverged.*learning_rate"):
+        model.set_params(skorch_callbacks=[Poison(2)]).fit(X, y)
+
+
+def test_warm_start_continues_from_the_weights(architecture):
+    model = tiny(NPTRegressor, architecture, max_steps=10, warm_start=True).fit(X, y)
+    first = model.score(X, y)
+    assert model.fit(X, y).score(X, y) > first and model.n_steps_ == 20
+    assert model.history_[-1]["train_loss"] < model.history_[0]["train_loss"]
+    with pytest.raises(ValueError, match="embedding_dim cannot change"):
+        model.set_params(embedding_dim=8).fit(X, y)
+
+
+def test_verbose_shows_one_bar(capfd):
+    tiny(NPTRegressor, max_steps=30, verbose=1).fit(X, y)
+    out, err = capfd.readouterr()
+    assert out == "" and err.count("\n") == 1 and "100%" in err
+
+
+def test_a_parallel_search_prints_nothing_and_writes_no_file(tmp_path):
+    script = """
+from sklearn.datasets import load_iris
+from sklearn.model_selection import GridSearchCV
+from npt_sklearn import NPTClassifier
+search = GridSearchCV(NPTClassifier(max_steps=30, n_estimators=2), {"p_feature": [0, 0.1]}, n_jobs=2, cv=2)
+assert search.fit(*load_iris(return_X_y=True)).best_score_ > 0.7
+"""
+    tmp_path.chmod(0o555)
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr, os.listdir(tmp_path)) == (0, "", "", [])
+
+
+@pytest.mark.parametrize("cls", [NPTClassifier, NPTRegressor])
+def test_x_val_replaces_the_split_and_joins_the_context(architecture, cls):
+    target = target_for(cls, y)
+    model = tiny(cls, architecture).fit(X[:90], target[:90], X_val=X[90:], y_val=target[90:])
+    assert model.net_.history[-1, "batches", -1, "valid_batch_size"] == 2 * 30
+    np.testing.assert_allclose(answers(model, X), answers(model.with_context(X, target), X), atol=1e-5)
+    with pytest.raises(ValueError, match="together"):
+        model.fit(X, target, X_val=X)
+    with pytest.raises(ValueError, match="X_val.*colour"):
+        model.fit(X, target, X_val=X.rename(columns={"colour": "hue"}), y_val=target)
+
+
+def test_groups_keep_twins_from_flattering_the_validation_loss():
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(60), 4)
+    X, y = rng.normal(size=(60, 4))[groups], rng.normal(size=60)[groups]
+    leaky, grouped = (
+        tiny(NPTRegressor, max_steps=80, validation_fraction=0.25).fit(X, y, groups=g) for g in (None, groups)
+    )
+    assert leaky.history_[-1]["valid_loss"] < 0.3 < grouped.history_[-1]["valid_loss"]

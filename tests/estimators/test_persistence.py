@@ -1,0 +1,232 @@
+import copy
+import datetime as dt
+import enum
+import io
+import json
+import os
+import pickle
+import pickletools
+import subprocess
+import sys
+from decimal import Decimal
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.numpy
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from skorch.callbacks import GradientNormClipping
+from support import answers, table, target_for, tiny
+
+from npt_sklearn import NPTClassifier, NPTImputer, NPTRegressor, _settings, load
+from npt_sklearn._persistence import file
+
+X, y = table()
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.npt"
+
+
+@pytest.fixture(scope="module")
+def regressor():
+    return tiny(NPTRegressor).fit(X, y)
+
+
+def through_file(model, path):
+    model.save(path)
+    return load(path, device="cpu")
+
+
+def through_joblib(model, path):
+    joblib.dump(model, path)
+    return joblib.load(path, mmap_mode="r")
+
+
+ROUTES = [
+    through_file,
+    through_joblib,
+    lambda m, _: pickle.loads(pickle.dumps(m)),
+    lambda m, _: copy.deepcopy(m),
+]
+
+
+@pytest.mark.parametrize("route", ROUTES, ids=["save", "joblib", "pickle", "deepcopy"])
+@pytest.mark.parametrize("cls", [NPTClassifier, NPTRegressor])
+def test_everything_survives(architecture, cls, route, path):
+    target = target_for(cls, y)
+    model = tiny(cls, architecture, max_context=60).fit(X, target, np.arange(120), X_unlabeled=X[:9])
+    before, again = answers(model, X), route(model, path)
+    assert type(again) is cls and again.get_params() == model.get_params()
+    for name in "settings_", "history_", "n_steps_", "column_kinds_":
+        assert getattr(again, name) == getattr(model, name)
+    calls = [lambda m: answers(m, X), lambda m: m.embed(X), lambda m: m.neighbors()[1]]
+    calls += [lambda m: answers(m.with_context(X[:30], target[:30]), X)]
+    calls += [lambda m: m.predict(X, quantiles=[0.1, 0.9])] * (cls is NPTRegressor)
+    for call in calls:
+        assert_array_equal(call(again), call(model))
+    assert_array_equal(answers(model, X), before)
+    assert again.set_params(warm_start=True).fit(X, target).n_steps_ == 24
+
+
+@pytest.mark.parametrize("route", ROUTES[:3], ids=["save", "joblib", "pickle"])
+def test_an_imputer_survives(architecture, route, path):
+    imputer = tiny(NPTImputer, architecture).fit(X)
+    pd.testing.assert_frame_equal(route(imputer, path).transform(X), imputer.transform(X))
+
+
+def test_a_new_process_predicts_the_same(regressor, path, tmp_path):
+    regressor.save(path)
+    X.to_parquet(tmp_path / "X.parquet")
+    script = """
+import npt_sklearn, pandas
+print(npt_sklearn.load("model.npt", "cpu").predict(pandas.read_parquet("X.parquet")).tolist())
+"""
+    printed = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, check=True
+    ).stdout
+    assert_allclose(json.loads(printed), regressor.predict(X), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("=1+1", "ü\n"),
+        (b"a", b"\xff"),
+        (2**70, -1),
+        (True, False),
+        (dt.date(2020, 1, 1), dt.date(2021, 1, 1)),
+        (Decimal(1), "x"),
+    ],
+    ids=ascii,
+)
+def test_labels_levels_and_names_come_back_exactly(pair, path):
+    values = pd.Series(list(pair) * 10, dtype=object)
+    frame = pd.DataFrame({("a", 1): values, ("b", 2): np.arange(20)}).set_axis(
+        pd.Index([("a", 1), 2.5], dtype=object, tupleize_cols=False), axis=1
+    )
+    model = tiny(NPTClassifier, class_weight={pair[0]: 2.0}, categorical_features=[0]).fit(frame, values)
+    again = through_file(model, path)
+    assert [(type(c), c) for c in again.classes_] == [(type(c), c) for c in model.classes_]
+    assert again.column_kinds_ == {("a", 1): "categorical", 2.5: "numeric"} and again.class_weight == {
+        pair[0]: 2.0
+    }
+    assert_array_equal(again.predict_proba(frame), model.predict_proba(frame))
+
+
+class Mood(enum.Enum):
+    UP, DOWN = "up", "down"
+
+
+def test_labels_of_a_users_own_type_can_be_pickled_but_not_saved(path):
+    model = tiny(NPTClassifier).fit(X, [Mood.UP, Mood.DOWN] * 60)
+    assert list(pickle.loads(pickle.dumps(model)).predict(X)) == list(model.predict(X))
+    with pytest.raises(TypeError, match="Mood"):
+        model.save(path)
+    assert not path.exists()
+
+
+def test_a_pickle_names_none_of_our_internals(regressor):
+    listing = io.StringIO()
+    pickletools.dis(pickle.dumps(regressor), listing)
+    mentions = [line for line in listing.getvalue().splitlines() if "npt_sklearn" in line or "torch" in line]
+    assert len(mentions) == 1 and mentions[0].endswith("'npt_sklearn'")
+
+
+def test_a_pickle_keeps_callbacks_routing_and_set_output_and_save_warns(path):
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = (
+            tiny(NPTRegressor, skorch_callbacks=[GradientNormClipping(3.0)])
+            .set_fit_request(groups="site")
+            .fit(X, y)
+        )
+        again = pickle.loads(pickle.dumps(model))
+        assert again.get_metadata_routing().fit.requests["groups"] == "site"
+    assert again.skorch_callbacks[0].gradient_clip_value == 3.0
+    with pytest.warns(UserWarning, match="skorch_callbacks"):
+        assert through_file(model, path).skorch_callbacks is None
+    imputer = tiny(NPTImputer).set_output(transform="pandas").fit(np.eye(5))
+    assert isinstance(copy.deepcopy(imputer).transform(np.eye(5)), pd.DataFrame)
+
+
+def test_a_pickle_from_a_gpu_falls_back_to_the_cpu(regressor):
+    pickled = pickle.dumps(copy.deepcopy(regressor).set_params(device="cuda:99"))
+    with pytest.warns(UserWarning, match="CPU"):
+        assert_array_equal(pickle.loads(pickled).predict(X), regressor.predict(X))
+
+
+def test_new_defaults_cannot_alter_a_saved_model(path, monkeypatch):
+    model = NPTRegressor(max_steps=3, device="cpu").fit(X, y)
+    model.save(path)
+    network, _ = _settings._ARCHITECTURES["compact"]
+    monkeypatch.setitem(_settings._ARCHITECTURES, "compact", (network, None))
+    assert_array_equal(load(path, device="cpu").predict(X), model.predict(X))
+
+
+def test_a_cut_file_says_so(regressor, path):
+    regressor.save(path)
+    whole = path.read_bytes()
+    for size in 0, 5, 20, 300, len(whole) // 2, len(whole) - 1:
+        path.write_bytes(whole[:size])
+        with pytest.raises(ValueError, match="cut short"):
+            load(path)
+
+
+def test_any_altered_byte_is_noticed(regressor, path):
+    regressor.save(path)
+    whole = path.read_bytes()
+    for position in range(60, len(whole), len(whole) // 150):
+        path.write_bytes(whole[:position] + bytes([whole[position] ^ 1]) + whole[position + 1 :])
+        with pytest.raises(ValueError, match="altered"):
+            load(path)
+    path.write_bytes(whole + b"more")
+    with pytest.raises(ValueError, match="altered"):
+        load(path)
+
+
+def test_a_foreign_file_says_so(regressor, path):
+    for content in (
+        pickle.dumps(regressor),
+        b"a,b\n1,2\n" * 9,
+        b"hello",
+        safetensors.numpy.save({"w": np.ones(3)}),
+    ):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="not a model saved by"):
+            load(path)
+
+
+def test_a_newer_file_or_pickle_says_so(regressor, path, monkeypatch):
+    monkeypatch.setattr(file, "VERSION", 99)
+    regressor.save(path)
+    monkeypatch.undo()
+    with pytest.raises(ValueError, match="format 99 by a newer"):
+        load(path)
+    state = regressor.__getstate__()
+    state["_model"]["version"] = 99
+    with pytest.raises(ValueError, match="format 99 by a newer"):
+        NPTRegressor().__setstate__(state)
+
+
+@pytest.mark.parametrize("size", ["n_estimators", "embedding_dim", "n_layers"])
+def test_sizes_are_checked_before_anything_is_allocated(regressor, path, monkeypatch, size):
+    state = file.model_state(regressor._model)
+    state["settings"][size] = 10**8
+    monkeypatch.setattr(file, "model_state", lambda model: state)
+    regressor.save(path)
+    with pytest.raises(ValueError, match="altered.*(should be an array|layers)"):
+        load(path)
+
+
+def test_a_full_disk_leaves_the_earlier_file_whole(regressor, path, monkeypatch):
+    def full(_):
+        raise OSError("No space left on device")
+
+    path.write_bytes(b"earlier")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        regressor.save(path)
+    assert path.read_bytes() == b"earlier" and os.listdir(path.parent) == [path.name]

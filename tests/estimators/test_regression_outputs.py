@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from support import tiny
+
+from npt_sklearn import NPTRegressor
+
+
+def fan(n_rows, seed):
+    """Noise that grows with the second column."""
+    rng = np.random.default_rng(seed)
+    X = rng.random((n_rows, 2))
+    return X, 50 + 4 * X[:, 0] + (0.1 + X[:, 1]) * rng.normal(size=n_rows)
+
+
+X_test, y_test = fan(2000, seed=1)
+
+
+@pytest.fixture(scope="module")
+def model(architecture):
+    return tiny(NPTRegressor, architecture, max_steps=250, batch_size=128, validation_fraction=0.3).fit(
+        *fan(1500, 0)
+    )
+
+
+def test_quantiles_cover_and_never_cross(model):
+    levels = np.array([0.0001, 0.05, 0.25, 0.5, 0.51, 0.75, 0.95, 0.9999])
+    quantiles = model.predict(X_test, quantiles=levels)
+    assert (np.diff(quantiles) >= 0).all()
+    np.testing.assert_allclose((y_test[:, None] < quantiles).mean(0), levels, atol=0.06)
+    np.testing.assert_array_equal(model.predict(X_test, quantiles=levels[::-1]), quantiles[:, ::-1])
+
+
+def test_the_width_follows_the_noise(model):
+    width = np.diff(model.predict(X_test, quantiles=[0.05, 0.95]))[:, 0]
+    assert width[X_test[:, 1] > 0.8].mean() > 2 * width[X_test[:, 1] < 0.2].mean()
+
+
+@pytest.mark.parametrize("bad", [[5, 95], [0, 0.5], [], 0.5, ["low"], [np.nan]], ids=str)
+def test_bad_levels(model, bad):
+    with pytest.raises(ValueError, match="strictly between 0 and 1"):
+        model.predict(X_test, quantiles=bad)
+
+
+def test_without_held_out_rows_quantiles_warn_that_they_are_not_calibrated():
+    model = tiny(NPTRegressor, validation_fraction=0).fit(*fan(50, 0))
+    with pytest.warns(UserWarning, match="not calibrated"):
+        assert (np.diff(model.predict(X_test, quantiles=[0.1, 0.9])) > 0).all()
+
+
+def test_several_targets_each_in_its_own_units(architecture):
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    Y = np.c_[1000 * X[:, 0], 5 - 0.001 * X[:, 1]]
+    model = tiny(NPTRegressor, architecture, max_steps=100, batch_size=96).fit(X[:200], Y[:200])
+    assert model.score(X[200:], Y[200:]) > 0.85
+    quantiles = model.predict(X[200:], quantiles=[0.05, 0.5, 0.95])
+    assert quantiles.shape == (100, 2, 3)
+    assert (((quantiles[..., 0] < Y[200:]) & (Y[200:] < quantiles[..., 2])).mean(0) > 0.7).all()

@@ -1,0 +1,56 @@
+import pytest
+from sklearn.utils import estimator_checks
+from support import tiny
+
+from npt_sklearn import NPTClassifier, NPTImputer, NPTRegressor
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def checked(cls, architecture, **params):
+    # One member and the fewest steps that reach the scores which the checks demand.
+    steps = 3 if cls is NPTImputer else 20 if architecture == "compact" else 50
+    return tiny(cls, architecture, n_estimators=1, max_steps=steps, precision="float64", **params)
+
+
+KINDS = [(cls, kind) for cls in (NPTClassifier, NPTRegressor, NPTImputer) for kind in ("compact", "paper")]
+
+
+def expected_failures(estimator):
+    weights = "masks and batches are drawn over rows, so a weight of 2 is not the same draw as a repeated row"
+    return {
+        "check_methods_subset_invariance": "with transductive=True, the rows of a call see each other",
+        "check_sample_weight_equivalence_on_dense_data": weights,
+        "check_sample_weight_equivalence_on_sparse_data": weights,
+    }
+
+
+@estimator_checks.parametrize_with_checks(
+    [checked(*kind) for kind in KINDS], expected_failed_checks=expected_failures
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(("cls", "kind"), KINDS)
+def test_subset_invariance_holds_without_the_test_batch(cls, kind):
+    estimator_checks.check_methods_subset_invariance(cls.__name__, checked(cls, kind, transductive=False))
+
+
+@pytest.mark.parametrize("cls", [NPTClassifier, NPTRegressor, NPTImputer])
+def test_column_names(cls):
+    estimator_checks.check_dataframe_column_names_consistency(cls.__name__, checked(cls, "compact"))
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        estimator_checks.check_set_output_transform,
+        estimator_checks.check_set_output_transform_pandas,
+        estimator_checks.check_global_output_transform_pandas,
+        estimator_checks.check_transformer_get_feature_names_out,
+        estimator_checks.check_transformer_get_feature_names_out_pandas,
+    ],
+)
+def test_the_imputers_output(check):
+    check("NPTImputer", checked(NPTImputer, "compact"))
