@@ -34,8 +34,9 @@ def generate(kind: str, n_rows: int) -> tuple[Any, np.ndarray]:
 
 def measure(kind: str, n_train: int, n_test: int, params: dict[str, Any]) -> dict[str, Any]:
     X, y = generate(kind, n_train + n_test)
-    classify, params = y.dtype.kind == "i", {"n_jobs": 1, "device": "cpu", "random_state": 0} | params
-    model = (NPTClassifier if classify else NPTRegressor)(**params)
+    classify = y.dtype.kind == "i"
+    common: dict[str, Any] = {"n_jobs": 1, "device": "cpu", "random_state": 0}
+    model = (NPTClassifier if classify else NPTRegressor)(**common | params)
     finish_importing_torch()
     began = time.perf_counter()
     model.fit(X[:n_train], y[:n_train])

@@ -78,7 +78,7 @@ def resolve(params: Mapping[str, Any], schema: Schema, n_rows: int, **runtime: A
 def _compact_defaults(schema: Schema, n_rows: int, gpu: bool) -> dict[str, Any]:
     thousands = min(n_rows / 1000, 64)
     batch_size = min(int(220 * thousands**0.3 * (2 if gpu else 1)), n_rows)
-    max_steps = int(600 * max(thousands, 0.2) ** (1 / 3))
+    max_steps = int(max(600 * max(thousands, 0.2) ** (1 / 3), 380 * thousands**0.5))
     return {
         "n_estimators": 16 if gpu else 12 if n_rows < 2000 and schema.n_columns <= 200 else 8,
         "embedding_dim": 8,
@@ -90,8 +90,8 @@ def _compact_defaults(schema: Schema, n_rows: int, gpu: bool) -> dict[str, Any]:
         "feature_loss_weight": 0.1,
         "max_steps": max_steps,
         "batch_size": batch_size // 16 * 16 if batch_size >= 64 else batch_size,
-        "learning_rate": 4e-3,
-        "weight_decay": round(120 / max_steps, 3),
+        "learning_rate": 4.5e-3,
+        "weight_decay": round(0.2 / max(thousands, 1), 3),
         "optimizer": "adamw",
         "max_context": 65_536 if gpu else 16_384,
     }

@@ -59,8 +59,8 @@ def _read_whole(path: Path) -> tuple[dict[str, Any], bytes]:
         start, size = file.read(_LENGTH_BYTES + len(_MAGIC)), os.fstat(file.fileno()).st_size
         if not _MAGIC.startswith(start[_LENGTH_BYTES:]):
             raise ValueError(
-                f"{path} is not a model saved by npt_sklearn's save(). If it is a pickle that you trust, open it "
-                "with pickle or joblib."
+                f"{path} is not a model saved by npt_sklearn's save(). If it is a pickle that you trust, "
+                "open it with pickle or joblib."
             )
         end = _LENGTH_BYTES + int.from_bytes(start[:_LENGTH_BYTES], "little")
         data = start + file.read()
