@@ -85,7 +85,7 @@ def _compact_defaults(schema: Schema, n_rows: int, gpu: bool) -> dict[str, Any]:
         "n_layers": 2,
         "n_heads": 2,
         "dropout": 0.125,
-        "p_feature": 0.01 if schema.n_outputs else 0.25,
+        "p_feature": 0.01 if schema.n_outputs else 0.2,
         "p_target": 0.05,
         "feature_loss_weight": 0.1,
         "max_steps": max_steps,

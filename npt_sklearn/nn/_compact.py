@@ -122,15 +122,20 @@ class _BetweenDatapoints(nn.Module):
             return self.key(h)
 
     def forward(
-        self, h: Tensor, queries: Tensor, memory: Tensor, labels: Tensor | None, allowed: Tensor | None
+        self, h: Tensor, queries: Tensor, memory: Tensor, ballots: Tensor | None, allowed: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        """The new state, and the mean label of the labelled rows that were read."""
-        if labels is not None:
-            memory = torch.cat([memory, labels.expand(len(h), -1, -1)], -1)
+        """The new state, and the vote: each value's mean over those of the rows read that show it.
+
+        `ballots` holds the context's values, 0 where hidden, then a 1 where they show.
+        """
+        if ballots is not None:
+            memory = torch.cat([memory, ballots.expand(len(h), -1, -1)], -1)
         with full_precision(h):
             mean = attend_by_distance(queries, memory, allowed)
-            near, labelled_share = mean[..., :KEY_WIDTH], mean[..., -1:]
-            vote = mean[..., KEY_WIDTH + 1 : -1] / labelled_share.clamp(min=1e-4)  # empty without labels
+            near, _, sums, shares = mean.tensor_split(
+                [KEY_WIDTH, KEY_WIDTH + 1, self.read.weight.shape[1] + 1], -1
+            )
+            vote = sums / shares.clamp(min=1e-4)
             h = h + self.read(torch.cat([queries - near, vote], -1))
         return self.feed_forward(h), vote
 
@@ -142,6 +147,7 @@ class CompactNetwork(Network):
     def __init__(self, schema: Schema, size: Size) -> None:
         members, width, depth = size.members, CELLS_PER_ROW * size.embedding_dim, size.n_layers // 2
         super().__init__(schema, size, width)
+        self._ballot_width = schema.n_outputs + 1 if schema.n_outputs else 2 * schema.n_numbers
         self.basis = _NumberBasis(members)
         self.cells = CellEmbedding(
             schema, members, size.embedding_dim, self.basis.initial_std, level_std=0.05
@@ -154,7 +160,7 @@ class CompactNetwork(Network):
         )
         self.peers = PeerAttention(members, width)
         self.early = nn.ModuleList(_BetweenDatapoints(0, width, size) for _ in range(depth - 1))
-        self.last = _BetweenDatapoints(schema.n_outputs, width, size)
+        self.last = _BetweenDatapoints(schema.n_outputs or schema.n_numbers, width, size)
         self.label_head = Linear(members, width, schema.n_outputs, gain=0.1)
         self.trust = nn.Parameter(torch.full((members, 1, 1), 0.5))  # in the neighbours' vote
         self.feature_head = Linear(members, width, schema.n_numbers + sum(schema.level_counts), gain=0.1)
@@ -166,14 +172,14 @@ class CompactNetwork(Network):
         groups = batch.groups.view(n_blocks, -1)
         allowed = groups[:, :, None] != groups[:, None]
         # Zeroed as well as outweighed: when a batch has no context, some row still gets the attention.
-        labels = _label_values(batch.rows) * batch.bias.isfinite()[..., None]
+        ballots = self._ballots(batch.rows) * batch.bias.isfinite()[..., None]
         h = self._encode(batch.rows)
         for layer in self._datapoint_layers():
             keys = layer.keys(h)
             memory = torch.cat([keys, closeness_bias(keys, batch.bias)], -1)
             if layer is self.last:
                 h = self.peers(h, batch.peers)
-            h, vote = layer(h, keys, memory, labels if layer is self.last else None, allowed)
+            h, vote = layer(h, keys, memory, ballots if layer is self.last else None, allowed)
         return self._output(h, vote)
 
     def encode_context(self, rows: Rows, bias: Tensor) -> Context:
@@ -188,41 +194,45 @@ class CompactNetwork(Network):
                     for part in positions.split(1024)
                 ]
                 h = torch.cat(parts, 1)
-        return [*memories, _label_values(rows)]
+        return [*memories, self._ballots(rows), rows.fingerprints]
 
     def predict(self, rows: Rows, context: Context, n_peers: int = 0) -> Output:
         h = self._before_labels(rows, context)
-        return self._output(
-            *self.last(self.peers(h, n_peers), self.last.keys(h), context[-2], context[-1], None)
-        )
+        *_, memory, ballots, fingerprints = context
+        allowed = None
+        if not self.schema.n_outputs and rows.levels.ndim == 2:
+            # A row that is being filled learns nothing from its own copy, which would take all its attention.
+            allowed = (rows.fingerprints[:, None] != fingerprints)[None]
+        return self._output(*self.last(self.peers(h, n_peers), self.last.keys(h), memory, ballots, allowed))
 
     def attention(self, rows: Rows, context: Context) -> Tensor:
         queries = self.last.keys(self._before_labels(rows, context))
         with full_precision(queries):
-            return F.pad(queries, (0, 1), value=1.0) @ context[-2].mT
+            return F.pad(queries, (0, 1), value=1.0) @ context[-3].mT
 
     def embed(self, rows: Rows) -> Tensor:
         """The keys of the first ABD layer."""
         return self._datapoint_layers()[0].keys(self._encode(rows))
 
     def restore(self, output: Output) -> tuple[Tensor, Tensor]:
+        h, vote = output.state.tensor_split([self.to_row.weight.shape[2]], -1)
         head = self.feature_head  # applied transposed, which puts the rows last without a copy
-        values = self.cast(torch.baddbmm(head.bias.mT, head.weight.mT, output.state.mT))
+        values = self.cast(torch.baddbmm(head.bias.mT, head.weight.mT, h.mT))
         numbers, logits = values.split([self.schema.n_numbers, sum(self.schema.level_counts)], 1)
+        if not self.schema.n_outputs:
+            numbers = numbers + self.trust * vote.mT
         return numbers, self.level_index.log_softmax(logits)
 
     def floats_per_row(self) -> int:
         cells = self.schema.n_columns * (2 + 2 * self.size.n_layers) + 8 * CELLS_PER_ROW * self.size.n_layers
-        outputs = 4 * sum(self.schema.level_counts) + 10 * self.schema.n_outputs
+        outputs = 4 * sum(self.schema.level_counts) + 10 * self._ballot_width
         return self.size.members * (self.size.embedding_dim * cells + outputs) + 100 * self.schema.n_numbers
 
     def floats_per_context_row(self) -> int:
-        return self.size.members * (KEY_WIDTH + 1) * self.size.n_layers // 2 + self.schema.n_outputs + 1
+        return self.size.members * (KEY_WIDTH + 1) * self.size.n_layers // 2 + self._ballot_width
 
     def floats_to_encode(self, n_rows: int) -> int:
-        return (
-            self.size.members * n_rows * (2 * CELLS_PER_ROW * self.size.embedding_dim + self.schema.n_outputs)
-        )
+        return self.size.members * n_rows * (2 * CELLS_PER_ROW * self.size.embedding_dim + self._ballot_width)
 
     def _encode(self, rows: Rows) -> Tensor:
         """(members, rows, width), from each row's own features."""
@@ -242,18 +252,22 @@ class CompactNetwork(Network):
             h, _ = layer(h, layer.keys(h), memory, None, None)
         return h
 
+    def _ballots(self, rows: Rows) -> Tensor:
+        """Context rows vote with their labels or, in a table that has none, with their numbers."""
+        if self.schema.n_outputs:
+            return torch.cat([rows.labels.nan_to_num(), rows.labelled[:, None]], 1)
+        z = rows.numbers[..., 0]
+        return torch.cat([z.nan_to_num(), ~z.isnan()], 1)
+
     def _output(self, h: Tensor, vote: Tensor) -> Output:
+        if not self.schema.n_outputs:
+            return Output(h[..., :0], torch.cat([h, vote], -1))
         with full_precision(h):
             vote = (vote + 1e-3).log() if self.schema.classify else vote
             return Output(self.label_head(h) + self.trust * vote, h)
 
     def _datapoint_layers(self) -> list[_BetweenDatapoints]:
         return [layer for layer in (*self.early, self.last) if isinstance(layer, _BetweenDatapoints)]
-
-
-def _label_values(rows: Rows) -> Tensor:
-    """(rows, outputs + 1): the label and a one, or zeros for a row without a label."""
-    return torch.cat([rows.labels.nan_to_num(), rows.labelled[:, None]], 1)
 
 
 def _spread(members: int) -> Tensor:

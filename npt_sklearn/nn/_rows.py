@@ -61,6 +61,13 @@ class Rows:
         return torch.cat([~self.numbers[..., 0].isnan(), self.levels > 0], -1)
 
     @property
+    def fingerprints(self) -> Tensor:
+        """(rows,): an integer that is the same for rows with the same features, and seldom for others."""
+        bits = self.numbers[..., 0].nan_to_num(torch.inf).float().view(torch.int32)
+        cells = torch.cat([bits.long(), self.levels], -1)
+        return (cells * torch.full_like(cells, 1_000_000_007).cumprod(-1)).sum(-1)  # overflow wraps around
+
+    @property
     def labelled(self) -> Tensor:
         """(rows,): True where the label shows."""
         return (~self.labels.isnan()).any(-1)
