@@ -1,5 +1,5 @@
 PYTHON ?= python3
-# The tested release. Any from 2.11 works: make test TORCH=torch==2.11.0
+# The tested release. To try another: make test TORCH=torch==2.11.0
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 

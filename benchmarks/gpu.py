@@ -13,7 +13,7 @@ from sklearn.metrics import root_mean_squared_error
 from npt_sklearn import NPTRegressor
 
 SIZES = ("n_estimators", "embedding_dim", "batch_size", "max_steps", "max_context")
-MAX_TIME = 45  # twelve fits then end within ten minutes; the steps show when one was cut short
+MAX_TIME = 40  # twelve fits then end within ten minutes; the steps show when one was cut short
 
 
 def compare(gpu: str, row_counts: tuple[int, ...] = (2_000, 50_000), **params: Any) -> Rows:

@@ -5,7 +5,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -75,12 +75,12 @@ class BaseNPT(BaseEstimator):
         The file contains the training rows, so share it only with those who may see them.
         """
         check_is_fitted(self)
-        params = self.get_params(deep=False)
+        params = self._own_params()
         if params.pop("skorch_callbacks"):
             warnings.warn(
                 "save leaves out skorch_callbacks, which are code. Set them again after load.", stacklevel=2
             )
-        _persistence.save(path, self._saved_as(), params, self._model)
+        _persistence.save(path, self._own_class().__name__, params, self._model)
 
     def _fit(
         self,
@@ -93,12 +93,13 @@ class BaseNPT(BaseEstimator):
         X_unlabeled: Any = None,
     ) -> Self:
         """Nothing is stored until the last line, so a fit that fails leaves the estimator as it was."""
-        began, params = time.monotonic(), self.get_params(deep=False)
+        began, params = time.monotonic(), self._own_params()
         check_parameters(params)
         hardware = Hardware.resolve(self.device, self.precision, training=True)
         earlier = self._model if self.warm_start and self.__sklearn_is_fitted__() else None
 
         raw = RawExamples.read(X, y, sample_weight, groups)
+        # A stand-in takes the names of a fresh fit, to check them without storing them.
         validate_data(
             self if earlier else BaseEstimator(), raw.frame, skip_check_array=True, reset=not earlier
         )
@@ -109,10 +110,9 @@ class BaseNPT(BaseEstimator):
 
         with cpu_settings(self.n_jobs), torch.inference_mode(False), torch.enable_grad():
             table = _fitting.training_table(raw, examples, settings, coder.schema.classify).to(hardware)
-            net = _fitting.make_net(
-                _fitting.initial_network(coder, settings, hardware, earlier), settings, params
-            )
-            deadline = None if self.max_time is None else began + self.max_time
+            network = _fitting.initial_network(coder, settings, hardware, earlier)
+            net = _fitting.make_net(network, settings, self.skorch_callbacks, self.verbose)
+            deadline = None if settings.max_time is None else began + settings.max_time
             model = _fitting.train(net, table, coder, examples, deadline, earlier)
             model.predictor(self._query(model))
         return self._adopt(model, net)
@@ -126,7 +126,7 @@ class BaseNPT(BaseEstimator):
 
     def _adopt(self, model: Model, net: NPTNet | None = None) -> Self:
         if net is None:
-            net = _fitting.make_net(model.network, model.settings, {"verbose": 0}).initialize()
+            net = _fitting.make_net(model.network, model.settings).initialize()
             net.history.extend({**epoch, "batches": []} for epoch in model.history)
         self._model, self.net_, self.settings_ = model, net, model.settings
         self.history_ = [dict(epoch) for epoch in model.history]
@@ -156,11 +156,22 @@ class BaseNPT(BaseEstimator):
             yield self._query(self._model)
 
     def _frame(self, X: Any) -> pd.DataFrame:
-        return validate_data(self, as_frame(X), skip_check_array=True, reset=False)
+        frame = as_frame(X)
+        try:
+            return validate_data(self, frame, skip_check_array=True, reset=False)
+        except ValueError as error:
+            names = zip(frame.columns, self.column_kinds_, strict=False)
+            if set(frame.columns) != set(self.column_kinds_):
+                raise
+            # scikit-learn names absent and new columns, but not those that have moved.
+            raise ValueError(f"{error}Out of place: {[now for now, before in names if now != before]}") from None
 
-    def _saved_as(self) -> str:
-        """The name of our own class, also for a user's subclass of it."""
-        return next(cls.__name__ for cls in type(self).__mro__ if cls.__module__ == __package__)
+    def _own_class(self) -> Any:
+        """Ours, also for a user's subclass, whose parameters may be more or fewer."""
+        return next(cls for cls in type(self).__mro__ if cls.__module__ == __package__)
+
+    def _own_params(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self._own_class())}
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in self.__dict__.items() if name not in _FITTED}

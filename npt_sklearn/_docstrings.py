@@ -39,7 +39,7 @@ weight_decay : float or "auto", default="auto"
 optimizer : {"adamw", "lamb", "auto"}, default="auto"
     "lamb" is the paper's LAMB with Lookahead.
 validation_fraction : float, default=0.1
-    The share of rows, counted on at most 10,000, that each member holds out to pick its best weights.
+    The share of rows, counted on at most 5,000, that each member holds out to pick its best weights.
     They rejoin the context afterwards. 0 keeps the last weights.
 validation_split : {"random", "last"}, default="random"
     "random" gives each member other rows, stratified by class. "last" suits rows in time order.
@@ -64,11 +64,11 @@ n_jobs : int or None, default=None
 warm_start : bool, default=False
     Whether another `fit` continues from the current weights and keeps the current encoding.
 random_state : int, RandomState or None, default=None
-    An integer gives the same model each time on one machine.
+    An integer gives the same model each time on one CPU. Some GPU kernels add in no fixed order.
 verbose : int, default=0
     1 shows a progress bar.
 skorch_callbacks : list or None, default=None
-    Copied before use: find them in `net_.callbacks_`. A pickle keeps them, and `save` does not.
+    Copied, shallowly, before use: find them in `net_.callbacks_`. A pickle keeps them, and `save` does not.
 """
 
 _ATTRIBUTES = """\

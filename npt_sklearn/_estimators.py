@@ -67,7 +67,8 @@ class SupervisedNPT(BaseNPT):
         Parameters
         ----------
         X : table, optional
-            Without it, the answer is for each training row, leaving itself out.
+            Without it, the answer is for each row of the `X` given to `fit`, leaving itself out. A row that
+            was dropped for its `sample_weight` of 0 gets NaN and -1.
         n_neighbors : int, default=5
 
         Returns
@@ -91,9 +92,7 @@ class SupervisedNPT(BaseNPT):
         _require(y)
         with self._asking() as query:
             raw = RawExamples.read(self._frame(X), y)
-            examples = Examples.encode(
-                raw, self._model.coder, getattr(self, "class_weight", None), None, None, None
-            )
+            examples = Examples.encode(raw, self._model.coder, getattr(self, "class_weight", None))
             labels = label_range(examples.rows, self._model.label_range)
             model = replace(self._model, examples=examples, label_range=labels)
             model.predictor(query)
@@ -184,8 +183,9 @@ class NPTRegressor(RegressorMixin, SupervisedNPT):
                 return self._decode(self._model.predict(self._frame(X), query))
             if self._model.calibration is None:
                 warnings.warn(
-                    "These quantiles are not calibrated, and are probably too narrow, because fit held no "
-                    "rows out. Fit with validation_fraction above 0, or with X_val.",
+                    "These quantiles are not calibrated, and are probably too narrow, because no rows were "
+                    "held out from all of the training. Fit afresh with validation_fraction above 0, "
+                    "or pass X_val.",
                     stacklevel=2,
                 )
             return self._decode(self._model.quantiles(self._frame(X), query, check_levels(quantiles)))

@@ -60,9 +60,10 @@ class RawExamples:
         frame = as_frame(X)
         check_columns(frame.shape[1])
         if y is not None:
-            y = (
-                y if isinstance(y, pd.Series) else as_array(y, "y")
-            )  # a category dtype says that y holds classes
+            if not isinstance(
+                y, pd.Series
+            ):  # which stays one, since a category dtype says that it holds classes
+                y = as_array(y, "y")
             if len(y) != len(frame):
                 raise _unequal_lengths("y", len(frame), len(y))
         weights = check_weights(sample_weight, len(frame))
@@ -81,38 +82,57 @@ class Examples:
     rows: Rows
     weights: Tensor  # (rows,)
     positions: Tensor  # (rows,): where each row stood among those given, the dropped ones counted
+    n_given: int  # rows in X, the dropped ones counted
 
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def own(self) -> Tensor:
+        """Which of the rows came from X."""
+        return (self.positions < self.n_given).nonzero()[:, 0]
+
+    @property
+    def has_validation_rows(self) -> bool:
+        return bool(self.rows.labelled[self.positions >= self.n_given].any())
+
+    @property
+    def informative(self) -> Tensor:
+        """(rows,): False for a row that has no weight, or lacks the label that others have."""
+        return (self.weights > 0) & (self.rows.labelled | (self.rows.labels.shape[1] == 0))
+
     @classmethod
     def encode(
-        cls, raw: RawExamples, coder: Coder, class_weight: Any, X_val: Any, y_val: Any, X_unlabeled: Any
+        cls,
+        raw: RawExamples,
+        coder: Coder,
+        class_weight: Any,
+        X_val: Any = None,
+        y_val: Any = None,
+        X_unlabeled: Any = None,
     ) -> "Examples":
-        def class_weights(y: Any, n_rows: int) -> np.ndarray:
-            if not isinstance(coder.target, ClassEncoder):
-                return np.ones(n_rows)
-            return coder.target.weights(y, class_weight)
-
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together. Rows without labels go in X_unlabeled.")
         parts = [coder.encode(raw.frame, raw.y)]
-        weights = [raw.weights / raw.weights.max() * class_weights(raw.y, len(raw.frame))]
-        if not weights[0].any():
-            raise ValueError("sample_weight and class_weight together leave every row with zero weight.")
-        weights[0] /= weights[0].mean()
         if X_val is not None:
             parts.append(_encode_extra(coder, X_val, y_val, "X_val"))
-            weights.append(class_weights(y_val, len(parts[-1])))
-            weights[-1] /= weights[-1].mean()
         if X_unlabeled is not None:
             parts.append(_encode_extra(coder, X_unlabeled, None, "X_unlabeled"))
-            weights.append(np.ones(len(parts[-1])))
-        n_extra = sum(map(len, parts[1:]))
-        positions = np.flatnonzero(np.concatenate([raw.kept, np.ones(n_extra, dtype=bool)]))
-        return cls(
-            Rows.join(parts), torch.from_numpy(np.concatenate(weights)).float(), torch.from_numpy(positions)
-        )
+        rows, n_own = Rows.join(parts), len(raw.frame)
+
+        weights = np.ones(len(rows))
+        weights[:n_own] = raw.weights / raw.weights.max() / np.mean(raw.weights / raw.weights.max())
+        if isinstance(coder.target, ClassEncoder) and class_weight is not None:
+            classes, labelled = rows.labels.argmax(1).numpy(), rows.labelled.numpy()
+            of_class = np.ones(coder.target.n_outputs)
+            of_class[classes[:n_own]] = coder.target.weights(raw.y, class_weight)
+            weights[labelled] *= of_class[classes[labelled]] / of_class[classes[:n_own]].mean()
+            if X_val is not None and not weights[n_own:][labelled[n_own:]].any():
+                raise ValueError(
+                    "class_weight is zero for every class in y_val, so there is nothing to score."
+                )
+        positions = np.flatnonzero(np.concatenate([raw.kept, np.ones(len(rows) - n_own, dtype=bool)]))
+        return cls(rows, torch.from_numpy(weights).float(), torch.from_numpy(positions), len(raw.kept))
 
 
 def _encode_extra(coder: Coder, X: Any, y: Any, name: str) -> Rows:

@@ -37,8 +37,9 @@ def choose_settings(
                 "Set it back, or set warm_start=False."
             )
         params = {**params, **shape}
-    n_labelled = int(examples.rows.labelled.sum()) or len(examples)
-    n_drawn = min(len(examples), 2 * n_labelled)  # rows without labels fill at most half a batch
+    # Rows without labels fill at most half a batch, and those of X_val none of it.
+    n_unlabelled = int((~examples.rows.labelled).sum()) if coder.schema.n_outputs else 0
+    n_drawn = len(examples.own) + min(len(examples.own), n_unlabelled)
     return resolve(
         params, coder.schema, n_drawn, device=str(hardware.device), precision=hardware.precision, seed=seed
     )
@@ -58,15 +59,20 @@ def training_table(raw: RawExamples, examples: Examples, settings: Settings, cla
     return TrainingTable(examples.rows, examples.weights, groups, held_out)
 
 
-def make_net(network: Network, settings: Settings, params: Mapping[str, Any]) -> NPTNet:
-    callbacks = copy.deepcopy(list(params.get("skorch_callbacks") or []))  # a fit changes its callbacks
-    device = str(network.spread.weight.device)
-    return NPTNet(network, settings, callbacks=callbacks, device=device, verbose=int(params["verbose"]))
+def make_net(network: Network, settings: Settings, callbacks: Any = None, verbose: int = 0) -> NPTNet:
+    """A fit changes its callbacks, so it gets copies: shallow ones, since a logger may hold an open file."""
+    copies = [
+        (entry[0], copy.copy(entry[1])) if isinstance(entry, tuple | list) else copy.copy(entry)
+        for entry in callbacks or []
+    ]
+    return NPTNet(network, settings, callbacks=copies, device=str(network.device), verbose=int(verbose))
 
 
 def initial_network(coder: Coder, settings: Settings, hardware: Hardware, earlier: Model | None) -> Network:
     with drawing_from(torch.Generator().manual_seed(settings.seed)):
         network = settings.build_network(coder.schema) if earlier is None else copy.deepcopy(earlier.network)
+    for weight in network.parameters():  # a callback may have frozen some; the empty ones only cause warnings
+        weight.requires_grad_(weight.numel() > 0)
     return network.to(hardware.device, hardware.dtype)
 
 
@@ -81,17 +87,27 @@ def train(
     history = [] if earlier is None else earlier.history
     done = history[-1] if history else {"epoch": 0, "step": 0}
     generator = torch.Generator(net.device).manual_seed(net.settings.seed + 1 + done["step"])
-    net.train(table, generator, deadline, warm=earlier is not None)
+    net.train(table, generator, deadline)
 
     epochs = [{key: epoch[key] for key in _HISTORY if key in epoch} for epoch in net.history]
     epochs = [epoch | {key: epoch[key] + done[key] for key in ("epoch", "step")} for epoch in epochs]
     labels = label_range(examples.rows, None if earlier is None else earlier.label_range)
     model = Model(coder, net.settings, net.module_, examples, labels, None, history + epochs)
     validation, net.validation_ = net.validation_, None
-    if validation is None or not net.module_.spread.weight.numel():
+    if validation is None or not net.module_.has_quantiles or not _held_out_is_new(model, earlier):
         return model
     with torch.no_grad(), net.hardware_.autocast():
         knots, held = net.module_.quantiles(validation.predict(net.module_)), validation.weights > 0
-    return replace(
-        model, calibration=calibrate(knots[held], validation.truth.labels[held], validation.weights[held])
+    calibration = calibrate(knots[held], validation.truth.labels[held], validation.weights[held])
+    return replace(model, calibration=calibration)
+
+
+def _held_out_is_new(model: Model, earlier: Model | None) -> bool:
+    """False if, after a warm start, a member may have trained on the rows that it now holds out."""
+    if earlier is None or model.examples.has_validation_rows:
+        return True
+    now, before = (
+        (m.settings.validation_fraction, m.settings.validation_split, m.examples.rows.fingerprints.tolist())
+        for m in (model, earlier)
     )
+    return now == before and earlier.calibration is not None and not earlier.examples.has_validation_rows

@@ -118,13 +118,14 @@ class Predictor:
         return digests, regions
 
     def _divide(self, examples: Examples, settings: Settings) -> list[Tensor]:
-        size = settings.max_context
-        if len(examples) <= size or not self.network.attends_locally:
-            return [random_region(examples.rows.labelled, size, settings.seed)]
-        blocks = (self.place(examples.rows[index]) for index in self._blocks(len(examples)))
+        size, useful = settings.max_context, examples.informative
+        candidates = useful.nonzero()[:, 0]
+        if len(candidates) <= size or not self.network.attends_locally:
+            return [random_region(useful, size, settings.seed)]
+        blocks = (self.place(examples.rows[candidates[index]]) for index in self._blocks(len(candidates)))
         space = torch.cat([self.network.locate(rows).cpu() for rows in blocks])
         self.centres = find_centres(space, size, settings.seed)
-        return regions_around(space, self.centres, size)
+        return [candidates[region] for region in regions_around(space, self.centres, size)]
 
     def _blocks(self, n_rows: int) -> Iterator[np.ndarray]:
         size = max(BLOCK_CELLS // max(self.network.schema.n_columns, 32), 1)

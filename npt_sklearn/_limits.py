@@ -55,7 +55,7 @@ def check_memory(
             sum(p.numel() for p in network.parameters()) * (WEIGHT_COPIES if training else 1)
         ),
         "a batch (lower batch_size or n_estimators)": batch * network.floats_per_row()
-        + 3 * settings.n_estimators * batch**2,
+        + network.floats_to_attend(batch),
         "the context (lower max_context or n_estimators)": kept * network.floats_per_context_row()
         + network.floats_to_encode(context),
         "the table (use fewer rows or columns)": n_rows * (4 * schema.n_columns + 2 * schema.n_outputs),

@@ -47,6 +47,7 @@ class Model:
         with self._lock:
             if key not in self._predictors:
                 self._predictors.clear()
+                self.network.to(query.hardware.device)  # so that a move to the CPU frees the GPU
                 settings = replace(self.settings, max_context=query.max_context)
                 check_memory(self.coder.schema, settings, len(self.examples), query.hardware, training=False)
                 self._predictors[key] = Predictor(self.network, self.examples, settings, query.hardware)
@@ -88,9 +89,8 @@ class Model:
     def neighbors(
         self, frame: pd.DataFrame | None, query: Query, count: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The labelled rows with the most attention. Without a frame: for each labelled row, itself aside."""
-        predictor, labelled = self.predictor(query), self.examples.rows.labelled
-        own = labelled.nonzero()[:, 0]
+        """The labelled rows with the most attention. Without a frame: for each row of X, itself aside."""
+        predictor, labelled, own = self.predictor(query), self.examples.informative, self.examples.own
         available = min(int(labelled[region.rows].sum()) for region in predictor.regions) - (frame is None)
         if count > available:
             raise ValueError(f"n_neighbors is {count}, but a row attends to only {available} labelled rows.")
@@ -99,20 +99,20 @@ class Model:
             barred = ~labelled[region.rows].expand(len(rows), -1)
             if frame is None:
                 barred = barred | (own[index, None] == region.rows)
-            weights = [
-                predictor.network.attention(part, region.context)
-                .masked_fill(bar, -torch.inf)
-                .softmax(-1)
-                .mean(0)
-                for part, bar in zip(rows.split(64), barred.to(rows.levels.device).split(64), strict=True)
-            ]
-            top = torch.cat(weights).cpu().masked_fill(barred, -1).topk(count)
+            parts = zip(rows.split(64), barred.to(rows.levels.device).split(64), strict=True)
+            logits = (
+                predictor.network.attention(r, region.context).masked_fill(b, -torch.inf) for r, b in parts
+            )
+            weights = torch.cat([part.softmax(-1).mean(0).cpu() for part in logits])
+            top = weights.masked_fill(barred, -1).topk(count)
             return torch.stack([top.values.double(), self.examples.positions[region.rows[top.indices]]], 1)
 
-        stored = Source(len(own), lambda index: self.examples.rows[own[index]].without_labels())
-        found = predictor.apply(
-            strongest, stored if frame is None else self.source(frame), distinct=frame is not None
-        )
+        if frame is None:
+            stored = Source(len(own), lambda index: self.examples.rows[own[index]].without_labels())
+            found = np.tile([[np.nan], [-1]], (self.examples.n_given, 1, count))
+            found[self.examples.positions[own].numpy()] = predictor.apply(strongest, stored, distinct=False)
+        else:
+            found = predictor.apply(strongest, self.source(frame))
         return found[:, 0], found[:, 1].astype(np.int64)
 
     def _read(

@@ -53,7 +53,7 @@ _RULES = {
     "p_target": _SHARE | _AUTO,
     "feature_loss_weight": _SHARE | _AUTO,
     "max_steps": _COUNT | _AUTO,
-    "batch_size": _number("a whole number from 2", lambda v: v >= 2, Integral) | _AUTO,
+    "batch_size": _COUNT | _AUTO,
     "learning_rate": _POSITIVE | _AUTO,
     "weight_decay": _number("a number from 0", lambda v: 0 <= v < math.inf) | _AUTO,
     "optimizer": _one_of("adamw", "lamb", "auto"),

@@ -5,15 +5,17 @@ import math
 import torch
 from torch import Tensor
 
+from .nn._layers import full_precision
+
 OVERLAP = 2  # a region has room for this many times its own rows, and fills up with the nearest others
 SAMPLE_ROWS = 16_384
 N_ITERATIONS = 8
 
 
-def random_region(labelled: Tensor, size: int, seed: int) -> Tensor:
-    """A random subset, in which rows with labels come first."""
-    order = torch.randperm(len(labelled), generator=torch.Generator().manual_seed(seed))
-    return order[labelled[order].to(torch.int8).argsort(descending=True, stable=True)][:size].sort().values
+def random_region(preferred: Tensor, size: int, seed: int) -> Tensor:
+    """A random subset, which takes other rows only when the `preferred` ones leave room."""
+    order = torch.randperm(len(preferred), generator=torch.Generator().manual_seed(seed))
+    return order[(~preferred[order]).argsort(stable=True)][:size].sort().values
 
 
 def find_centres(space: Tensor, size: int, seed: int) -> Tensor:
@@ -43,4 +45,5 @@ def regions_around(space: Tensor, centres: Tensor, size: int) -> list[Tensor]:
 
 def _distances(space: Tensor, centres: Tensor) -> Tensor:
     """Squared, less a term that is the same for all centres."""
-    return torch.addmm(centres.square().sum(1), space, centres.T, alpha=-2)
+    with full_precision(space):
+        return torch.addmm(centres.square().sum(1), space, centres.T, alpha=-2)

@@ -71,7 +71,7 @@ def resolve(params: Mapping[str, Any], schema: Schema, n_rows: int, **runtime: A
     if values["p_feature"] == 0:  # no cell is hidden, so there is no feature loss to weigh
         values["feature_loss_weight"] = 0.0
     settings = Settings(**values)
-    _check_combination(settings, schema)
+    _check_combination(settings, schema, given)
     return settings
 
 
@@ -126,7 +126,7 @@ _ARCHITECTURES: dict[
 }
 
 
-def _check_combination(settings: Settings, schema: Schema) -> None:
+def _check_combination(settings: Settings, schema: Schema, given: Mapping[str, Any]) -> None:
     if settings.embedding_dim % settings.n_heads:
         raise ValueError(
             f"n_heads must divide embedding_dim, got n_heads={settings.n_heads} "
@@ -139,5 +139,7 @@ def _check_combination(settings: Settings, schema: Schema) -> None:
             f"p_target must be above 0 with architecture={settings.architecture!r}, which learns only from "
             "the rows whose label is withheld. To hide all labels, set p_target=1."
         )
+    if given.get("batch_size") == 1:
+        raise ValueError("batch_size must be at least 2, since a batch is also the context of its rows.")
     if settings.p_feature == 0 and not schema.n_outputs:
         raise ValueError("p_feature must be above 0, since an imputer learns from the cells that it hides.")

@@ -57,7 +57,8 @@ def _read_whole(path: Path) -> tuple[dict[str, Any], bytes]:
     """The header and the bytes of a file that is ours and has its full length."""
     with path.open("rb") as file:
         start, size = file.read(_LENGTH_BYTES + len(_MAGIC)), os.fstat(file.fileno()).st_size
-        if not _MAGIC.startswith(start[_LENGTH_BYTES:]):
+        # No header is 4 GB long, so the upper half of its length is zero.
+        if any(start[_LENGTH_BYTES // 2 : _LENGTH_BYTES]) or not _MAGIC.startswith(start[_LENGTH_BYTES:]):
             raise ValueError(
                 f"{path} is not a model saved by npt_sklearn's save(). If it is a pickle that you trust, "
                 "open it with pickle or joblib."

@@ -45,6 +45,7 @@ def model_state(model: Model) -> dict[str, Any]:
         "labels": examples.rows.labels.numpy(),
         "weights": examples.weights.numpy(),
         "positions": examples.positions.numpy(),
+        "n_given": examples.n_given,
         "label_range": model.label_range,
         "calibration": model.calibration,
         "history": [{key: pack_value(value) for key, value in epoch.items()} for epoch in model.history],
@@ -99,6 +100,7 @@ def _examples(state: dict[str, Any], schema: Schema) -> Examples:
         Rows(*map(torch.from_numpy, (numbers, levels, labels))),
         torch.from_numpy(_array(state, "weights", np.float32, (n_rows,))),
         torch.from_numpy(_array(state, "positions", np.int64, (n_rows,))),
+        int(state["n_given"]),
     )
 
 

@@ -20,8 +20,9 @@ def draw_batches(
     table: TrainingTable, network: Network, batch_size: int, generator: torch.Generator | None
 ) -> Iterator[Tensor]:
     """Endless batches of row indices, drawn from a bounded pool that is renewed now and then."""
-    labelled = table.rows.labelled | (not network.schema.n_outputs)
-    with_label, without = labelled.nonzero()[:, 0], (~labelled).nonzero()[:, 0]
+    with_label = table.informative.nonzero()[:, 0]
+    without = (~table.rows.labelled & (network.schema.n_outputs > 0)).nonzero()[:, 0]
+    batch_size = min(batch_size, len(with_label) + min(len(with_label), len(without)))
     while True:
         # Rows without labels never outnumber the others, or a batch might have no label to learn from.
         pool = torch.cat([with_label, _shuffled(without, generator)[: len(with_label)]])

@@ -23,15 +23,14 @@ class KeepBest(Callback):
     def on_train_begin(self, net: "NPTNet", **_: Any) -> None:
         self.weights_ = [p.detach().clone() for p in net.module_.parameters()]
         self.scores_ = torch.full((net.settings.n_estimators,), math.inf)
-        if net.initial_losses_ is not None:
-            self.scores_ = _scores(net.initial_losses_.float().cpu())
         self.misses_ = 0
 
     def on_epoch_end(self, net: "NPTNet", **_: Any) -> None:
         current = [p.detach() for p in net.averaged_.parameters()]
         finite = torch.stack([p.flatten(1).isfinite().all(1) for p in current]).all(0).cpu()
         if "member_losses" in net.history[-1]:
-            scores = _scores(torch.tensor(net.history[-1]["member_losses"]))
+            losses = torch.tensor(net.history[-1]["member_losses"])
+            scores = losses + losses[losses.isfinite()].mean()
         else:
             scores = torch.full_like(self.scores_, -len(net.history))
         better = finite & (scores < self.scores_)
@@ -51,10 +50,6 @@ class KeepBest(Callback):
             for weights, kept in zip(net.module_.parameters(), self.weights_, strict=True):
                 weights.copy_(kept)
         del self.weights_
-
-
-def _scores(losses: torch.Tensor) -> torch.Tensor:
-    return losses + losses[losses.isfinite()].mean()
 
 
 class Progress(Callback):

@@ -54,18 +54,10 @@ class NPTNet(NeuralNet):
         self.optimizer_ = make_optimiser(self.module_, self.settings)
         return self
 
-    def train(
-        self, table: TrainingTable, generator: torch.Generator | None, deadline: float | None, warm: bool
-    ) -> None:
+    def train(self, table: TrainingTable, generator: torch.Generator | None, deadline: float | None) -> None:
         """Run the whole schedule. This stands in for skorch's `fit`, which swallows Ctrl-C."""
         self.prepare(table, generator, deadline)
         self.validation_ = Validation(table, self.settings, generator) if table.held_out.any() else None
-        self.initial_losses_ = None
-        if warm and self.validation_ is not None:  # so that training on can never make a member worse
-            with self.hardware_.autocast():
-                self.initial_losses_ = self.validation_.losses(
-                    self.module_, self.validation_.predict(self.module_)
-                )
         try:
             with drawing_from(generator):
                 self.notify("on_train_begin", X=table, y=None)
@@ -91,9 +83,18 @@ class NPTNet(NeuralNet):
         self.batches_ = draw_batches(table, self.module_, self.settings.batch_size, generator)
         self.schedule_ = Schedule(self.settings.max_steps, deadline)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """For a Checkpoint that pickles the net in mid-fit, when it holds a running generator."""
+        return {name: value for name, value in super().__getstate__().items() if name != "batches_"}
+
     def fit_loop(self, X: TrainingTable, y: None = None, **_: Any) -> "NPTNet":
+        if self.validation_ is None:
+            self._refuse_monitors_of_validation()
         if self.schedule_.deadline is not None:
             self._reserve_time(X)
+        self.earlier_steps_ = (
+            self.history[-1, "step"] if self.history else 0
+        )  # if a callback loaded a history
         datasets = {"dataset_train": X, "dataset_valid": self.validation_}
         while self.schedule_.progress < 1 and not self.stopped_:
             self.notify("on_epoch_begin", **datasets)
@@ -126,13 +127,13 @@ class NPTNet(NeuralNet):
             feature_weight = self.settings.feature_loss_weight * self.schedule_.feature_factor
             losses = self.criterion_(network, output, task, feature_weight)
             total = losses.sum()  # a sum, so that a member's gradient does not depend on how many there are
-            if network.spread.weight.numel():
+            if network.has_quantiles:
                 total = total + quantile_loss(network, output, task.truth, task.label_weights).sum()
         total.backward()
         return {"loss": losses.detach().mean(), "y_pred": network.average(output.labels.detach())}
 
     def _train_epoch(self, table: TrainingTable) -> None:
-        losses = []
+        losses, some_unlabelled = [], not table.rows.labelled.all()
         for _ in self.schedule_.epoch():
             task = draw_task(table, next(self.batches_), self.module_, self.settings, self.generator_)
             batch = task, self._as_y(task.truth.labels)
@@ -140,12 +141,15 @@ class NPTNet(NeuralNet):
             step = self.train_step(batch)
             losses.append(step["loss"])
             self.history.record_batch("train_batch_size", len(task.truth))
+            if self.callbacks and some_unlabelled:  # a user's callback cannot score a row that has no label
+                labelled = task.truth.labelled
+                batch, step = (task, batch[1][labelled]), step | {"y_pred": step["y_pred"][labelled]}
             self.notify("on_batch_end", batch=batch, training=True, **step)
         values = torch.stack(losses).tolist()  # the epoch's one sync with the device
         for entry, value in zip(self.history[-1]["batches"], values, strict=True):
             entry["train_loss"] = value
         self.history.record("train_batch_count", len(values))
-        self.history.record("step", self.schedule_.step)
+        self.history.record("step", self.earlier_steps_ + self.schedule_.step)
         self._record_loss("train_loss", float(np.mean(values)))
 
     def _validate(self, validation: Validation) -> None:
@@ -164,6 +168,14 @@ class NPTNet(NeuralNet):
         self.history.record("member_losses", losses.tolist())
         self._record_loss("valid_loss", loss.item())
         self.schedule_.validation_seconds = time.monotonic() - began
+
+    def _refuse_monitors_of_validation(self) -> None:
+        for name, callback in self.callbacks_:
+            if str(getattr(callback, "monitor", "")).startswith("valid_"):
+                raise ValueError(
+                    f"The callback {name} monitors {callback.monitor!r}, but no rows are held out. "
+                    "Raise validation_fraction, pass X_val, or monitor 'train_loss'."
+                )
 
     def _record_loss(self, name: str, value: float) -> None:
         self.history.record(f"{name}_best", all(value < epoch[name] for epoch in self.history[:-1]))

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ._layers import Dropout, LayerNorm, Linear, normal
+from ._layers import Dropout, LayerNorm, Linear, full_precision, normal
 
 Norm = Literal["post", "pre"] | None
 
@@ -98,7 +98,9 @@ class MAB(nn.Module):
         """`mask` broadcasts to (batch, n, m), and is True where reading is allowed, or added to logits."""
         queries, keys, values = self._heads(x, memory)
         attended = _attention(queries, keys, values, mask, scale=self.width**-0.5)
-        h = self.skip(x) + self.dropout(self.mix(attended.transpose(1, 2).flatten(2)))
+        with full_precision(x):  # rounding the skip path would put a floor under the error
+            skipped = self.skip(x.to(self.mix.weight.dtype))
+        h = skipped + self.dropout(self.mix(attended.transpose(1, 2).flatten(2)))
         if self.norm == "pre":
             return h + self.dropout(self.feed_forward(self.norm2(h)))
         h = self.norm1(h)

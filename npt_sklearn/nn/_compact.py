@@ -166,10 +166,7 @@ class CompactNetwork(Network):
         self.feature_head = Linear(members, width, schema.n_numbers + sum(schema.level_counts), gain=0.1)
 
     def forward(self, batch: Batch) -> Output:
-        # Attention within blocks of the batch keeps a step linear in its rows. Near rows come side by side.
-        n_rows = len(batch.rows)
-        n_blocks = next(n for n in range(max(n_rows // BLOCK_ROWS, 1), 0, -1) if n_rows % n == 0)
-        groups = batch.groups.view(n_blocks, -1)
+        groups = batch.groups.view(_count_blocks(len(batch.rows)), -1)
         allowed = groups[:, :, None] != groups[:, None]
         # Zeroed as well as outweighed: when a batch has no context, some row still gets the attention.
         ballots = self._ballots(batch.rows) * batch.bias.isfinite()[..., None]
@@ -217,7 +214,8 @@ class CompactNetwork(Network):
     def restore(self, output: Output) -> tuple[Tensor, Tensor]:
         h, vote = output.state.tensor_split([self.to_row.weight.shape[2]], -1)
         head = self.feature_head  # applied transposed, which puts the rows last without a copy
-        values = self.cast(torch.baddbmm(head.bias.mT, head.weight.mT, h.mT))
+        with full_precision(h):
+            values = torch.baddbmm(head.bias.mT, head.weight.mT, h.mT)
         numbers, logits = values.split([self.schema.n_numbers, sum(self.schema.level_counts)], 1)
         if not self.schema.n_outputs:
             numbers = numbers + self.trust * vote.mT
@@ -233,6 +231,9 @@ class CompactNetwork(Network):
 
     def floats_to_encode(self, n_rows: int) -> int:
         return self.size.members * n_rows * (2 * CELLS_PER_ROW * self.size.embedding_dim + self._ballot_width)
+
+    def floats_to_attend(self, batch_size: int) -> int:
+        return 3 * batch_size**2 // _count_blocks(batch_size)
 
     def _encode(self, rows: Rows) -> Tensor:
         """(members, rows, width), from each row's own features."""
@@ -268,6 +269,11 @@ class CompactNetwork(Network):
 
     def _datapoint_layers(self) -> list[_BetweenDatapoints]:
         return [layer for layer in (*self.early, self.last) if isinstance(layer, _BetweenDatapoints)]
+
+
+def _count_blocks(n_rows: int) -> int:
+    """Attention within equal blocks keeps a step linear in its rows. Near rows come side by side."""
+    return next(n for n in range(max(n_rows // BLOCK_ROWS, 1), 0, -1) if n_rows % n == 0)
 
 
 def _spread(members: int) -> Tensor:

@@ -78,6 +78,14 @@ class Network(nn.Module, ABC):
     def floats_to_encode(self, n_rows: int) -> int:
         """Roughly how many numbers `encode_context` needs while it works."""
 
+    @property
+    def device(self) -> torch.device:
+        return self.spread.weight.device
+
+    @property
+    def has_quantiles(self) -> bool:
+        return self.spread.weight.numel() > 0
+
     def quantiles(self, output: Output) -> Tensor:
         """(members, rows, targets, knots), rising along the last axis, around the point prediction."""
         raw = self.spread(F.layer_norm(output.state, output.state.shape[-1:])).to(self.spread.weight.dtype)
@@ -98,8 +106,12 @@ class Network(nn.Module, ABC):
 
     def chunk_size(self) -> int:
         """How many rows to pass at once outside training: on a CPU, few enough to stay near its caches."""
-        floats, rows = (2**28, 4096) if self.spread.weight.is_cuda else (2**24, 1024)
+        floats, rows = (2**28, 4096) if self.device.type == "cuda" else (2**24, 1024)
         return min(max(floats // self.floats_per_row(), 64), rows)
+
+    def floats_to_attend(self, batch_size: int) -> int:
+        """Roughly how many numbers the masks of a training step take."""
+        return 3 * self.size.members * batch_size**2
 
     def cast(self, x: Tensor) -> Tensor:
         """Back to the weights' precision, from the lower one of mixed precision."""

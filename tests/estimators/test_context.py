@@ -104,6 +104,19 @@ def test_unlabelled_rows_join_the_feature_loss_and_the_context_but_are_no_neighb
     assert model.neighbors(X[60:])[1].max() < 60 and model.neighbors()[1].shape == (60, 5)
 
 
+def test_unlabelled_rows_never_push_labelled_ones_out_of_the_context(architecture):
+    model = tiny(NPTRegressor, architecture, max_context=30).fit(X[:25], y[:25], X_unlabeled=X)
+    assert (np.sort(model.neighbors(X_test, 25)[1]) == np.arange(25)).all()
+
+
+def test_the_neighbours_of_training_rows_line_up_with_the_rows_given_to_fit():
+    kept = np.arange(160) % 4 < 3
+    model = tiny(NPTRegressor).fit(X, y, sample_weight=kept, X_val=X_test, y_val=y_test)
+    weights, indices = model.neighbors(n_neighbors=1)
+    assert np.isnan(weights[~kept]).all() and (indices[~kept] == -1).all()
+    assert (np.r_[cluster, cluster_test][indices[kept, 0]] == cluster[kept]).mean() > 0.6
+
+
 def test_row_corruption_tells_a_model_that_reads_other_rows_from_one_that_cannot(compact):
     result = inspection.row_corruption(compact, X_test, y_test, random_state=0)
     assert result.clean_error == pytest.approx(np.sqrt(np.mean((compact.predict(X_test) - y_test) ** 2)))

@@ -76,7 +76,7 @@ def test_metadata_routing(monkeypatch):
         model = tiny(NPTRegressor).set_fit_request(sample_weight=True, groups=True, X_val=True, y_val=True)
         drop = FunctionTransformer(lambda frame: frame.drop(columns="flag"))
         pipeline = Pipeline(
-            [("drop", drop), ("npt", model.set_score_request(sample_weight=False))], transform_input=["X_val"]
+            [("drop", drop), ("npt", model.set_score_request(sample_weight=True))], transform_input=["X_val"]
         )
         params = {"sample_weight": rows + 1.0, "groups": rows % 8, "X_val": X[:20], "y_val": y[:20]}
         cross_validate(pipeline, X, y, cv=GroupKFold(2), params=params, error_score="raise")

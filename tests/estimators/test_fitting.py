@@ -145,7 +145,7 @@ def test_skorch_callbacks_work_and_are_left_unchanged(tmp_path):
         cb.EpochScoring("roc_auc", on_train=True, name="train_auc"),
         ("clip", cb.GradientNormClipping(5.0)),
         cb.LRScheduler("StepLR", step_size=1, gamma=0.9),
-        cb.Checkpoint(dirname=tmp_path),
+        cb.Checkpoint(dirname=tmp_path, f_pickle="net.pickle"),
         cb.PrintLog(sink=len),
     ]
     model = tiny(NPTClassifier, max_steps=50, skorch_callbacks=callbacks).fit(X, labels)
@@ -159,6 +159,30 @@ def test_skorchs_early_stopping_ends_the_fit_without_an_interrupt():
     stop = cb.EarlyStopping(monitor="step", patience=2, load_best=True)
     model = tiny(NPTRegressor, max_steps=500, skorch_callbacks=[stop]).fit(X, y)
     assert len(model.history_) == 3 and np.isfinite(model.predict(X)).all()
+
+
+def test_a_callback_may_hold_an_open_file_and_never_scores_a_row_without_a_label(tmp_path):
+    with (tmp_path / "log").open("w") as log:
+        scoring = cb.EpochScoring("r2", on_train=True, name="train_r2")
+        callbacks = [scoring, cb.PrintLog(sink=log.write), cb.Freezer("cells*")]
+        model = tiny(NPTRegressor, skorch_callbacks=callbacks).fit(X, y, X_unlabeled=X)
+    assert "train_r2" in (tmp_path / "log").read_text()
+    frozen = model.net_.module_.cells.weight
+    model.set_params(skorch_callbacks=None, warm_start=True).fit(X, y)
+    assert not torch.equal(model.net_.module_.cells.weight, frozen)
+
+
+def test_a_callback_that_needs_validation_says_so():
+    with pytest.raises(ValueError, match="EarlyStopping monitors 'valid_loss'"):
+        tiny(NPTRegressor, validation_fraction=0, skorch_callbacks=[cb.EarlyStopping()]).fit(X, y)
+
+
+def test_a_large_x_val_takes_no_room_in_the_batches(architecture):
+    X_val, y_val = table(1500, seed=1)
+    model = tiny(NPTRegressor, architecture).fit(X, y, X_val=X_val, y_val=y_val)
+    without = tiny(NPTRegressor, architecture, validation_fraction=0).fit(X, y)
+    assert model.settings_.batch_size == without.settings_.batch_size
+    assert model.history_[0]["train_loss"] == pytest.approx(without.history_[0]["train_loss"], rel=0.3)
 
 
 def test_on_noise_it_stops_early_and_keeps_the_best_weights():

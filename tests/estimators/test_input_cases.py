@@ -141,7 +141,7 @@ def test_ambiguous_text_gets_one_warning(fit, values):
 
 def test_ids_get_one_warning_and_change_nothing(fit):
     named = X.assign(name=[f"Person {i}" for i in X.index], ticket=[f"T-{i}" for i in X.index])
-    with pytest.warns(UserWarning, match="name.*ticket") as caught:
+    with pytest.warns(UserWarning, match="(?s)name.*ticket") as caught:
         model = fit(named)
     assert len(caught) == 1
     assert_array_equal(answers(model, named), answers(fit(X), X))

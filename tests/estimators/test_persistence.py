@@ -117,6 +117,20 @@ def test_labels_levels_and_names_come_back_exactly(pair, path):
     assert_array_equal(again.predict_proba(frame), model.predict_proba(frame))
 
 
+class Quick(NPTRegressor):
+    def __init__(self, effort=3):
+        super().__init__(max_steps=effort, n_estimators=1)
+        self.effort = effort
+
+
+@pytest.mark.parametrize("n_rows", [1, 120])
+def test_a_subclass_with_parameters_of_its_own_is_saved_as_our_class(path, n_rows):
+    model = Quick().fit(X[:n_rows], y[:n_rows])
+    again = through_file(model, path)
+    assert type(again) is NPTRegressor and again.max_steps == 3
+    assert_allclose(again.predict(X), model.predict(X), atol=0.05)
+
+
 class Mood(enum.Enum):
     UP, DOWN = "up", "down"
 
@@ -214,7 +228,7 @@ def test_a_newer_file_or_pickle_says_so(regressor, path, monkeypatch):
 @pytest.mark.parametrize("size", ["n_estimators", "embedding_dim", "n_layers"])
 def test_sizes_are_checked_before_anything_is_allocated(regressor, path, monkeypatch, size):
     state = file.model_state(regressor._model)
-    state["settings"][size] = 10**8
+    state["settings"][size] = 10**7
     monkeypatch.setattr(file, "model_state", lambda model: state)
     regressor.save(path)
     with pytest.raises(ValueError, match="altered.*(should be an array|layers)"):

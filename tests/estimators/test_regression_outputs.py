@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from support import tiny
@@ -45,6 +47,16 @@ def test_without_held_out_rows_quantiles_warn_that_they_are_not_calibrated():
     model = tiny(NPTRegressor, validation_fraction=0).fit(*fan(50, 0))
     with pytest.warns(UserWarning, match="not calibrated"):
         assert (np.diff(model.predict(X_test, quantiles=[0.1, 0.9])) > 0).all()
+
+
+def test_a_warm_start_calibrates_only_on_rows_that_no_member_has_trained_on():
+    X, y = fan(80, 0)
+    model = tiny(NPTRegressor, warm_start=True).fit(X, y).fit(X, y)
+    with warnings.catch_warnings(action="error"):
+        model.predict(X, quantiles=[0.5])
+    for _ in range(2):  # the same rows once more do not undo it
+        with pytest.warns(UserWarning, match="not calibrated"):
+            model.fit(X[::-1], y[::-1]).predict(X, quantiles=[0.5])
 
 
 def test_several_targets_each_in_its_own_units(architecture):
