@@ -14,6 +14,9 @@ import torch
 from harness.study import Rows, Split, run_studies
 from skorch.callbacks import Callback
 
+DATAPOINTS = ("last.read", "trust", "peers.weight")
+ATTRIBUTES = ("attributes.0.mix",)
+
 
 class HoldAtZero(Callback):
     """Switches a part of the compact network off, by keeping the weights that let it speak at zero."""
@@ -29,7 +32,7 @@ class HoldAtZero(Callback):
             for weight in weights:
                 torch.nn.init.zeros_(weight.requires_grad_(False))
         # Batches of near rows serve only the attention between datapoints.
-        net.module_.attends_locally = "trust" not in self.prefixes
+        net.module_.attends_locally = self.prefixes != DATAPOINTS
 
 
 def parts(split: Split) -> Rows:
@@ -42,10 +45,8 @@ def parts(split: Split) -> Rows:
     default = fitted()
     reference = error(default)
     without = {
-        "no attention between datapoints": fitted(
-            skorch_callbacks=[HoldAtZero(("last.read", "trust", "peers.weight"))]
-        ),
-        "no attention between attributes": fitted(skorch_callbacks=[HoldAtZero(("attributes.0.mix",))]),
+        "no attention between datapoints": fitted(skorch_callbacks=[HoldAtZero(DATAPOINTS)]),
+        "no attention between attributes": fitted(skorch_callbacks=[HoldAtZero(ATTRIBUTES)]),
         "p_feature=0": fitted(p_feature=0),
         "transductive=False": default.set_params(transductive=False),
     }

@@ -164,7 +164,9 @@ class BaseNPT(BaseEstimator):
             if set(frame.columns) != set(self.column_kinds_):
                 raise
             # scikit-learn names absent and new columns, but not those that have moved.
-            raise ValueError(f"{error}Out of place: {[now for now, before in names if now != before]}") from None
+            raise ValueError(
+                f"{error}Out of place: {[now for now, before in names if now != before]}"
+            ) from None
 
     def _own_class(self) -> Any:
         """Ours, also for a user's subclass, whose parameters may be more or fewer."""

@@ -101,8 +101,15 @@ class Network(nn.Module, ABC):
         return self.cast(torch.cat([chunk.transpose(0, 1).flatten(1) for chunk in chunks]))
 
     def average(self, labels: Tensor) -> Tensor:
-        """The ensemble's class probabilities or z-scores: (members, rows, outputs) -> (rows, outputs)."""
-        return labels.mean(0).softmax(-1) if self.schema.classify else labels.mean(0)
+        """The ensemble's class probabilities or z-scores: (members, rows, outputs) -> (rows, outputs).
+
+        The mean of probabilities is too timid on clean tables, and that of logits too bold on noisy ones,
+        so classes get the point half way between.
+        """
+        if not self.schema.classify:
+            return labels.mean(0)
+        logs = labels.log_softmax(-1)
+        return ((logs.mean(0) + logs.logsumexp(0)) / 2).softmax(-1)
 
     def chunk_size(self) -> int:
         """How many rows to pass at once outside training: on a CPU, few enough to stay near its caches."""

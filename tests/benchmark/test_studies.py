@@ -1,0 +1,77 @@
+"""Each study runs from end to end on a tiny table, with tiny models."""
+
+import ablations
+import features
+import gpu
+import numpy as np
+import pandas as pd
+import pytest
+import scale
+import twins
+from harness import cli
+from harness.study import Split, first_folds, print_rows
+from support import tiny
+
+from npt_sklearn import NPTClassifier, NPTImputer, NPTRegressor
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@pytest.fixture
+def split(tmp_path, monkeypatch):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)), columns=list("abc"))
+    X.assign(target=X["a"] * X["b"]).to_parquet(tmp_path / "product.parquet")
+
+    def npt(self, **params):
+        return tiny(NPTClassifier if self.is_classification else NPTRegressor, **params)
+
+    monkeypatch.setattr(Split, "npt", npt)
+    monkeypatch.setattr(features, "NPTImputer", lambda **params: tiny(NPTImputer))
+    return next(first_folds(tmp_path, ["product"]))
+
+
+@pytest.mark.parametrize(
+    "study",
+    [
+        *(ablations.parts, ablations.batches, ablations.context),
+        *(features.neighbors, features.context, features.quantiles, features.imputation),
+        *(features.unlabeled, features.embed, features.targets, features.corruption),
+    ],
+    ids=lambda study: f"{study.__module__}.{study.__name__}",
+)
+def test_a_study_prints_a_table_of_finite_figures(study, split, capsys):
+    figures = pd.DataFrame(print_rows(study(split))).select_dtypes("number")
+    assert figures.size >= 2 and np.isfinite(figures).all(axis=None)
+    assert len(capsys.readouterr().out.splitlines()) == len(figures) + 2
+
+
+def test_without_attention_between_datapoints_the_context_has_no_effect(split):
+    model = split.npt(skorch_callbacks=[ablations.HoldAtZero(ablations.DATAPOINTS)], transductive=False)
+    X, y = split.X_train, split.y_train
+    expected = model.fit(X, y).predict(split.X_test)
+    np.testing.assert_allclose(model.with_context(X[:9], y[:9]).predict(split.X_test), expected, atol=1e-6)
+
+
+def test_the_gpu_benchmark_runs_with_the_cpu_in_its_place():
+    rows = list(gpu.compare("cpu", (100,), max_steps=2))
+    assert [row["sizes"] for row in rows] == ["automatic", "the CPU's", "automatic"] * 2
+    assert rows[0]["RMSE"] == pytest.approx(rows[1]["RMSE"])
+
+
+def test_a_scale_case_reports_its_error_and_memory():
+    row = scale.measure("friedman1", 300, 100, {"max_steps": 60, "n_estimators": 2})
+    assert row["RMSE or accuracy"] < 4 and row["after predict"] >= row["peak GB after fit"] > 0.1
+
+
+def test_twins_are_counted_and_left_out(tmp_path):
+    x = np.r_[np.zeros(50), np.arange(1.0, 51)]
+    pd.DataFrame({"x": x, "target": x + 0.5}).to_parquet(tmp_path / "half.parquet")
+    out = tmp_path / "out"
+    cli.main([f"--data-dir={tmp_path}", "--models=hgb,random-forest", "--save-predictions", f"--out={out}"])
+    results = pd.read_csv(out / "results.csv")
+    results.replace({"model": {"hgb": "npt", "random-forest": "catboost"}}).to_csv(out / "results.csv")
+    (row,) = twins.compare(tmp_path, out)
+    rmse = results.groupby("model")["rmse"].mean()
+    assert row["test rows with a twin, %"] == pytest.approx(50)
+    assert row["error ÷ CatBoost"] == pytest.approx(rmse["hgb"] / rmse["random-forest"])
+    assert row["without twins"] != pytest.approx(row["error ÷ CatBoost"])
