@@ -135,7 +135,7 @@ class _BetweenDatapoints(nn.Module):
             near, _, sums, shares = mean.tensor_split(
                 [KEY_WIDTH, KEY_WIDTH + 1, self.read.weight.shape[1] + 1], -1
             )
-            vote = sums / shares.clamp(min=1e-4)
+            vote = sums / shares.clamp(min=1e-10)
             h = h + self.read(torch.cat([queries - near, vote], -1))
         return self.feed_forward(h), vote
 

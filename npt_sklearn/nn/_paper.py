@@ -108,7 +108,8 @@ class PaperNetwork(Network):
 
     def __init__(self, schema: Schema, size: Size) -> None:
         members, width = size.members, size.embedding_dim
-        n_label_columns = 1 if schema.classify else schema.n_outputs
+        # Without labels, one blank column remains, so that even a table of ignored columns has a cell.
+        n_label_columns = 1 if schema.classify else max(schema.n_outputs, 1)
         super().__init__(schema, size, (schema.n_columns + n_label_columns) * width)
         self.n_columns = schema.n_columns + n_label_columns
         self.cells = CellEmbedding(schema, members, width, torch.full((2,), 0.5), level_std=0.5)

@@ -26,6 +26,7 @@ X_test, y_test, cluster_test = clusters(40, seed=2)
 @pytest.fixture(scope="module")
 def model(architecture):
     params = {"max_steps": 150, "p_target": 0.25, "embedding_dim": 8, "transductive": False}
+    params |= {"learning_rate": 0.003, "validation_fraction": 0}
     return tiny(NPTRegressor, architecture, **params).fit(X, y)
 
 

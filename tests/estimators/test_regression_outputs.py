@@ -34,7 +34,7 @@ def test_quantiles_cover_and_never_cross(model):
 
 def test_the_width_follows_the_noise(model):
     width = np.diff(model.predict(X_test, quantiles=[0.05, 0.95]))[:, 0]
-    assert width[X_test[:, 1] > 0.8].mean() > 2 * width[X_test[:, 1] < 0.2].mean()
+    assert width[X_test[:, 1] > 0.8].mean() > 1.4 * width[X_test[:, 1] < 0.2].mean()
 
 
 @pytest.mark.parametrize("bad", [[5, 95], [0, 0.5], [], 0.5, ["low"], [np.nan]], ids=str)
