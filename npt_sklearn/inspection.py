@@ -146,7 +146,7 @@ class NeighborsDisplay:
         self.ax_.bar_label(self.bars_, [_text(label) for label in self.labels], padding=4, parse_math=False)
         self.ax_.set(xlabel="Share of attention", ylabel="Training row, with its label")
         self.ax_.set_ylim(len(self.indices) - 0.4, -0.6)
-        self.ax_.margins(x=0.2)
+        self.ax_.margins(x=0.3)
         if self.prediction is not None:
             self.ax_.set_title(f"Prediction: {_text(self.prediction)}", parse_math=False)
         return self

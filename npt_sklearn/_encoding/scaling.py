@@ -103,11 +103,13 @@ def _moments(seen: np.ndarray) -> tuple[float, float, float, float]:
 
 def _knots(seen: np.ndarray) -> np.ndarray:
     points, counts = np.unique(seen, return_counts=True)
-    below = counts.cumsum()
-    knots = np.stack([points + 0.0, (below - counts / 2) / len(seen) - 0.5])
+    # A value counts by the root of its repeats, or a column of mostly zeros would have few ranks left.
+    shares = np.sqrt(counts) / np.sqrt(counts).sum()
+    below = shares.cumsum()
+    knots = np.stack([points + 0.0, below - shares / 2 - 0.5])
     if len(points) <= MAX_KNOTS:
         return knots
     # Evenly spaced in rank. The rank jumps at a much repeated value, so its neighbours are kept as well.
-    even = np.searchsorted(below, np.linspace(1, len(seen), MAX_KNOTS))
-    heavy = np.flatnonzero(counts > 3 * len(seen) / MAX_KNOTS)
+    even = np.searchsorted(below, np.linspace(0, 1, MAX_KNOTS))
+    heavy = np.flatnonzero(shares > 3 / MAX_KNOTS)
     return knots[:, np.unique(np.concatenate([even, heavy - 1, heavy + 1]).clip(0, len(points) - 1))]

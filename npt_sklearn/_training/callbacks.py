@@ -10,7 +10,7 @@ from tqdm.auto import tqdm
 if TYPE_CHECKING:
     from .net import NPTNet
 
-PATIENCE = 2  # epochs in a row in which no member improves
+PATIENCE = 3  # epochs in a row in which no member improves
 
 
 class KeepBest(Callback):

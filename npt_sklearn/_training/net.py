@@ -92,9 +92,8 @@ class NPTNet(NeuralNet):
             self._refuse_monitors_of_validation()
         if self.schedule_.deadline is not None:
             self._reserve_time(X)
-        self.earlier_steps_ = (
-            self.history[-1, "step"] if self.history else 0
-        )  # if a callback loaded a history
+        # A callback may have loaded the history of an earlier fit.
+        self.earlier_steps_ = self.history[-1, "step"] if self.history else 0
         datasets = {"dataset_train": X, "dataset_valid": self.validation_}
         while self.schedule_.progress < 1 and not self.stopped_:
             self.notify("on_epoch_begin", **datasets)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import rankdata, zscore
+from scipy.stats import zscore
 
 from npt_sklearn._encoding import TableEncoder, as_frame
 
@@ -74,10 +74,16 @@ def test_kinds(values, kind):
     assert bool(encoder.n_numbers) == (kind in ("numeric", "date"))
 
 
+def damped_ranks(x):
+    """Mid-ranks in which a value that is repeated n times counts as √n."""
+    weights = np.sqrt(pd.Series(x).value_counts().sort_index())
+    return ((weights.cumsum() - weights / 2) / weights.sum() - 0.5)[x].to_numpy()
+
+
 def test_channels_follow_their_formulas():
     x = np.random.default_rng(0).lognormal(0, 3, 500).round(1)
     z = (x - np.median(x)) / np.subtract(*np.percentile(x, [75, 25]))
-    expected = [zscore(x), z / np.sqrt(1 + (z / 3) ** 2), (rankdata(x) - 0.5) / len(x) - 0.5]
+    expected = [zscore(x), z / np.sqrt(1 + (z / 3) ** 2), damped_ranks(x)]
     np.testing.assert_allclose(numbers(fit(x), x)[:, 0].T, expected, atol=1e-6, rtol=1e-6)
 
 
@@ -91,7 +97,7 @@ def test_long_columns_keep_few_knots_and_close_ranks():
     X = pd.DataFrame(np.tile(x[:, None], 20))  # more than one block of rows
     encoder = TableEncoder.fit(X)
     assert encoder.get_state()["scaler"]["knots"].shape[1] <= 20 * 2_000
-    np.testing.assert_allclose(encoder.transform(X).numbers[:, -1, 2], rankdata(x) / len(x) - 0.5, atol=1e-3)
+    np.testing.assert_allclose(encoder.transform(X).numbers[:, -1, 2], damped_ranks(x), atol=1e-3)
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(2.0**1021, 0), (2.0**-1070, 0), (1, 1e15)])
