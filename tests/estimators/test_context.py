@@ -134,7 +134,8 @@ def test_row_corruption_gives_a_classifiers_log_loss(architecture):
         inspection.row_corruption(LinearRegression(), X, y)
 
 
-def test_the_history_display_draws_the_history(model):
+def test_the_history_display_draws_the_history(architecture):
+    model = tiny(NPTRegressor, architecture, max_steps=30).fit(X, y)
     display = inspection.TrainingHistoryDisplay.from_estimator(model)
     assert list(display.lines_[1].get_ydata()) == [epoch["valid_loss"] for epoch in model.history_]
     assert display.figure_ is display.ax_.figure
