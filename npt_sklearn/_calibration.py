@@ -7,6 +7,7 @@ from torch import Tensor
 from .nn._network import KNOTS
 
 LEVELS = np.arange(1, 1000) / 1000
+ENSEMBLE_SHRINK = 0.96  # held-out rows meet one member, which errs a few percent more than the ensemble
 _SPACING = KNOTS[1] - KNOTS[0]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from sklearn.utils import check_random_state
 
-from ._calibration import calibrate
+from ._calibration import ENSEMBLE_SHRINK, calibrate
 from ._examples import Coder, Examples, RawExamples
 from ._hardware import Hardware
 from ._model import Model, label_range
@@ -99,6 +99,8 @@ def train(
     with torch.no_grad(), net.hardware_.autocast():
         knots, held = net.module_.quantiles(validation.predict(net.module_)), validation.weights > 0
     calibration = calibrate(knots[held], validation.truth.labels[held], validation.weights[held])
+    if net.settings.n_estimators > 1:
+        calibration *= ENSEMBLE_SHRINK
     return replace(model, calibration=calibration)
 
 
