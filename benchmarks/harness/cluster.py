@@ -98,3 +98,5 @@ def _outcome(future: Future) -> Outcome | str:
         return "Every worker that ran this fit died. It may need more memory."
     except Exception as error:
         return describe(error)
+    finally:
+        future.release()  # or Dask would repeat this fit if its worker died later

@@ -51,7 +51,8 @@ def test_jobs_survive_a_killed_worker(benchmark, tables, tmp_path):
     run = benchmark(*args, "--jobs", 2)
     processes = [int(path.read_text()) for path in (tmp_path / "journal").iterdir()]
     assert run.status == 0
-    assert len(processes) == 5 + 1
+    # Five folds and the killed fit. The worker may also take with it a result that was not yet fetched.
+    assert len(processes) in (5 + 1, 5 + 2)
     assert os.getpid() not in processes
     assert run.results["rmse"].tolist() == pytest.approx(
         benchmark(*args, out="here").results["rmse"].tolist()
