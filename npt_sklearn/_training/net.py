@@ -70,22 +70,23 @@ class NPTNet(NeuralNet):
         self._warn_of_trouble()
         self.module_.eval().zero_grad()
         self.optimizer_.state.clear()
-        del self.averaged_, self.batches_, self.generator_
+        del self.averaged_, self.tasks_
 
     def prepare(
         self, table: TrainingTable, generator: torch.Generator | None, deadline: float | None
     ) -> None:
         self.initialize()
         self.hardware_ = Hardware(torch.device(self.device), self.settings.precision)
-        self.generator_, self.stopped_ = generator, False
+        self.stopped_ = False
         # Past skorch's __setattr__, which would take the copy for one more module to train.
         self.__dict__["averaged_"] = copy.deepcopy(self.module_).requires_grad_(False)
-        self.batches_ = draw_batches(table, self.module_, self.settings.batch_size, generator)
+        batches = draw_batches(table, self.module_, self.settings.batch_size, generator)
+        self.tasks_ = (draw_task(table, index, self.module_, self.settings, generator) for index in batches)
         self.schedule_ = Schedule(self.settings.max_steps, deadline)
 
     def __getstate__(self) -> dict[str, Any]:
         """For a Checkpoint that pickles the net in mid-fit, when it holds a running generator."""
-        return {name: value for name, value in super().__getstate__().items() if name != "batches_"}
+        return {name: value for name, value in super().__getstate__().items() if name != "tasks_"}
 
     def fit_loop(self, X: TrainingTable, y: None = None, **_: Any) -> "NPTNet":
         if self.validation_ is None:
@@ -134,7 +135,7 @@ class NPTNet(NeuralNet):
     def _train_epoch(self, table: TrainingTable) -> None:
         losses, some_unlabelled = [], not table.rows.labelled.all()
         for _ in self.schedule_.epoch():
-            task = draw_task(table, next(self.batches_), self.module_, self.settings, self.generator_)
+            task = next(self.tasks_)
             batch = task, self._as_y(task.truth.labels)
             self.notify("on_batch_begin", batch=batch, training=True)
             step = self.train_step(batch)
