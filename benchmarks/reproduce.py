@@ -18,6 +18,8 @@ from harness import InputError
 from harness.study import print_rows
 from papers import Options
 
+from npt_sklearn._hardware import cpu_settings
+
 EXPERIMENTS = (
     "lookup",
     "corruption",
@@ -45,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         if args.out:
             args.out.mkdir(parents=True, exist_ok=True)  # now, so that a bad path does not cost a whole run
-        with contextlib.redirect_stdout(sys.stderr):
+        with contextlib.redirect_stdout(sys.stderr), cpu_settings(n_jobs=1):  # so that times compare
             report = experiment.run(Options(args.data_dir, args.quick))
     except (InputError, OSError) as error:
         parser.error(str(error))

@@ -60,9 +60,7 @@ class RawExamples:
         frame = as_frame(X)
         check_columns(frame.shape[1])
         if y is not None:
-            if not isinstance(
-                y, pd.Series
-            ):  # which stays one, since a category dtype says that it holds classes
+            if not isinstance(y, pd.Series):  # a Series stays one: its dtype may say that it holds classes
                 y = as_array(y, "y")
             if len(y) != len(frame):
                 raise _unequal_lengths("y", len(frame), len(y))
@@ -99,7 +97,7 @@ class Examples:
     @property
     def informative(self) -> Tensor:
         """(rows,): False for a row that has no weight, or lacks the label that others have."""
-        return (self.weights > 0) & (self.rows.labelled | (self.rows.labels.shape[1] == 0))
+        return (self.weights > 0) & ~self.rows.lacks_label
 
     @classmethod
     def encode(

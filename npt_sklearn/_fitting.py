@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,12 @@ from ._calibration import ENSEMBLE_SHRINK, calibrate
 from ._examples import Coder, Examples, RawExamples
 from ._hardware import Hardware
 from ._model import Model, label_range
-from ._settings import Settings, resolve
+from ._settings import SIZE_PARAMETERS, Settings, build_network, resolve
 from ._training import NPTNet, TrainingTable, hold_out
 from .nn._layers import drawing_from
-from .nn._network import Network, Size
+from .nn._network import Network
 
-_SHAPE = ["architecture", "n_estimators", *(f.name for f in fields(Size) if f.name != "members")]
+_SHAPE = ("architecture", *SIZE_PARAMETERS)
 _HISTORY = ("epoch", "step", "train_loss", "valid_loss", "dur")
 
 
@@ -38,7 +38,7 @@ def choose_settings(
             )
         params = {**params, **shape}
     # Rows without labels fill at most half a batch, and those of X_val none of it.
-    n_unlabelled = int((~examples.rows.labelled).sum()) if coder.schema.n_outputs else 0
+    n_unlabelled = int(examples.rows.lacks_label.sum())
     n_drawn = len(examples.own) + min(len(examples.own), n_unlabelled)
     return resolve(
         params, coder.schema, n_drawn, device=str(hardware.device), precision=hardware.precision, seed=seed
@@ -70,7 +70,7 @@ def make_net(network: Network, settings: Settings, callbacks: Any = None, verbos
 
 def initial_network(coder: Coder, settings: Settings, hardware: Hardware, earlier: Model | None) -> Network:
     with drawing_from(torch.Generator().manual_seed(settings.seed)):
-        network = settings.build_network(coder.schema) if earlier is None else copy.deepcopy(earlier.network)
+        network = build_network(settings, coder.schema) if earlier is None else copy.deepcopy(earlier.network)
     for weight in network.parameters():  # a callback may have frozen some; the empty ones only cause warnings
         weight.requires_grad_(weight.numel() > 0)
     return network.to(hardware.device, hardware.dtype)

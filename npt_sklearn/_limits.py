@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from ._hardware import Hardware
-from ._settings import Settings
+from ._settings import Settings, build_network
 from .nn._peers import PEER_GROUP
 from .nn._rows import Schema
 
@@ -46,7 +46,7 @@ def check_memory(
 ) -> None:
     """Raise if the estimated peak of prediction, and of training if asked, exceeds the free memory."""
     with torch.device("meta"):
-        network = settings.build_network(schema)
+        network = build_network(settings, schema)
     context = min(n_rows, settings.max_context)
     kept = 2 * n_rows if network.attends_locally and n_rows > context else context
     batch = max(settings.batch_size if training else 0, PEER_GROUP)

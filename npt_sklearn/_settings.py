@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from .nn._compact import CompactNetwork
 from .nn._network import Network, Size
 from .nn._paper import PaperNetwork
 from .nn._rows import Schema
+
+SIZE_PARAMETERS = ("n_estimators", "embedding_dim", "n_layers", "n_heads", "dropout", "n_inducing")
 
 
 @dataclass(frozen=True)
@@ -40,21 +42,16 @@ class Settings:
     precision: str
     seed: int
 
-    @property
-    def size(self) -> Size:
-        return Size(
-            self.n_estimators, self.embedding_dim, self.n_layers, self.n_heads, self.dropout, self.n_inducing
-        )
 
-    def build_network(self, schema: Schema) -> Network:
-        return _ARCHITECTURES[self.architecture][0](schema, self.size)
+def build_network(settings: Settings, schema: Schema) -> Network:
+    size = Size(*(getattr(settings, name) for name in SIZE_PARAMETERS))
+    return _ARCHITECTURES[settings.architecture].network(schema, size)
 
 
 def resolve(params: Mapping[str, Any], schema: Schema, n_rows: int, **runtime: Any) -> Settings:
     """Fill in each "auto" from the table's size. `runtime` gives the device, precision and seed."""
-    automatic = _ARCHITECTURES[params["architecture"]][1](
-        schema, n_rows, runtime["device"].startswith("cuda")
-    )
+    on_gpu = runtime["device"].startswith("cuda")
+    automatic = _ARCHITECTURES[params["architecture"]].defaults(schema, n_rows, on_gpu)
     given = {
         name: value.item() if isinstance(value, np.generic) else value
         for name, value in params.items()
@@ -121,11 +118,14 @@ def _paper_defaults(schema: Schema, n_rows: int, gpu: bool) -> dict[str, Any]:
     }
 
 
-_ARCHITECTURES: dict[
-    str, tuple[type[CompactNetwork | PaperNetwork], Callable[[Schema, int, bool], dict[str, Any]]]
-] = {
-    "compact": (CompactNetwork, _compact_defaults),
-    "paper": (PaperNetwork, _paper_defaults),
+class _Architecture(NamedTuple):
+    network: type[CompactNetwork | PaperNetwork]
+    defaults: Callable[[Schema, int, bool], dict[str, Any]]
+
+
+_ARCHITECTURES = {
+    "compact": _Architecture(CompactNetwork, _compact_defaults),
+    "paper": _Architecture(PaperNetwork, _paper_defaults),
 }
 
 
@@ -137,7 +137,7 @@ def _check_combination(settings: Settings, schema: Schema, given: Mapping[str, A
         )
     if settings.architecture != "paper" and settings.n_inducing is not None:
         raise ValueError("n_inducing needs architecture='paper'. Set that, or leave n_inducing=None.")
-    if settings.p_target == 0 and not _ARCHITECTURES[settings.architecture][0].scores_context:
+    if settings.p_target == 0 and not _ARCHITECTURES[settings.architecture].network.scores_context:
         raise ValueError(
             f"p_target must be above 0 with architecture={settings.architecture!r}, which learns only from "
             "the rows whose label is withheld. To hide all labels, set p_target=1."

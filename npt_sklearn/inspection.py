@@ -134,9 +134,8 @@ class NeighborsDisplay:
         (weights,), (indices,) = estimator.neighbors(X, n_neighbors)
         examples = estimator._model.examples
         labels = estimator._decode(examples.rows.labels.numpy()[np.searchsorted(examples.positions, indices)])
-        return cls(weights=weights, indices=indices, labels=labels, prediction=estimator.predict(X)[0]).plot(
-            ax=ax
-        )
+        display = cls(weights=weights, indices=indices, labels=labels, prediction=estimator.predict(X)[0])
+        return display.plot(ax=ax)
 
     def plot(self, ax: "Axes | None" = None) -> Self:
         self.ax_ = _axes(ax)

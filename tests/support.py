@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 
 from npt_sklearn import NPTClassifier, NPTRegressor
-from npt_sklearn._settings import resolve
+from npt_sklearn._settings import build_network, resolve
 from npt_sklearn._training import TrainingTable
 from npt_sklearn.nn._layers import drawing_from
 from npt_sklearn.nn._rows import Rows, Schema
@@ -67,7 +67,7 @@ def random_network(architecture, classify=False, n_rows=24, **params):
     settings = resolve(given, schema, n_rows, device="cpu", precision="float64", seed=0)
     generator = torch.Generator().manual_seed(0)
     with drawing_from(generator):
-        network = settings.build_network(schema).double().eval()
+        network = build_network(settings, schema).double().eval()
     for weight in network.parameters():
         weight.data += 0.05 * torch.randn(weight.shape, generator=generator)
     held_out = torch.zeros(settings.n_estimators, n_rows, dtype=torch.bool)

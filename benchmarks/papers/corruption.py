@@ -1,4 +1,4 @@
-"""Row corruption (Kossen et al., 2021, section 4.3): shuffle each column of the context, and see the error rise.
+"""Row corruption (Kossen et al., 2021, section 4.3): the error after shuffling the context's columns.
 
 The control goes the same way without the shuffle, and must give the error of an ordinary `predict`.
 Departures: the sizes of `data.estimator`. Our context is stored, so one shuffle serves all test rows, and we

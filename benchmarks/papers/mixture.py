@@ -1,4 +1,4 @@
-"""Amortised clustering (Lee et al., 2019, section 5.3): from a set of points to its mixture of four Gaussians.
+"""Amortised clustering (Lee et al., 2019, section 5.3): from points to their mixture of four Gaussians.
 
 The figures are log-likelihoods per point: `ll0` as predicted, and `ll1` after one step of EM.
 Departures: width 64 for 128, and fewer steps on more and smaller sets. The test sets are the paper's.

@@ -6,6 +6,7 @@ zero, and gradients are clipped. Each figure comes from one run, where the paper
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -19,11 +20,7 @@ REDUCTIONS: dict[str, Callable[..., Tensor]] = {"mean": torch.mean, "sum": torch
 
 def mlp(*widths: int) -> nn.Sequential:
     """The paper's rFF: one net, applied to each element alone."""
-    layers = [
-        layer
-        for n_in, n_out in zip(widths, widths[1:], strict=False)
-        for layer in (nn.Linear(n_in, n_out), nn.ReLU())
-    ]
+    layers = [layer for shape in pairwise(widths) for layer in (nn.Linear(*shape), nn.ReLU())]
     return nn.Sequential(*layers[:-1])
 
 

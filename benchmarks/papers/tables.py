@@ -2,8 +2,8 @@
 
 Departures: our folds are a true partition, where the paper's are overlapping random splits, so compare within
 the standard errors. Each member holds out its own tenth, in place of one validation set. Nothing is tuned,
-and the default never sees the test features in training. "paper" has the sizes of `data.estimator`, and runs on
-the first fold. Poker Hand is tested on a fifth of its 25,010 training rows, not on a million others.
+and the default never sees the test features in training. "paper" has the sizes of `data.estimator`, and runs
+on the first fold. Poker Hand is tested on a fifth of its 25,010 training rows, not on a million others.
 """
 
 import time

@@ -1,14 +1,13 @@
 """Any table -> arrays of numbers, level codes and gaps, and back."""
 
 from .frames import as_frame
-from .table import Cells, TableEncoder
+from .table import TableEncoder
 from .tagging import pack_value, pickling, unpack_value
 from .targets import ClassEncoder, TargetScaler
 from .vectors import as_array
 from .weights import check_weights, encode_groups
 
 __all__ = [
-    "Cells",
     "ClassEncoder",
     "TableEncoder",
     "TargetScaler",

@@ -15,7 +15,7 @@ from .._encoding import ClassEncoder, TableEncoder, TargetScaler, pack_value, un
 from .._examples import Coder, Examples
 from .._model import Model
 from .._parameters import check_parameters
-from .._settings import Settings
+from .._settings import Settings, build_network
 from ..nn._layers import drawing_from
 from ..nn._network import Network
 from ..nn._rows import Rows, Schema
@@ -80,11 +80,11 @@ def _network(arrays: dict[str, np.ndarray], schema: Schema, settings: Settings) 
     if settings.n_layers > len(arrays):
         raise ValueError(f"It claims {settings.n_layers} layers, but has weights for far fewer.")
     with torch.device("meta"):
-        shapes = {name: tensor.shape for name, tensor in settings.build_network(schema).state_dict().items()}
+        shapes = {name: tensor.shape for name, tensor in build_network(settings, schema).state_dict().items()}
     dtype = np.float64 if settings.precision == "float64" else np.float32
     weights = {name: torch.from_numpy(_array(arrays, name, dtype, shape)) for name, shape in shapes.items()}
     with drawing_from(torch.Generator()):
-        network = settings.build_network(schema)
+        network = build_network(settings, schema)
     network.load_state_dict(weights, assign=True)
     return network.eval()
 

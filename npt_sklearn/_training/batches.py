@@ -20,18 +20,16 @@ def draw_batches(
     table: TrainingTable, network: Network, batch_size: int, generator: torch.Generator | None
 ) -> Iterator[Tensor]:
     """Endless batches of row indices, drawn from a bounded pool that is renewed now and then."""
-    with_label = table.informative.nonzero()[:, 0]
-    without = (~table.rows.labelled & (network.schema.n_outputs > 0)).nonzero()[:, 0]
+    with_label = table.trainable.nonzero()[:, 0]
+    without = table.rows.lacks_label.nonzero()[:, 0]
     batch_size = min(batch_size, len(with_label) + min(len(with_label), len(without)))
     while True:
         # Rows without labels never outnumber the others, or a batch might have no label to learn from.
         pool = torch.cat([with_label, _shuffled(without, generator)[: len(with_label)]])
         pool = _shuffled(pool, generator)[: max(POOL_ROWS, batch_size)]
         if network.attends_locally and len(pool) > FEW_ROWS and batch_size > NEIGHBOURHOOD:
-            yield from (
-                pool[batch]
-                for batch in _neighbourhoods(network.locate(table.rows[pool]), batch_size, generator)
-            )
+            for batch in _neighbourhoods(network.locate(table.rows[pool]), batch_size, generator):
+                yield pool[batch]
         else:
             yield from pool[: len(pool) // batch_size * batch_size].split(batch_size)
 

@@ -4,15 +4,12 @@ import copy
 import math
 import time
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import ClassifierTags, RegressorTags, Tags
-from skorch import NeuralNet
-from skorch.callbacks import Callback, EarlyStopping, EpochTimer
+from skorch.callbacks import Callback, EpochTimer
 from torch import Tensor
 
 from .._hardware import Hardware
@@ -21,6 +18,7 @@ from ..nn._layers import drawing_from
 from ..nn._network import Network
 from .batches import draw_batches
 from .callbacks import KeepBest, Progress
+from .host import CallbackHost
 from .losses import MaskedLoss, quantile_loss
 from .masking import Task, draw_task
 from .optimisers import make_optimiser
@@ -31,7 +29,7 @@ from .validation import Validation
 AVERAGED_SHARE = 0.15  # of the steps so far. The window closes as the rate falls, and noise with it
 
 
-class NPTNet(NeuralNet):
+class NPTNet(CallbackHost):
     """A skorch net whose epoch is a run of masked steps, then one validation.
 
     Callbacks get the usual events. A batch is ``(inputs, labels)``, where labels are class codes or z-scores,
@@ -169,38 +167,14 @@ class NPTNet(NeuralNet):
         self._record_loss("valid_loss", loss.item())
         self.schedule_.validation_seconds = time.monotonic() - began
 
-    def _refuse_monitors_of_validation(self) -> None:
-        for name, callback in self.callbacks_:
-            if str(getattr(callback, "monitor", "")).startswith("valid_"):
-                raise ValueError(
-                    f"The callback {name} monitors {callback.monitor!r}, but no rows are held out. "
-                    "Raise validation_fraction, pass X_val, or monitor 'train_loss'."
-                )
-
-    def _record_loss(self, name: str, value: float) -> None:
-        self.history.record(f"{name}_best", all(value < epoch[name] for epoch in self.history[:-1]))
-        self.history.record(name, value)
-
-    def _end_epoch(self, **datasets: Any) -> None:
-        """Tell the KeyboardInterrupt with which EarlyStopping stops from a real one."""
-        self.on_epoch_end(self, **datasets)
-        for _, callback in self.callbacks_:
-            try:
-                callback.on_epoch_end(self, **datasets)
-            except KeyboardInterrupt:
-                if not (isinstance(callback, EarlyStopping) and callback.misses_ >= callback.patience):
-                    raise
-                self.stopped_ = True
-
     @torch.no_grad()
     def _reserve_time(self, table: TrainingTable) -> None:
         """Estimate the time of a validation and of encoding the context, from a trial on a few rows."""
         trial = torch.arange(min(len(table), 512), device=self.device)
         began = time.monotonic()
         with self.hardware_.autocast():
-            self.averaged_.eval().encode_context(table.rows[trial], table.weights_of(trial).log())[
-                0
-            ].sum().item()
+            context = self.averaged_.eval().encode_context(table.rows[trial], table.weights_of(trial).log())
+        context[0].sum().item()  # waits for the device
         per_row = (time.monotonic() - began) / len(trial)
         if self.validation_ is not None:
             self.schedule_.validation_seconds = 2 * per_row * len(self.validation_.context)
@@ -226,28 +200,3 @@ class NPTNet(NeuralNet):
                 ConvergenceWarning,
                 stacklevel=2,
             )
-
-    # What skorch's scoring callbacks need in order to score the predictions that they have cached.
-
-    def _as_y(self, labels: Tensor) -> Tensor:
-        return labels.argmax(-1) if self.module_.schema.classify else labels
-
-    def predict(self, X: Any) -> np.ndarray:
-        return self._as_y(torch.as_tensor(self.predict_proba(X))).numpy()
-
-    def forward_iter(self, X: Any, training: bool = False, device: str = "cpu") -> Iterator[Tensor]:
-        raise TypeError(
-            "This net only trains. Predict with the estimator, and give scoring callbacks use_caching=True."
-        )
-
-    @property
-    def classes_(self) -> np.ndarray:
-        return np.arange(self.module_.schema.n_outputs)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        if self.module.schema.classify:
-            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
-        else:
-            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
-        return tags

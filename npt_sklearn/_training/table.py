@@ -33,10 +33,9 @@ class TrainingTable:
         )
 
     @property
-    def informative(self) -> Tensor:
+    def trainable(self) -> Tensor:
         """(rows,): False for a row that no member trains on, or that lacks the label that others have."""
-        labelled = self.rows.labelled | (self.rows.labels.shape[1] == 0)
-        return labelled & (self.weights > 0) & ~self.held_out.all(0)
+        return ~self.rows.lacks_label & (self.weights > 0) & ~self.held_out.all(0)
 
     def weights_of(self, index: Tensor) -> Tensor:
         """(members, rows): the weights of these rows, and 0 for a member that holds one out."""

@@ -41,9 +41,8 @@ class Validation:
         rows = self.truth if self.chosen is None else hide(self.truth, self.chosen)
         self.rows = rows.without_labels()
 
-        context = order[(~table.informative[order]).argsort(stable=True)][
-            : min(settings.max_context, MAX_CONTEXT_ROWS)
-        ]
+        trainable_first = order[(~table.trainable[order]).argsort(stable=True)]
+        context = trainable_first[: min(settings.max_context, MAX_CONTEXT_ROWS)]
         self.context = table.rows[context].without_labels() if settings.p_target == 1 else table.rows[context]
         self.bias = table.weights_of(context).log()
 

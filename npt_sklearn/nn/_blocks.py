@@ -15,7 +15,7 @@ from ._layers import Dropout, LayerNorm, Linear, full_precision, normal
 
 Norm = Literal["post", "pre"] | None
 
-MAX_FUSED_BATCH = 65_535  # CUDA's fused kernels fail on a longer batch axis (PyTorch issue 142228)
+MAX_FUSED_BATCH = 65_535  # CUDA's fused kernels fail on a longer batch axis
 
 
 class MAB(nn.Module):

@@ -80,7 +80,12 @@ class Network(nn.Module, ABC):
 
     @property
     def device(self) -> torch.device:
-        return self.spread.weight.device
+        return next(self.parameters()).device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """Of the weights. Under mixed precision, activations have a lower one."""
+        return next(self.parameters()).dtype
 
     @property
     def has_quantiles(self) -> bool:
@@ -88,7 +93,7 @@ class Network(nn.Module, ABC):
 
     def quantiles(self, output: Output) -> Tensor:
         """(members, rows, targets, knots), rising along the last axis, around the point prediction."""
-        raw = self.spread(F.layer_norm(output.state, output.state.shape[-1:])).to(self.spread.weight.dtype)
+        raw = self.spread(F.layer_norm(output.state, output.state.shape[-1:])).to(self.dtype)
         shift, gaps = raw.unflatten(-1, (-1, len(KNOTS))).split([1, len(KNOTS) - 1], -1)
         edges = F.pad(F.softplus(gaps - 1.5).cumsum(-1), (1, 0))
         middle = len(KNOTS) // 2
@@ -98,7 +103,7 @@ class Network(nn.Module, ABC):
     def locate(self, rows: Rows) -> Tensor:
         """(rows, members × width): `embed` for any number of rows, with the members side by side."""
         chunks = [self.eval().embed(chunk) for chunk in rows.split(self.chunk_size())]
-        return self.cast(torch.cat([chunk.transpose(0, 1).flatten(1) for chunk in chunks]))
+        return torch.cat([chunk.transpose(0, 1).flatten(1) for chunk in chunks]).to(self.dtype)
 
     def average(self, labels: Tensor) -> Tensor:
         """The ensemble's class probabilities or z-scores: (members, rows, outputs) -> (rows, outputs).
@@ -119,12 +124,3 @@ class Network(nn.Module, ABC):
     def floats_to_attend(self, batch_size: int) -> int:
         """Roughly how many numbers the masks of a training step take."""
         return 3 * self.size.members * batch_size**2
-
-    def cast(self, x: Tensor) -> Tensor:
-        """Back to the weights' precision, from the lower one of mixed precision."""
-        return x.to(self.spread.weight.dtype)
-
-
-def self_only(rows: int, like: Tensor) -> Tensor:
-    """(rows, rows): True on the diagonal."""
-    return torch.eye(rows, dtype=torch.bool, device=like.device)

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from ._blocks import ISAB, MAB, SAB
 from ._cells import CellEmbedding
 from ._layers import Dropout, Linear, full_precision, normal
-from ._network import Context, Network, Size, self_only
+from ._network import Context, Network, Size
 from ._peers import OUT_OF_REACH, PeerAttention
 from ._rows import Batch, Output, Rows, Schema
 
@@ -42,12 +42,12 @@ class _FullAttention(nn.Module):
 
     def forward(self, h: Tensor, bias: Tensor) -> tuple[Tensor, _Memory]:
         memory = self.block._memorise(h)
-        own = self_only(h.shape[1], h) & bias.isinf()[:, None]
+        own = _self_only(h.shape[1], h) & bias.isinf()[:, None]
         return self.block._read(h, memory, bias[:, None].masked_fill(own, 0)), _Memory(memory, bias)
 
     def read(self, h: Tensor, memory: _Memory) -> Tensor:
         members, rows, _ = h.shape
-        own = h.new_zeros(members, rows, rows).masked_fill(~self_only(rows, h), -math.inf)
+        own = h.new_zeros(members, rows, rows).masked_fill(~_self_only(rows, h), -math.inf)
         mask = torch.cat([memory.extra[:, None].expand(-1, rows, -1), own], 2)
         return self.block._read(h, torch.cat([memory.keys_values, self.block._memorise(h)], 1), mask)
 
@@ -187,7 +187,7 @@ class PaperNetwork(Network):
 
     def _output(self, h: Tensor) -> Output:
         with full_precision(h):
-            state = self.dropout(self.cast(h))
+            state = self.dropout(h.to(self.dtype))
             label_cells = state[..., self.schema.n_columns * self.size.embedding_dim :]
             return Output(self.label_head(label_cells), state)
 
@@ -196,3 +196,8 @@ class PaperNetwork(Network):
 
     def _with_memories(self, context: Context) -> list[tuple[_Layer, _Memory]]:
         return list(zip(self._layers(), map(_Memory, context[::2], context[1::2]), strict=True))
+
+
+def _self_only(rows: int, like: Tensor) -> Tensor:
+    """(rows, rows): True on the diagonal."""
+    return torch.eye(rows, dtype=torch.bool, device=like.device)

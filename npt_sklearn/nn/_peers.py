@@ -57,13 +57,11 @@ class PeerAttention(nn.Module):
         all rows are cut, or 0 for none.
         """
         with full_precision(h):
-            if isinstance(peers, Tensor):
-                return (
-                    h.index_add(1, peers[::2], self._term(h[:, peers])[:, ::2].to(h.dtype))
-                    if len(peers)
-                    else h
-                )
-            return h + torch.cat([self._term(group) for group in h.split(peers, 1)], 1) if peers else h
+            if isinstance(peers, int):
+                return h + torch.cat([self._term(group) for group in h.split(peers, 1)], 1) if peers else h
+            if len(peers) == 0:
+                return h
+            return h.index_add(1, peers[::2], self._term(h[:, peers])[:, ::2].to(h.dtype))
 
     def _term(self, h: Tensor) -> Tensor:
         keys = self.key(h.to(self.weight.dtype))

@@ -72,6 +72,11 @@ class Rows:
         """(rows,): True where the label shows."""
         return (~self.labels.isnan()).any(-1)
 
+    @property
+    def lacks_label(self) -> Tensor:
+        """(rows,): True where the label is hidden. In a table that has no labels, no row lacks one."""
+        return self.labels.isnan().any(-1)
+
 
 class Batch(NamedTuple):
     """The rows of one training step, of which some are the context and the others read it."""
