@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: demo test lint gpu
+.PHONY: demo test lint docs gpu
 
 demo: .venv/with-package
 	$(BIN)/python examples/demo.py
@@ -15,6 +15,9 @@ lint: .venv/with-test .venv/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/with-docs
+	$(BIN)/python -m mkdocs build --strict
 
 gpu: .venv/with-test
 	$(BIN)/python -m pytest -m cuda

@@ -63,8 +63,8 @@ def batches(split: Split) -> Rows:
     far = junk.assign(
         **{name: junk[name] * rng.normal(0, 10, len(junk)) for name in junk.select_dtypes("number")}
     )
-    for architecture in "compact", "paper":
-        model = split.npt(architecture=architecture).fit(split.X_train, split.y_train)
+    for architecture, steps in ("compact", "auto"), ("paper", 1_000):
+        model = split.npt(architecture=architecture, max_steps=steps).fit(split.X_train, split.y_train)
         predict = partial(split.predict, model)
         alone = split.error(np.concatenate([predict(X[i : i + 1]) for i in range(n_rows)]))
         by_label = np.concatenate([predict(X.iloc[part]) for part in np.array_split(order, 4)])

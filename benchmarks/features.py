@@ -7,7 +7,6 @@ imputation  RMSE of z-scores with 20% of cells hidden, beside KNNImputer and Ite
 unlabeled   200 labels, with and without the other training rows as X_unlabeled
 embed       ten nearest neighbours on `embed`, beside the same on standardised columns
 targets     the last feature column as a second target, in one model or in two
-corruption  the rise in error when the context's columns are shuffled
 """
 
 import time
@@ -25,7 +24,6 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.preprocessing import StandardScaler
 
 from npt_sklearn import NPTImputer
-from npt_sklearn.inspection import row_corruption
 
 
 def neighbors(split: Split) -> Rows:
@@ -123,24 +121,16 @@ def targets(split: Split) -> Rows:
     yield {"RMSE of one model ÷ of two, first target": first, "second": second}
 
 
-def corruption(split: Split) -> Rows:
-    result = row_corruption(
-        split.npt().fit(split.X_train, split.y_train), split.X_test, split.y_test, random_state=0
-    )
-    yield {"clean error": result.clean_error, "increase, %": 100 * result.increase}
-
-
 if __name__ == "__main__":
     run_studies(
         __doc__,
         {
-            "neighbors": (neighbors, "concrete,vehicle"),
+            "neighbors": (neighbors, "concrete"),
             "context": (context, "power_plant"),
             "quantiles": (quantiles, "abalone,cpu_act,power_plant,california_housing,protein,diamonds"),
             "imputation": (imputation, "concrete,boston,vehicle,breast_cancer,power_plant,phoneme"),
-            "unlabeled": (unlabeled, "phoneme,power_plant,satimage"),
+            "unlabeled": (unlabeled, "phoneme,power_plant"),
             "embed": (embed, "concrete,vehicle"),
             "targets": (targets, "boston"),
-            "corruption": (corruption, "concrete,vehicle,credit_g"),
         },
     )

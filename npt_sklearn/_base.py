@@ -140,6 +140,12 @@ class BaseNPT(BaseEstimator):
             self.classes_ = model.coder.target.classes
         return self
 
+    def _with_model(self, model: Model) -> Self:
+        """A shallow copy around another model. `clone` would fail on a callback that holds an open file."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin._adopt(model)
+
     def _query(self, model: Model) -> Query:
         max_context = model.settings.max_context if self.max_context == "auto" else int(self.max_context)
         return Query(

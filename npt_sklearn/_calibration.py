@@ -11,17 +11,17 @@ ENSEMBLE_SHRINK = 0.96  # held-out rows meet one member, which errs a few percen
 _SPACING = KNOTS[1] - KNOTS[0]
 
 
-def calibrate(knots: Tensor, labels: Tensor, weights: Tensor) -> np.ndarray:
+def calibrate(knots: Tensor, labels: Tensor, weights: Tensor, n_distinct: int) -> np.ndarray:
     """(targets, levels): the normal score below which each share of the labels fell.
 
-    `knots` is (rows, targets, knots), `labels` (rows, targets) and `weights` (rows,).
+    `knots` is (rows, targets, knots), `labels` (rows, targets) and `weights` (rows,). Rows may repeat.
     """
     segment = (knots[..., 1:-1] < labels[..., None]).sum(-1, keepdim=True)
     low, high = knots.gather(-1, segment)[..., 0], knots.gather(-1, segment + 1)[..., 0]
     scores = KNOTS[0] + _SPACING * (segment[..., 0] + (labels - low) / (high - low).clamp(min=1e-6))
     scores, order = scores.double().cpu().T.sort()
     shares = weights.double().cpu()[order].cumsum(1)
-    shares /= shares[:, -1:] * (1 + 1 / len(weights))  # i / (n + 1), as in conformal prediction
+    shares /= shares[:, -1:] * (1 + 1 / n_distinct)  # i / (n + 1), as in conformal prediction
     return np.stack([np.interp(LEVELS, share, score) for share, score in zip(shares, scores, strict=True)])
 
 

@@ -18,16 +18,19 @@ n_layers : int or "auto", default="auto"
 n_heads : int or "auto", default="auto"
     Must divide `embedding_dim`. In "compact", only the attention between attributes has several heads.
 dropout : float or "auto", default="auto"
-    In "compact", the members' rates are spread around this one.
+    In "compact", the members' rates are spread around this one, and a table with under 200 rows for each
+    column also loses whole cells to dropout in the first half of the schedule.
 n_inducing : int or None, default=None
     Attend between datapoints through this many inducing points, at a cost linear in the rows. "paper" only.
 p_feature : float or "auto", default="auto"
     The share of feature cells that a step hides, and that the feature loss scores.
 p_target : float or "auto", default="auto"
     The share of rows whose label a step withholds from the context. "paper" scores only those rows, and so
-    refuses 0; "compact" scores all. 1 hides all labels, at prediction too.
+    refuses 0; "compact" scores all. These rows also play the test batch, so at 0 `transductive` has no
+    effect. 1 hides all labels, at prediction too.
 feature_loss_weight : float or "auto", default="auto"
-    The feature loss's share of the loss at the start. It falls to 0 along a cosine.
+    The feature loss's share of the loss at the start. It falls to 0 along a cosine. With `p_feature=0`
+    there is no feature loss, and this has no effect.
 max_steps : int or "auto", default="auto"
     The length of the schedule. Training ends earlier once no member still improves.
 batch_size : int or "auto", default="auto"

@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin, clone
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
 from ._base import Auto, BaseNPT
@@ -68,7 +68,8 @@ class SupervisedNPT(BaseNPT):
         ----------
         X : table, optional
             Without it, the answer is for each row of the `X` given to `fit`, leaving itself out. A row that
-            was dropped for its `sample_weight` of 0 gets NaN and -1.
+            was dropped for its `sample_weight` of 0 gets NaN and -1. In "paper", a row still reads its own
+            label, which may steer where its later layers look.
         n_neighbors : int, default=5
 
         Returns
@@ -96,7 +97,7 @@ class SupervisedNPT(BaseNPT):
             labels = label_range(examples.rows, self._model.label_range)
             model = replace(self._model, examples=examples, label_range=labels)
             model.predictor(query)
-        return clone(self)._adopt(model)
+        return self._with_model(model)
 
 
 @documented
@@ -170,7 +171,8 @@ class NPTRegressor(RegressorMixin, SupervisedNPT):
         ----------
         X : table
         quantiles : list of float, optional
-            Levels strictly between 0 and 1. The answers never cross.
+            Levels strictly between 0 and 1. The answers never cross. A level that is further out than the
+            held-out rows can show gets the answer of the outermost one that they can.
 
         Returns
         -------

@@ -56,6 +56,14 @@ def training_table(raw: RawExamples, examples: Examples, settings: Settings, cla
     groups = torch.arange(len(examples))
     if raw.groups is not None:
         groups[:n_rows] = torch.from_numpy(raw.groups)
+        if settings.p_target < 1 and any(
+            len(groups[:n_rows][~held[:n_rows]].unique()) < 2 for held in held_out
+        ):
+            raise ValueError(
+                f"groups has {raw.groups.max() + 1} distinct values, which leaves under two to train on. "
+                "A row learns from the labels of other groups, so give more groups, hold out fewer "
+                "(validation_fraction, X_val), or leave out groups."
+            )
     return TrainingTable(examples.rows, examples.weights, groups, held_out)
 
 
@@ -94,22 +102,14 @@ def train(
     labels = label_range(examples.rows, None if earlier is None else earlier.label_range)
     model = Model(coder, net.settings, net.module_, examples, labels, None, history + epochs)
     validation, net.validation_ = net.validation_, None
-    if validation is None or not net.module_.has_quantiles or not _held_out_is_new(model, earlier):
+    # After a warm start, a member may have trained on the rows of X that it now holds out.
+    unseen = earlier is None or examples.has_validation_rows
+    if validation is None or not net.module_.has_quantiles or not unseen:
         return model
     with torch.no_grad(), net.hardware_.autocast():
         knots, held = net.module_.quantiles(validation.predict(net.module_)), validation.weights > 0
-    calibration = calibrate(knots[held], validation.truth.labels[held], validation.weights[held])
+    n_distinct = min(int(table.held_out.any(0).sum()), int(held.sum()))  # members may hold out the same rows
+    calibration = calibrate(knots[held], validation.truth.labels[held], validation.weights[held], n_distinct)
     if net.settings.n_estimators > 1:
         calibration *= ENSEMBLE_SHRINK
     return replace(model, calibration=calibration)
-
-
-def _held_out_is_new(model: Model, earlier: Model | None) -> bool:
-    """False if, after a warm start, a member may have trained on the rows that it now holds out."""
-    if earlier is None or model.examples.has_validation_rows:
-        return True
-    now, before = (
-        (m.settings.validation_fraction, m.settings.validation_split, m.examples.rows.fingerprints.tolist())
-        for m in (model, earlier)
-    )
-    return now == before and earlier.calibration is not None and not earlier.examples.has_validation_rows

@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 
 from ._hardware import Hardware
+from ._regions import rows_kept
 from ._settings import Settings, build_network
 from .nn._peers import PEER_GROUP
 from .nn._rows import Schema
@@ -48,7 +49,7 @@ def check_memory(
     with torch.device("meta"):
         network = build_network(settings, schema)
     context = min(n_rows, settings.max_context)
-    kept = 2 * n_rows if network.attends_locally and n_rows > context else context
+    kept = rows_kept(network, n_rows, settings.max_context)
     batch = max(settings.batch_size if training else 0, PEER_GROUP)
     floats = {
         "the weights (lower embedding_dim, n_layers or n_estimators, or use architecture='compact')": (
@@ -71,7 +72,7 @@ def check_memory(
 
 
 def free_memory(device: torch.device) -> float:
-    """Bytes that this process can still take. Infinite where the system does not say."""
+    """Bytes that this process can take; on a CPU, if no other takes any. Infinite where that is unknown."""
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached

@@ -6,10 +6,16 @@ import torch
 from torch import Tensor
 
 from .nn._layers import full_precision
+from .nn._network import Network
 
 OVERLAP = 2  # a region has room for this many times its own rows, and fills up with the nearest others
 SAMPLE_ROWS = 16_384
 N_ITERATIONS = 8
+
+
+def rows_kept(network: Network, n_rows: int, size: int) -> int:
+    """About how many rows all regions hold together."""
+    return OVERLAP * n_rows if network.attends_locally and n_rows > size else min(n_rows, size)
 
 
 def random_region(preferred: Tensor, size: int, seed: int) -> Tensor:

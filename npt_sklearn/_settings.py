@@ -75,7 +75,7 @@ def resolve(params: Mapping[str, Any], schema: Schema, n_rows: int, **runtime: A
 def _compact_defaults(schema: Schema, n_rows: int, gpu: bool) -> dict[str, Any]:
     thousands = min(n_rows / 1000, 64)
     batch_size = min(int(220 * thousands**0.3 * (2 if gpu else 1)), n_rows)
-    max_steps = int(max(620 * max(thousands, 0.2) ** (1 / 3), 440 * thousands**0.5))
+    max_steps = int(max(600 * max(thousands, 0.2) ** (1 / 3), 330 * thousands**0.57))
     members = 8 if schema.classify else 6  # averaging does more for log loss than for squared error
     if n_rows < 2000 and schema.n_columns <= 200:  # where members are cheap, and differ most
         members += 4

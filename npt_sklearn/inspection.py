@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
-from sklearn.base import clone
 from sklearn.metrics import root_mean_squared_error
 from sklearn.utils import Bunch, check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -14,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._base import BaseNPT
 from ._encoding import as_frame
 from ._estimators import NPTClassifier, NPTRegressor
+from ._examples import Examples
 from .nn._rows import Rows
 
 if TYPE_CHECKING:
@@ -49,15 +49,14 @@ def row_corruption(
     model, rng = estimator._model, check_random_state(random_state)
     truth = model.coder.encode(estimator._frame(X), y).labels.numpy()
 
-    def error(context: Rows) -> float:
-        changed = replace(model, examples=replace(model.examples, rows=context))
-        probe = clone(estimator).set_params(transductive=False)._adopt(changed)
+    def error(context: Examples) -> float:
+        probe = estimator._with_model(replace(model, examples=context)).set_params(transductive=False)
         if isinstance(probe, NPTRegressor):
             return float(root_mean_squared_error(y, probe.predict(X)))
         return float(-np.log((probe.predict_proba(X) * truth).sum(1).clip(1e-7)).mean())
 
-    clean = error(model.examples.rows)
-    corrupted = np.array([error(_shuffle_columns(model.examples.rows, rng)) for _ in range(n_repeats)])
+    clean = error(model.examples)
+    corrupted = np.array([error(_shuffle_columns(model.examples, rng)) for _ in range(n_repeats)])
     increase = 0.0 if corrupted.mean() == clean else float(corrupted.mean() / clean - 1)
     return Bunch(clean_error=clean, corrupted_errors=corrupted, increase=increase)
 
@@ -160,12 +159,16 @@ def _check_fitted(estimator: Any, *kinds: type) -> None:
     check_is_fitted(estimator)
 
 
-def _shuffle_columns(rows: Rows, rng: np.random.RandomState) -> Rows:
+def _shuffle_columns(examples: Examples, rng: np.random.RandomState) -> Examples:
+    """A row's weight may come from its class, so it moves with the label."""
+
     def shuffled(cells: torch.Tensor) -> torch.Tensor:
         orders = torch.from_numpy(rng.random_sample(cells.shape[:2]).argsort(0))
         return cells[orders, torch.arange(cells.shape[1])]
 
-    return Rows(shuffled(rows.numbers), shuffled(rows.levels), shuffled(rows.labels[:, None])[:, 0])
+    rows, order = examples.rows, torch.from_numpy(rng.permutation(len(examples)))
+    rows = Rows(shuffled(rows.numbers), shuffled(rows.levels), rows.labels[order])
+    return replace(examples, rows=rows, weights=examples.weights[order])
 
 
 def _axes(ax: "Axes | None") -> "Axes":

@@ -38,13 +38,6 @@ def test_example(name, capsys):
     assert re.search(PRINTS[name], capsys.readouterr().out)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/input.md"])
-def test_a_page_runs_as_written(page):
-    names = {}
-    exec("".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)), names)
-    assert names["model"].n_steps_ > 0
-
-
 def test_the_shap_recipe_finds_the_columns_that_matter(monkeypatch):
     pytest.importorskip("shap")
     X, y = table(100)

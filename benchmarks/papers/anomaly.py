@@ -2,7 +2,7 @@
 
 The attributes change from set to set, so no image is odd by itself. Each is scored beside its set's summary.
 Departures: digits for CelebA, with five attributes of our own; an MLP for the convolutions; new training
-sets at each step. The figures are not comparable with the paper's.
+sets at each step; ten times the rate. The figures are not comparable with the paper's.
 """
 
 from functools import partial
@@ -18,7 +18,13 @@ from .digits import N_PIXELS, Digits, training_and_test
 from .sets import Pool, encoder, mlp, train
 
 WIDTH, STEPS, BATCH, SIZE = 64, 3_000, 32, 8
-PUBLISHED = {"rFF + mean": 0.5643, "rFF + PMA": 0.5756, "SAB + mean": 0.5757, "SAB + PMA": 0.5941}
+PUBLISHED = {
+    "rFF + mean": 0.5643,
+    "rFF + max": None,
+    "rFF + PMA": 0.5756,
+    "SAB + mean": 0.5757,
+    "SAB + PMA": 0.5941,
+}
 # Even, large, prime, drawn with a loop, a multiple of three.
 ATTRIBUTES = ((0, 2, 4, 6, 8), (5, 6, 7, 8, 9), (2, 3, 5, 7), (0, 6, 8, 9), (0, 3, 6, 9))
 
@@ -66,15 +72,15 @@ def run(options: Options) -> Report:
         }
         rows.append(logged({"model": name, **scores, "paper auroc, on CelebA": published}))
     headline = {key: rows[-1][key] for key in ("auroc", "aupr")}
-    headline |= {f"pooling_{key}": rows[0][key] for key in ("auroc", "aupr")}
-    return Report(headline, {"models": rows}, plot(sets[:3], odd, found))
+    headline |= {f"pooling_{key}": max(row[key] for row in rows[:2]) for key in ("auroc", "aupr")}
+    return Report(headline, {"models": rows}, plot(sets, odd, found))
 
 
 def plot(sets: Tensor, odd: Tensor, found: Tensor) -> Figure:
-    figure = Figure((7, 3.4), layout="constrained")
+    figure, blank = Figure((7, 3.4), layout="constrained"), sets.amin((0, 1))
     figure.suptitle("The odd image, in red, and the probability that SAB + PMA gives each", size="medium")
-    for i, axes in enumerate(figure.subplots(len(sets), SIZE)):
+    for i, axes in enumerate(figure.subplots(3, SIZE)):
         for j, ax in enumerate(axes):
-            ax.imshow(sets[i, j].view(8, 8), cmap="Reds" if j == odd[i] else "Greys")
+            ax.imshow((sets[i, j] - blank).view(8, 8), cmap="Reds" if j == odd[i] else "Greys")
             ax.set(xticks=[], yticks=[], xlabel=f"{found[i, j]:.2f}")
     return figure

@@ -1,8 +1,9 @@
 """How many distinct classes are in a set of 6 to 10 images (Lee et al., 2019, section 5.2)?
 
-The output is the rate of a Poisson likelihood, and an answer is right when its mode is the count.
+The output is the rate of a Poisson likelihood. The paper answers with its mode, the rate rounded down, which
+is a coin toss for a model whose rate is the count. So we round to the nearest, and show the mode's score too.
 Departures: digits for Omniglot, so the test images are new but their classes are not; an MLP for the
-convolutions; 4,000 steps for 200,000. The figures are not comparable with the paper's.
+convolutions; 4,000 steps for 200,000, at ten times the rate. The figures are not comparable with the paper's.
 """
 
 from functools import partial
@@ -17,7 +18,14 @@ from .digits import N_PIXELS, Digits, training_and_test
 from .sets import mlp, set_model, train
 
 WIDTH, STEPS, BATCH = 64, 4_000, 32
-PUBLISHED = {"rFF + mean": 0.4382, "rFF + PMA": 0.4572, "SAB + mean": 0.5659, "SAB + PMA": 0.6037}
+MEAN_COUNT = 4.5  # the rate starts here, so that the first steps learn more than a constant
+PUBLISHED = {
+    "rFF + mean": 0.4382,
+    "rFF + max": None,
+    "rFF + PMA": 0.4572,
+    "SAB + mean": 0.5659,
+    "SAB + PMA": 0.6037,
+}
 INDUCED = {f"ISAB({m}) + PMA": m for m in (1, 2, 4, 8)}
 
 
@@ -30,7 +38,7 @@ def draw(digits: Digits, n_sets: int, size: int) -> tuple[Tensor, Tensor]:
 
 
 def rate(model: nn.Module, sets: Tensor) -> Tensor:
-    return F.softplus(model(sets)[:, 0])
+    return F.softplus(model(sets)[:, 0] + MEAN_COUNT)
 
 
 def loss(digits: Digits, model: nn.Module) -> Tensor:
@@ -47,12 +55,15 @@ def run(options: Options) -> Report:
         train(model, partial(loss, training), options.steps(STEPS))
         rates, counts = torch.cat([rate(model, sets) for sets, _ in test]), torch.cat([c for _, c in test])
         scores = {
-            "accuracy": (rates.floor() == counts).float().mean().item(),
-            "accuracy of the rounded rate": (rates.round() == counts).float().mean().item(),
+            "accuracy": (rates.round() == counts).float().mean().item(),
+            "by the mode": (rates.floor() == counts).float().mean().item(),
         }
         rows.append(logged({"model": name, **scores, "paper, on Omniglot": PUBLISHED.get(name)}))
     accuracy = {row["model"]: row["accuracy"] for row in rows}
-    headline = {"accuracy": accuracy["SAB + PMA"], "pooling_accuracy": accuracy["rFF + mean"]}
+    headline = {
+        "accuracy": accuracy["SAB + PMA"],
+        "pooling_accuracy": max(accuracy["rFF + mean"], accuracy["rFF + max"]),
+    }
     return Report(headline, {"models": rows}, plot(accuracy))
 
 

@@ -57,7 +57,7 @@ def estimator(split: Split, architecture: str, options: Options) -> Any:
     steps: int | str = "auto"
     if architecture == "paper" or options.quick:
         steps = options.steps(2_000 if len(split.dataset.X) >= LARGE_FROM_ROWS else 1_000)
-    return split.npt(architecture=architecture, max_steps=steps)
+    return split.npt(architecture=architecture, max_steps=steps, device="cpu")
 
 
 def _read(name: str, options: Options) -> tuple[pd.DataFrame, pd.Series]:

@@ -11,7 +11,7 @@ N_PIXELS = 64
 
 
 class Digits(NamedTuple):
-    images: Tensor  # (images, pixels), from 0 to 1
+    images: Tensor  # (images, pixels), centred
     classes: Tensor  # (images,)
 
     def draw(self, eligible: Tensor) -> Tensor:
@@ -26,6 +26,9 @@ def training_and_test() -> tuple[Digits, Digits]:
     images, classes = load_digits(return_X_y=True)
     parts = train_test_split(range(len(images)), test_size=0.3, stratify=classes, random_state=0)
     training, test = (
-        Digits(torch.tensor(images[part] / 16).float(), torch.tensor(classes[part])) for part in parts
+        Digits(
+            torch.tensor((images[part] - images[parts[0]].mean(0)) / 4).float(), torch.tensor(classes[part])
+        )
+        for part in parts
     )
     return training, test

@@ -7,7 +7,7 @@ random features   the last three features are noise, drawn apart for originals a
 add one           the copies' labels are one standard deviation too high
 
 Departures: cells of width 16, 4 blocks, AdamW, 3,000 steps of 128 + 128 rows and no feature masking.
-k-NN gets the same 128 copies as the NPT, and its best k on the test rows.
+Originals do not see each other. k-NN gets the same 128 copies as the NPT, and its best k on the test rows.
 """
 
 import math

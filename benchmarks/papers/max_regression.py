@@ -1,7 +1,7 @@
 """The largest of up to ten numbers from 0 to 100 (Lee et al., 2019, section 5.1).
 
 Max pooling has the answer built in, so it is the one to approach. Mean and sum pooling must approximate it.
-Departures: 6,000 steps for 20,000, and the networks work in units of 100.
+Departures: 6,000 steps for 20,000; no layer norms, as in the authors' code; numbers in units of 100.
 """
 
 import torch

@@ -1,7 +1,8 @@
 """Amortised clustering (Lee et al., 2019, section 5.3): from points to their mixture of four Gaussians.
 
 The figures are log-likelihoods per point: `ll0` as predicted, and `ll1` after one step of EM.
-Departures: width 64 for 128, and fewer steps on more and smaller sets. The test sets are the paper's.
+Departures: width 64 for 128; 20,000 steps for 50,000, at twice the rate, on twice as many sets of 50 to 150
+points; EM keeps standard deviations above 0.05. The 5,000 test sets have the paper's 100 to 500 points.
 """
 
 from typing import NamedTuple

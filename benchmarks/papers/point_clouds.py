@@ -1,7 +1,8 @@
 """Classifying a shape from points on its surface (Lee et al., 2019, section 5.5), and the cost of large sets.
 
 Departures: ten generated solids for ModelNet40, each stretched, turned at random and blurred; width 32 for
-256; no dropout. The figures are not comparable with the paper's.
+256; 1,500 steps at three times the rate; no dropout; no run with 5,000 points. The figures are not comparable
+with the paper's.
 """
 
 import math

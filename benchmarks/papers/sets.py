@@ -1,7 +1,9 @@
 """The models and the training loop that the Set Transformer's experiments share.
 
-All depart from the paper in the same ways. They take fewer steps, so the rate warms up and then falls to
-zero, and gradients are clipped. Each figure comes from one run, where the paper averages five.
+The blocks follow the paper's formulas, with layer norms; its code has smaller ones, without. So our
+attention models have up to eight times the weights of the pooling ones, whose decoder has one hidden layer.
+All take fewer steps than in the paper, so Adam's rate warms up and then falls to zero, and gradients are
+clipped. Each figure comes from one run, where the paper averages five.
 """
 
 from collections.abc import Callable
@@ -31,7 +33,7 @@ def encoder(kind: str, width: int) -> nn.Module:
     block: Callable[..., nn.Module] = SAB
     if kind != "SAB":
         block = partial(ISAB, n_inducing=int(kind.removeprefix("ISAB").strip("()")))
-    return nn.Sequential(block(width, N_HEADS, norm="pre"), block(width, N_HEADS, norm="pre"))
+    return nn.Sequential(block(width, N_HEADS), block(width, N_HEADS))
 
 
 class Pool(nn.Module):
@@ -39,7 +41,10 @@ class Pool(nn.Module):
 
     def __init__(self, kind: str, width: int) -> None:
         super().__init__()
-        self.attend = PMA(width, N_HEADS, norm="pre") if kind == "PMA" else nn.Identity()
+        # Without the norm, the small outputs of a fresh rFF are lost beside the seed, and nothing is learnt.
+        self.attend = (
+            nn.Sequential(nn.LayerNorm(width), PMA(width, N_HEADS)) if kind == "PMA" else nn.Identity()
+        )
         self.reduce = torch.mean if kind == "PMA" else REDUCTIONS[kind]
 
     def forward(self, x: Tensor) -> Tensor:

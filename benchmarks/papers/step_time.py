@@ -57,7 +57,7 @@ class PlainNPT(nn.Module):
 
 def plain_seconds(table: Tensor, width: int, steps: int) -> float:
     network = PlainNPT(table.shape[1], width)
-    optimiser = torch.optim.AdamW(network.parameters())
+    optimiser = torch.optim.AdamW(network.parameters(), fused=True)
     rates = torch.tensor([0.15] * (table.shape[1] - 1) + [0.5])
     began = time.perf_counter()
     for _ in range(steps):

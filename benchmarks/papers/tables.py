@@ -1,9 +1,16 @@
 """The NPT paper's benchmark tables (Kossen et al., 2021, tables 8 to 11), with our default and with "paper".
 
-Departures: our folds are a true partition, where the paper's are overlapping random splits, so compare within
-the standard errors. Each member holds out its own tenth, in place of one validation set. Nothing is tuned,
-and the default never sees the test features in training. "paper" has the sizes of `data.estimator`, and runs
-on the first fold. Poker Hand is tested on a fifth of its 25,010 training rows, not on a million others.
+Departures, most of which favour us:
+
+- The default is an ensemble, where the paper has one network, and its settings were chosen on 25 tables that
+  include the first five here. The paper chose among eight settings for each small table.
+- Each member holds out rows of its own, and trains on about 80% of a table, where the paper trains on 70%.
+- Yacht is read as numbers, where the paper reads it as categories.
+- Our folds are a true partition, and the paper's overlap, so compare within the standard errors.
+- The default never sees the test features in training.
+- "paper" has the sizes of `data.estimator`, and runs on the first fold.
+- Poker Hand is tested on a fifth of 25,010 rows, not on a million others, and so is left out of `matched`.
+  From OpenML, those rows are a random sample.
 """
 
 import time

@@ -44,8 +44,10 @@ def load(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any], Model]:
     check_version(version)
     try:
         arrays = safetensors.numpy.load(data)
-        if version != VERSION or _checksum(envelope["content"], arrays) != envelope["sha256"]:
+        if _checksum(envelope["content"], arrays) != envelope["sha256"]:
             raise ValueError("its checksum does not match")
+        if version != envelope["content"]["model"]["version"]:
+            raise ValueError("its two versions differ")
         content = _lower_arrays(envelope["content"], arrays)
         params = {name: _unpack_parameter(value) for name, value in content["params"].items()}
         return content["estimator"], params, model_from_state(content["model"])

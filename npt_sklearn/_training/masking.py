@@ -34,6 +34,7 @@ def draw_task(
     network: Network,
     settings: Settings,
     generator: torch.Generator | None,
+    scarcity: float = 0.0,
 ) -> Task:
     """Mask the rows `index` of the table."""
     n_withheld = min(math.ceil(settings.p_target * len(index)), len(index))
@@ -52,6 +53,7 @@ def draw_task(
         context_weights.log(),
         table.groups[index],
         first[:PEER_GROUP],
+        scarcity,
     )
     return Task(batch, truth, chosen, weights, weights * scored)
 

@@ -4,6 +4,7 @@ import copy
 import math
 import time
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from skorch.callbacks import Callback, EpochTimer
 from torch import Tensor
 
 from .._hardware import Hardware
+from .._regions import rows_kept
 from .._settings import Settings
 from ..nn._layers import drawing_from
 from ..nn._network import Network
@@ -68,7 +70,7 @@ class NPTNet(CallbackHost):
         self._warn_of_trouble()
         self.module_.eval().zero_grad()
         self.optimizer_.state.clear()
-        del self.averaged_, self.tasks_
+        del self.averaged_, self.pairs_, self.tasks_
 
     def prepare(
         self, table: TrainingTable, generator: torch.Generator | None, deadline: float | None
@@ -78,9 +80,16 @@ class NPTNet(CallbackHost):
         self.stopped_ = False
         # Past skorch's __setattr__, which would take the copy for one more module to train.
         self.__dict__["averaged_"] = copy.deepcopy(self.module_).requires_grad_(False)
-        batches = draw_batches(table, self.module_, self.settings.batch_size, generator)
-        self.tasks_ = (draw_task(table, index, self.module_, self.settings, generator) for index in batches)
+        self.pairs_ = list(zip(self.averaged_.parameters(), self.module_.parameters(), strict=True))
         self.schedule_ = Schedule(self.settings.max_steps, deadline)
+        self.tasks_ = self._draw_tasks(table, generator)
+
+    def _draw_tasks(self, table: TrainingTable, generator: torch.Generator | None) -> Iterator[Task]:
+        network, settings, scarcity = self.module_, self.settings, table.scarcity()
+        for index in draw_batches(table, network, settings.batch_size, generator):
+            yield draw_task(
+                table, index, network, settings, generator, scarcity * self.schedule_.scarcity_factor
+            )
 
     def __getstate__(self) -> dict[str, Any]:
         """For a Checkpoint that pickles the net in mid-fit, when it holds a running generator."""
@@ -112,7 +121,7 @@ class NPTNet(CallbackHost):
             group["lr"] = rate
         with torch.no_grad():
             pull = 1 / (1 + AVERAGED_SHARE * self.schedule_.step * self.schedule_.rate_factor)
-            for mean, weights in zip(self.averaged_.parameters(), self.module_.parameters(), strict=True):
+            for mean, weights in self.pairs_:
                 mean.lerp_(weights, pull)
         return step
 
@@ -178,9 +187,9 @@ class NPTNet(CallbackHost):
         per_row = (time.monotonic() - began) / len(trial)
         if self.validation_ is not None:
             self.schedule_.validation_seconds = 2 * per_row * len(self.validation_.context)
-        n_encoded = min(len(table), self.settings.max_context)
-        if len(table) > n_encoded and self.module_.attends_locally:
-            n_encoded = 3 * len(table)  # once to place each row, then in two regions on average
+        n_encoded = rows_kept(self.module_, len(table), self.settings.max_context)
+        if n_encoded > len(table):  # to place the rows in regions, each is encoded once more
+            n_encoded += len(table)
         self.schedule_.closing_seconds = per_row * n_encoded + self.schedule_.validation_seconds
 
     def _warn_of_trouble(self) -> None:

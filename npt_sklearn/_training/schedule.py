@@ -34,6 +34,11 @@ class Schedule:
         """The paper's cosine from 1 to 0, read at mid-step so that even a lone step learns labels."""
         return (1 + math.cos(math.pi * min(self.progress + 0.5 / self.max_steps, 1))) / 2
 
+    @property
+    def scarcity_factor(self) -> float:
+        """1 for the first quarter, where small noisy tables peak, then down to 0 by half way."""
+        return min(max(2 - 4 * self.progress, 0.0), 1.0)
+
     def epoch(self) -> Iterator[int]:
         """Count the steps of the next epoch."""
         first_step, began = self.step, time.monotonic()

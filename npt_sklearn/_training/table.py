@@ -11,6 +11,7 @@ from .._settings import Settings
 from ..nn._rows import Rows
 
 ROWS_COUNTED = 5_000  # validation_fraction is a share of at most this many rows: more would only cost time
+ROWS_PER_COLUMN = (50, 200)  # few, and plenty
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,12 @@ class TrainingTable:
     def trainable(self) -> Tensor:
         """(rows,): False for a row that no member trains on, or that lacks the label that others have."""
         return ~self.rows.lacks_label & (self.weights > 0) & ~self.held_out.all(0)
+
+    def scarcity(self) -> float:
+        """1 for a table with few labels for each column, falling to 0 for one with plenty, or with none."""
+        n_labels, n_columns = int(self.rows.labelled.sum()), self.rows.observed.shape[1]
+        few, plenty = ROWS_PER_COLUMN
+        return float(np.interp(n_labels, [few * n_columns, plenty * n_columns], [1, 0])) if n_labels else 0.0
 
     def weights_of(self, index: Tensor) -> Tensor:
         """(members, rows): the weights of these rows, and 0 for a member that holds one out."""

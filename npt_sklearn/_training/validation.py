@@ -13,7 +13,7 @@ from .masking import hide
 from .table import TrainingTable
 
 MAX_SCORED_ROWS = 5_000
-MAX_CONTEXT_ROWS = 8_192
+MAX_CONTEXT_ROWS = 4_096
 MIN_HIDDEN_CELLS = 1_000  # without labels, few held-out rows are repeated under other masks to reach this
 
 

@@ -2,6 +2,9 @@
 
 Sets are `(batch, size, width)`. Sets of different sizes are padded to one size, and `padding`, of shape
 `(batch, size)`, is True at the filler, as PyTorch's `key_padding_mask` is.
+
+The private argument `_members` stacks independent copies of a block, for the estimators' ensembles. The batch
+axis is then cut into that many equal parts, one for each.
 """
 
 import math
@@ -41,8 +44,6 @@ class MAB(nn.Module):
         None is the Set Transformer's form without its layer norms.
     dropout : float, default=0.0
         Applied to the output of the attention and of the feed-forward net.
-    members : int, default=1
-        Independent copies of the block. The batch axis is cut into that many equal parts, one for each.
 
     Examples
     --------
@@ -51,7 +52,7 @@ class MAB(nn.Module):
     """
 
     def __init__(
-        self, width: int, n_heads: int, *, norm: Norm = "post", dropout: float = 0.0, members: int = 1
+        self, width: int, n_heads: int, *, norm: Norm = "post", dropout: float = 0.0, _members: int = 1
     ) -> None:
         super().__init__()
         if n_heads < 1 or width % n_heads:
@@ -60,16 +61,16 @@ class MAB(nn.Module):
             raise ValueError(f"norm must be 'post', 'pre' or None, got {norm!r}.")
         if not 0 <= dropout < 1:
             raise ValueError(f"dropout must be at least 0 and below 1, got {dropout}.")
-        self.width, self.n_heads, self.norm, self.members = width, n_heads, norm, members
-        self.query = Linear(members, width, width)
-        self.key_value = Linear(members, width, 2 * width)
-        self.mix = Linear(members, width, width)
-        self.skip = Linear(members, width, width, gain=1.0) if norm == "pre" else nn.Identity()
+        self.width, self.n_heads, self.norm = width, n_heads, norm
+        self.query = Linear(_members, width, width)
+        self.key_value = Linear(_members, width, 2 * width)
+        self.mix = Linear(_members, width, width)
+        self.skip = Linear(_members, width, width, gain=1.0) if norm == "pre" else nn.Identity()
         self.feed_forward = nn.Sequential(
-            Linear(members, width, 4 * width), nn.GELU(), Linear(members, 4 * width, width)
+            Linear(_members, width, 4 * width), nn.GELU(), Linear(_members, 4 * width, width)
         )
-        self.norm1 = LayerNorm(members, width) if norm else nn.Identity()
-        self.norm2 = LayerNorm(members, width) if norm else nn.Identity()
+        self.norm1 = LayerNorm(_members, width) if norm else nn.Identity()
+        self.norm2 = LayerNorm(_members, width) if norm else nn.Identity()
         self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor, y: Tensor, padding: Tensor | None = None) -> Tensor:
@@ -82,11 +83,8 @@ class MAB(nn.Module):
         return self._read(x, memory, None if padding is None else ~padding[:, None, :])
 
     def _check(self, x: Tensor) -> None:
-        if x.ndim != 3 or x.shape[-1] != self.width or len(x) % self.members:
-            raise ValueError(
-                f"Expected sets of shape (batch, size, {self.width}), with a batch that is a multiple of "
-                f"members={self.members}, got {tuple(x.shape)}."
-            )
+        if x.ndim != 3 or x.shape[-1] != self.width:
+            raise ValueError(f"Expected sets of shape (batch, size, {self.width}), got {tuple(x.shape)}.")
 
     # `forward` in two halves, so that the NPT can keep the keys and values of its context.
 
@@ -122,10 +120,10 @@ class SAB(nn.Module):
     """Set attention block, ``SAB(X) = MAB(X, X)``: quadratic in the set's size. Arguments as in `MAB`."""
 
     def __init__(
-        self, width: int, n_heads: int, *, norm: Norm = "post", dropout: float = 0.0, members: int = 1
+        self, width: int, n_heads: int, *, norm: Norm = "post", dropout: float = 0.0, _members: int = 1
     ) -> None:
         super().__init__()
-        self.block = MAB(width, n_heads, norm=norm, dropout=dropout, members=members)
+        self.block = MAB(width, n_heads, norm=norm, dropout=dropout, _members=_members)
 
     def forward(self, x: Tensor, padding: Tensor | None = None) -> Tensor:
         """`x` (batch, size, width), `padding` (batch, size) -> (batch, size, width)."""
@@ -147,12 +145,12 @@ class ISAB(nn.Module):
         *,
         norm: Norm = "post",
         dropout: float = 0.0,
-        members: int = 1,
+        _members: int = 1,
     ) -> None:
         super().__init__()
-        self.inducing = _Seeds(members, n_inducing, width)
-        self.summarise = MAB(width, n_heads, norm=norm, dropout=dropout, members=members)
-        self.block = MAB(width, n_heads, norm=norm, dropout=dropout, members=members)
+        self.inducing = _Seeds(_members, n_inducing, width)
+        self.summarise = MAB(width, n_heads, norm=norm, dropout=dropout, _members=_members)
+        self.block = MAB(width, n_heads, norm=norm, dropout=dropout, _members=_members)
 
     def forward(self, x: Tensor, padding: Tensor | None = None) -> Tensor:
         """`x` (batch, size, width), `padding` (batch, size) -> (batch, size, width)."""
@@ -174,12 +172,12 @@ class PMA(nn.Module):
         *,
         norm: Norm = "post",
         dropout: float = 0.0,
-        members: int = 1,
+        _members: int = 1,
     ) -> None:
         super().__init__()
-        self.seeds = _Seeds(members, n_seeds, width)
-        self.feed_forward = nn.Sequential(Linear(members, width, width), nn.GELU())
-        self.block = MAB(width, n_heads, norm=norm, dropout=dropout, members=members)
+        self.seeds = _Seeds(_members, n_seeds, width)
+        self.feed_forward = nn.Sequential(Linear(_members, width, width), nn.GELU())
+        self.block = MAB(width, n_heads, norm=norm, dropout=dropout, _members=_members)
 
     def forward(self, x: Tensor, padding: Tensor | None = None) -> Tensor:
         """`x` (batch, size, width), `padding` (batch, size) -> (batch, n_seeds, width)."""

@@ -23,6 +23,7 @@ from ._rows import Batch, Output, Rows, Schema
 
 CELLS_PER_ROW = 8  # a row's vector is as wide as this many cells
 BLOCK_ROWS = 112  # in training, rows attend within blocks of at least this size
+CELL_DROPOUT = 1.6  # times the rate of other dropout, where rows are scarce
 SCALE_RATE = 6.0  # column scales learn this much faster than the rest: soft feature selection, as in RealMLP
 
 
@@ -56,12 +57,12 @@ class CompactNetwork(Network):
         allowed = groups[:, :, None] != groups[:, None]
         # Zeroed as well as outweighed: when a batch has no context, some row still gets the attention.
         ballots = self._ballots(batch.rows) * batch.bias.isfinite()[..., None]
-        h = self._encode(batch.rows)
+        h = self._encode(batch.rows, batch.scarcity * min(CELL_DROPOUT * self.size.dropout, 0.5))
         for layer in self._datapoint_layers():
             keys = layer.keys(h)
             memory = torch.cat([keys, closeness_bias(keys, batch.bias)], -1)
             if layer is self.last:
-                h = self.peers(h, batch.peers)
+                h = self.peers(h, batch.peers, batch.groups)
             h, vote = layer(h, keys, memory, ballots if layer is self.last else None, allowed)
         return self._output(h, vote)
 
@@ -121,10 +122,13 @@ class CompactNetwork(Network):
     def floats_to_attend(self, batch_size: int) -> int:
         return 3 * batch_size**2 // _count_blocks(batch_size)
 
-    def _encode(self, rows: Rows) -> Tensor:
+    def _encode(self, rows: Rows, cell_dropout: float = 0.0) -> Tensor:
         """(members, rows, width), from each row's own features."""
         with full_precision(rows.numbers):
             cells = self.cells(self.basis(rows.numbers), rows.levels, self.basis.gain)
+            if self.training and cell_dropout > 0:  # unlike masking, this is another draw for each member
+                lots = uniform(*cells.shape[:2], 1, len(rows), device=cells.device)
+                cells = cells * ((lots >= cell_dropout) / (1 - cell_dropout))
             weight = self.to_row.weight.unflatten(1, cells.shape[1:3]) * (1 + SCALE_RATE * self.column_scale)
             h = torch.baddbmm(self.to_row.bias.mT, weight.flatten(1, 2).mT, cells.flatten(1, 2))
         h = h.mT.contiguous()

@@ -36,7 +36,7 @@ class _FullAttention(nn.Module):
 
     def __init__(self, width: int, size: Size) -> None:
         super().__init__()
-        self.block = MAB(width, size.n_heads, norm="pre", dropout=size.dropout, members=size.members)
+        self.block = MAB(width, size.n_heads, norm="pre", dropout=size.dropout, _members=size.members)
         with torch.no_grad():  # keys start equal to queries, so that similar rows meet from the first step
             self.block.key_value.weight[..., :width] = self.block.query.weight.mul_(2)
 
@@ -61,7 +61,7 @@ class _InducedAttention(nn.Module):
     def __init__(self, width: int, size: Size, n_inducing: int) -> None:
         super().__init__()
         self.isab = ISAB(
-            width, size.n_heads, n_inducing, norm="pre", dropout=size.dropout, members=size.members
+            width, size.n_heads, n_inducing, norm="pre", dropout=size.dropout, _members=size.members
         )
 
     def forward(self, h: Tensor, bias: Tensor) -> tuple[Tensor, _Memory]:
@@ -93,7 +93,7 @@ class _Layer(nn.Module):
         )
         self.peers = PeerAttention(size.members, width)
         self.attributes = SAB(
-            size.embedding_dim, size.n_heads, norm="pre", dropout=size.dropout, members=size.members
+            size.embedding_dim, size.n_heads, norm="pre", dropout=size.dropout, _members=size.members
         )
 
     def finish(self, h: Tensor, peers: Tensor | int) -> Tensor:

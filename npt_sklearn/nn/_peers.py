@@ -49,21 +49,27 @@ class PeerAttention(nn.Module):
         self.key = Linear(members, width, KEY_WIDTH, gain=1.0)
         self.weight = nn.Parameter(torch.zeros(members, KEY_WIDTH, width))
 
-    def forward(self, h: Tensor, peers: Tensor | int) -> Tensor:
+    def forward(self, h: Tensor, peers: Tensor | int, groups: Tensor | None = None) -> Tensor:
         """`h` (members, rows, width) -> the same shape.
 
         In training, `peers` holds the positions of one group, of which only every other row gets the term,
         so that the network also learns to do without. In prediction it is the size of the groups into which
         all rows are cut, or 0 for none.
+
+        Peers with the same code in `groups` do not see each other: one may be a repeat that shows the cells
+        that the other has to restore.
         """
         with full_precision(h):
             if isinstance(peers, int):
                 return h + torch.cat([self._term(group) for group in h.split(peers, 1)], 1) if peers else h
             if len(peers) == 0:
                 return h
-            return h.index_add(1, peers[::2], self._term(h[:, peers])[:, ::2].to(h.dtype))
+            allowed = None
+            if groups is not None:
+                allowed = ((groups[peers, None] != groups[peers]) | (peers[:, None] == peers))[None]
+            return h.index_add(1, peers[::2], self._term(h[:, peers], allowed)[:, ::2].to(h.dtype))
 
-    def _term(self, h: Tensor) -> Tensor:
+    def _term(self, h: Tensor, allowed: Tensor | None = None) -> Tensor:
         keys = self.key(h.to(self.weight.dtype))
-        near = attend_by_distance(keys, torch.cat([keys, closeness_bias(keys)], -1))[..., :KEY_WIDTH]
+        near = attend_by_distance(keys, torch.cat([keys, closeness_bias(keys)], -1), allowed)[..., :KEY_WIDTH]
         return (near - keys) @ self.weight * PEER_GAIN

@@ -85,6 +85,7 @@ class Batch(NamedTuple):
     bias: Tensor  # (members, rows): the log of a row's weight in the context; -inf for a row outside it
     groups: Tensor  # (rows,): a row must read no label from its own group, to which it belongs itself
     peers: Tensor  # positions of the rows that play the test batch
+    scarcity: float = 0.0  # from 0 to 1: how much this step should guard against learning the rows by heart
 
 
 class Output(NamedTuple):

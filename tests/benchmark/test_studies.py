@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scale
+import tuning
 import twins
 from harness import cli
 from harness.study import Split, first_folds, print_rows
@@ -23,6 +24,7 @@ def split(tmp_path, monkeypatch):
     X.assign(target=X["a"] * X["b"]).to_parquet(tmp_path / "product.parquet")
 
     def npt(self, **params):
+        params.pop("max_steps", None)
         return tiny(NPTClassifier if self.is_classification else NPTRegressor, **params)
 
     monkeypatch.setattr(Split, "npt", npt)
@@ -35,7 +37,7 @@ def split(tmp_path, monkeypatch):
     [
         *(ablations.parts, ablations.batches, ablations.context),
         *(features.neighbors, features.context, features.quantiles, features.imputation),
-        *(features.unlabeled, features.embed, features.targets, features.corruption),
+        *(features.unlabeled, features.embed, features.targets, tuning.parameters),
     ],
     ids=lambda study: f"{study.__module__}.{study.__name__}",
 )
@@ -75,3 +77,8 @@ def test_twins_are_counted_and_left_out(tmp_path):
     assert row["test rows with a twin, %"] == pytest.approx(50)
     assert row["error ÷ CatBoost"] == pytest.approx(rmse["hgb"] / rmse["random-forest"])
     assert row["without twins"] != pytest.approx(row["error ÷ CatBoost"])
+
+
+def test_the_search_refits_with_parameters_from_its_space(split, monkeypatch):
+    monkeypatch.setattr(tuning, "SPACE", {"learning_rate": [1e-9, 0.02]})  # the second is the tiny default
+    assert list(tuning.search(split)) == [{"chosen": "learning_rate=0.02", "error ÷ the default's": 1.0}]

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LinearRegression
+from skorch.callbacks import PrintLog
 from support import table, target_for, tiny
 
 from npt_sklearn import NPTClassifier, NPTRegressor, inspection
@@ -151,3 +152,21 @@ def test_the_neighbours_display_shows_each_rows_label_as_plain_text():
     assert_allclose([bar.get_width() for bar in display.bars_], weights)
     with pytest.raises(ValueError, match="one row"):
         inspection.NeighborsDisplay.from_estimator(model, X_test)
+
+
+def test_row_corruption_keeps_the_balance_of_class_weights():
+    rng = np.random.default_rng(0)
+    noise, rare = rng.normal(size=(600, 3)), rng.random(600) < 0.1
+    model = tiny(NPTClassifier, class_weight="balanced", learning_rate=1e-4).fit(noise[:300], rare[:300])
+    assert abs(inspection.row_corruption(model, noise[300:], rare[300:], random_state=0).increase) < 0.15
+
+
+def test_with_context_leaves_the_original_alone_and_copies_no_callback(tmp_path):
+    with (tmp_path / "log").open("w") as log:
+        model = tiny(NPTRegressor, skorch_callbacks=[PrintLog(sink=log.write)]).fit(X, y)
+        model.skorch_callbacks[0].file = log
+        before, other = model.predict(X_test), model.with_context(X[:9], y[:9])
+        inspection.row_corruption(model, X_test, y_test)
+    assert not np.allclose(other.predict(X_test), before)
+    assert_array_equal(model.predict(X_test), before)
+    assert model.transductive

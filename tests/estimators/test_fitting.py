@@ -268,3 +268,21 @@ def test_groups_keep_twins_from_flattering_the_validation_loss():
         tiny(NPTRegressor, max_steps=80, validation_fraction=0.25).fit(X, y, groups=g) for g in (None, groups)
     )
     assert leaky.history_[-1]["valid_loss"] < 0.3 < grouped.history_[-1]["valid_loss"]
+
+
+@pytest.mark.parametrize("n_groups", [1, 2])
+def test_too_few_groups_to_learn_from_each_other_are_refused(architecture, n_groups):
+    with pytest.raises(ValueError, match=f"groups has {n_groups} distinct"):
+        tiny(NPTRegressor, architecture).fit(X, y, groups=np.arange(len(X)) % n_groups)
+
+
+@pytest.mark.parametrize(("n_rows", "at_first"), [(120, 1), (500, 0.5), (800, 0)])
+def test_only_scarce_rows_lose_cells_to_dropout_and_only_early(n_rows, at_first):
+    seen = []
+
+    class Watch(cb.Callback):
+        def on_batch_begin(self, net, batch, training, **_):
+            seen.extend([batch[0].batch.scarcity] if training else [])
+
+    tiny(NPTRegressor, skorch_callbacks=[Watch()]).fit(*table(n_rows))
+    assert seen[:4] == [at_first] * 4 and seen[6:] == [0] * 6

@@ -244,3 +244,9 @@ def test_a_full_disk_leaves_the_earlier_file_whole(regressor, path, monkeypatch)
     with pytest.raises(OSError, match="No space"):
         regressor.save(path)
     assert path.read_bytes() == b"earlier" and os.listdir(path.parent) == [path.name]
+
+
+def test_a_later_version_takes_this_ones_file_for_sound(regressor, path, monkeypatch):
+    regressor.save(path)
+    monkeypatch.setattr(file, "VERSION", file.VERSION + 1)
+    assert_array_equal(load(path, device="cpu").predict(X), regressor.predict(X))

@@ -2,9 +2,12 @@ import warnings
 
 import numpy as np
 import pytest
+import torch
 from support import tiny
 
 from npt_sklearn import NPTRegressor
+from npt_sklearn._calibration import LEVELS, calibrate
+from npt_sklearn.nn._network import KNOTS
 
 
 def fan(n_rows, seed):
@@ -51,12 +54,18 @@ def test_without_held_out_rows_quantiles_warn_that_they_are_not_calibrated():
 
 def test_a_warm_start_calibrates_only_on_rows_that_no_member_has_trained_on():
     X, y = fan(80, 0)
-    model = tiny(NPTRegressor, warm_start=True).fit(X, y).fit(X, y)
+    model = tiny(NPTRegressor, warm_start=True).fit(X, y)
+    with pytest.warns(UserWarning, match="not calibrated"):
+        model.fit(X[::-1], y[::-1]).predict(X, quantiles=[0.5])
     with warnings.catch_warnings(action="error"):
-        model.predict(X, quantiles=[0.5])
-    for _ in range(2):  # the same rows once more do not undo it
-        with pytest.warns(UserWarning, match="not calibrated"):
-            model.fit(X[::-1], y[::-1]).predict(X, quantiles=[0.5])
+        model.fit(X, y, X_val=X_test[:50], y_val=y_test[:50]).predict(X, quantiles=[0.5])
+
+
+def test_a_row_that_all_members_hold_out_counts_once_in_the_calibration():
+    """The largest of 19 scores is the 95% quantile, however many members repeat them."""
+    labels = torch.linspace(-1.8, 1.8, 19).repeat(10)[:, None]
+    scores = calibrate(torch.tensor(KNOTS).expand(190, 1, -1), labels, torch.ones(190), n_distinct=19)
+    assert np.interp(0.95, LEVELS, scores[0]) == pytest.approx(1.8)
 
 
 def test_several_targets_each_in_its_own_units(architecture):

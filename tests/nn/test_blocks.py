@@ -71,7 +71,7 @@ def test_sab_follows_the_formula(norm):
 
 @pytest.mark.parametrize("norm", NORMS)
 def test_isab_follows_the_formula_with_each_members_own_weights(norm):
-    isab, x = shaken(ISAB(WIDTH, HEADS, 4, norm=norm, members=2)), sets(9, batch=4)
+    isab, x = shaken(ISAB(WIDTH, HEADS, 4, norm=norm, _members=2)), sets(9, batch=4)
     for i, member in enumerate([0, 0, 1, 1]):
         summary = naive_mab(isab.summarise, isab.inducing.vectors[member], x[i], member)
         assert_close(isab(x)[i], naive_mab(isab.block, x[i], summary, member))

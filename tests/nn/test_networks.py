@@ -144,3 +144,19 @@ def test_levels_are_normalised_within_each_column():
     logits = torch.linspace(-9, 9, 36).view(2, 6, 3).sin() * 5
     expected = torch.cat([part.log_softmax(1) for part in logits.split([2, 1, 3], 1)], 1)
     assert_close(LevelIndex((2, 1, 3)).log_softmax(logits), expected)
+
+
+def test_a_peer_does_not_see_a_repeat_of_itself():
+    peers, h = PeerAttention(1, 6), torch.linspace(0, 1, 12).view(1, 2, 6)
+    torch.nn.init.ones_(peers.weight)
+    assert_close(peers(h, torch.arange(2), groups=torch.tensor([7, 7])), h)
+    assert not torch.allclose(peers(h, torch.arange(2), groups=torch.tensor([7, 8])), h)
+
+
+def test_cell_dropout_acts_on_scarce_rows_in_training_alone():
+    _, network, table = random_network("compact", dropout=0.2)
+    batch = Batch(table.rows, torch.zeros(2, 24).double(), torch.arange(24), NOBODY)
+    scarce = batch._replace(scarcity=1.0)
+    assert_close(network(scarce).labels, network(batch).labels)
+    network.training = True  # not its layers, which have dropout of their own
+    assert not torch.allclose(network(scarce).labels, network(batch).labels)

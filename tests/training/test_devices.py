@@ -32,7 +32,7 @@ def test_a_step_and_a_prediction_stay_on_the_device_without_a_sync(architecture,
     net.prepare(rows, None, None)
     with FakeTensorMode(allow_non_fake_inputs=True):
         index = next(_neighbourhoods(network.locate(rows.rows), 16, None))
-        step = net.train_step((draw_task(rows, index, network, settings, None), None))
+        step = net.train_step((draw_task(rows, index, network, settings, None, scarcity=1.0), None))
         context = network.eval().encode_context(rows.rows, rows.weights_of(slice(None)).log())
         output = network.predict(rows.rows.without_labels(), context, 8)
         attention = network.attention(rows.rows.without_labels(), context)
