@@ -9,6 +9,7 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import StackingClassifier
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.inspection import PartialDependenceDisplay, permutation_importance
+from sklearn.metrics import make_scorer, r2_score
 from sklearn.model_selection import GroupKFold, HalvingGridSearchCV, cross_validate
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -75,11 +76,11 @@ def test_metadata_routing(monkeypatch):
     with sklearn.config_context(enable_metadata_routing=True):
         model = tiny(NPTRegressor).set_fit_request(sample_weight=True, groups=True, X_val=True, y_val=True)
         drop = FunctionTransformer(lambda frame: frame.drop(columns="flag"))
-        pipeline = Pipeline(
-            [("drop", drop), ("npt", model.set_score_request(sample_weight=True))], transform_input=["X_val"]
-        )
+        pipeline = Pipeline([("drop", drop), ("npt", model)], transform_input=["X_val"])
+        # In scikit-learn 1.6, a Pipeline's own `score` cannot be routed weights.
+        scorer = make_scorer(r2_score).set_score_request(sample_weight=True)
         params = {"sample_weight": rows + 1.0, "groups": rows % 8, "X_val": X[:20], "y_val": y[:20]}
-        cross_validate(pipeline, X, y, cv=GroupKFold(2), params=params, error_score="raise")
+        cross_validate(pipeline, X, y, cv=GroupKFold(2), scoring=scorer, params=params, error_score="raise")
     frame, _, weights, groups, X_val, _, _ = received[0]
     assert list(weights) == list(frame.index + 1) and list(groups) == list(frame.index % 8)
     assert X_val.shape == (20, 3)

@@ -222,8 +222,8 @@ def test_divergence_is_never_silent(architecture, validation_fraction):
 
 def test_warm_start_continues_from_the_weights(architecture):
     model = tiny(NPTRegressor, architecture, max_steps=10, warm_start=True).fit(X, y)
-    first = model.score(X, y)
-    assert model.fit(X, y).score(X, y) > first and model.n_steps_ == 20
+    first = model.score(*table(seed=1))
+    assert model.fit(X, y).score(*table(seed=1)) > first and model.n_steps_ == 20
     assert model.history_[-1]["train_loss"] < model.history_[0]["train_loss"]
     with pytest.raises(ValueError, match="embedding_dim cannot change"):
         model.set_params(embedding_dim=8).fit(X, y)

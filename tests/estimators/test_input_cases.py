@@ -253,9 +253,10 @@ def test_a_weight_of_zero_drops_the_row(cls, architecture):
 
 
 def test_heavier_rows_pull_the_prediction(architecture):
-    target = np.arange(120) % 2
-    model = tiny(NPTRegressor, architecture, max_steps=40).fit(X, target, sample_weight=1 + 8 * target)
-    assert model.predict(table(seed=1)[0]).mean() == pytest.approx(0.9, abs=0.1)
+    """Each value of the one feature has both labels equally often, so only the weights break the tie."""
+    feature, target = np.arange(120)[:, None] // 40, np.arange(120) % 2
+    model = tiny(NPTRegressor, architecture, max_steps=40).fit(feature, target, sample_weight=1 + 8 * target)
+    assert model.predict(feature).mean() == pytest.approx(0.9, abs=0.1)
 
 
 def test_a_column_of_targets_and_a_single_row(cls, architecture):

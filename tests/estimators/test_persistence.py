@@ -175,8 +175,8 @@ def test_a_pickle_from_a_gpu_falls_back_to_the_cpu(regressor):
 def test_new_defaults_cannot_alter_a_saved_model(path, monkeypatch):
     model = NPTRegressor(max_steps=3, device="cpu").fit(X, y)
     model.save(path)
-    network, _ = _settings._ARCHITECTURES["compact"]
-    monkeypatch.setitem(_settings._ARCHITECTURES, "compact", (network, None))
+    without_defaults = _settings._ARCHITECTURES["compact"]._replace(defaults=None)
+    monkeypatch.setitem(_settings._ARCHITECTURES, "compact", without_defaults)
     assert_array_equal(load(path, device="cpu").predict(X), model.predict(X))
 
 
