@@ -132,7 +132,9 @@ class NeighborsDisplay:
             raise ValueError(f"X must hold one row, such as X.iloc[[0]] or X[:1], but it has {n_rows}.")
         (weights,), (indices,) = estimator.neighbors(X, n_neighbors)
         examples = estimator._model.examples
-        labels = estimator._decode(examples.rows.labels.numpy()[np.searchsorted(examples.positions, indices)])
+        labels = estimator._decode(
+            examples.rows.labels.numpy()[np.searchsorted(examples.positions.numpy(), indices)]
+        )
         display = cls(weights=weights, indices=indices, labels=labels, prediction=estimator.predict(X)[0])
         return display.plot(ax=ax)
 

@@ -81,6 +81,6 @@ def plot(sets: Tensor, odd: Tensor, found: Tensor) -> Figure:
     figure.suptitle("The odd image, in red, and the probability that SAB + PMA gives each", size="medium")
     for i, axes in enumerate(figure.subplots(3, SIZE)):
         for j, ax in enumerate(axes):
-            ax.imshow((sets[i, j] - blank).view(8, 8), cmap="Reds" if j == odd[i] else "Greys")
+            ax.imshow((sets[i, j] - blank).view(8, 8).numpy(), cmap="Reds" if j == odd[i] else "Greys")
             ax.set(xticks=[], yticks=[], xlabel=f"{found[i, j]:.2f}")
     return figure

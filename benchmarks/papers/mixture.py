@@ -97,7 +97,12 @@ def plot(points: Tensor, mixtures: dict[str, Mixture]) -> Figure:
     for axes, (name, mixture) in zip(figure.subplots(2, 4), mixtures.items(), strict=True):
         for i, ax in enumerate(axes):
             ax.scatter(
-                *points[i].T, c=mixture.log_joint(points)[i].argmax(-1), s=3, cmap="tab10", vmin=0, vmax=9
+                *points[i].T.numpy(),
+                c=mixture.log_joint(points)[i].argmax(-1).numpy(),
+                s=3,
+                cmap="tab10",
+                vmin=0,
+                vmax=9,
             )
             for mean, sd in zip(mixture.means[i].tolist(), mixture.sds[i].tolist(), strict=True):
                 ax.add_patch(Ellipse(mean, 4 * sd[0], 4 * sd[1], fill=False))

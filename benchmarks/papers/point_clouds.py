@@ -90,11 +90,11 @@ def run(options: Options) -> Report:
 
 def plot(times: list[Row]) -> Figure:
     figure = Figure((9, 3.4), layout="constrained")
-    left, right = figure.subfigures(1, 2)
+    left, right = figure.subfigures(1, 2, squeeze=False)[0]
     for ax, cloud in zip(
         left.subplots(2, 3, subplot_kw={"projection": "3d"}).flat, draw(6, 1_000)[0], strict=True
     ):
-        ax.scatter(*cloud.T, s=1)
+        ax.scatter(*cloud.T.numpy(), s=1)
         ax.set_box_aspect((1, 1, 1), zoom=1.3)
         ax.set_axis_off()
     ax = right.subplots()

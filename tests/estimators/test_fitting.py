@@ -1,3 +1,4 @@
+import copy
 import os
 import random
 import subprocess
@@ -222,8 +223,10 @@ def test_divergence_is_never_silent(architecture, validation_fraction):
 
 def test_warm_start_continues_from_the_weights(architecture):
     model = tiny(NPTRegressor, architecture, max_steps=10, warm_start=True).fit(X, y)
-    first = model.score(*table(seed=1))
-    assert model.fit(X, y).score(*table(seed=1)) > first and model.n_steps_ == 20
+    first = model.predict(X)
+    standing_still = copy.deepcopy(model).set_params(learning_rate=1e-9).fit(X, y)
+    np.testing.assert_allclose(standing_still.predict(X), first, atol=1e-4)
+    assert not np.allclose(model.fit(X, y).predict(X), first, atol=1e-2) and model.n_steps_ == 20
     assert model.history_[-1]["train_loss"] < model.history_[0]["train_loss"]
     with pytest.raises(ValueError, match="embedding_dim cannot change"):
         model.set_params(embedding_dim=8).fit(X, y)
