@@ -53,10 +53,6 @@ def describe(params: dict[str, Any]) -> str:
 
 
 if __name__ == "__main__":
-    run_studies(
-        __doc__,
-        {
-            "parameters": (parameters, "magic_telescope,letter,california_housing,diamonds"),
-            "search": (search, "phoneme,satimage,adult,cpu_act,power_plant,protein"),
-        },
-    )
+    some = "magic_telescope,letter,california_housing,diamonds"
+    more = "phoneme,satimage,adult,cpu_act,power_plant,protein"
+    run_studies(__doc__, {"parameters": (parameters, some), "search": (search, f"{more},{some}")})
