@@ -26,7 +26,7 @@ p_feature : float or "auto", default="auto"
     The share of feature cells that a step hides, and that the feature loss scores.
 p_target : float or "auto", default="auto"
     The share of rows whose label a step withholds from the context. "paper" scores only those rows, and so
-    refuses 0; "compact" scores all. These rows also play the test batch, so at 0 `transductive` has no
+    refuses 0; "compact" scores all. Withheld rows play the test batch, so at 0 `transductive` has no
     effect. 1 hides all labels, at prediction too.
 feature_loss_weight : float or "auto", default="auto"
     The feature loss's share of the loss at the start. It falls to 0 along a cosine. With `p_feature=0`
@@ -39,7 +39,7 @@ learning_rate : float or "auto", default="auto"
     The peak rate.
 weight_decay : float or "auto", default="auto"
     Decoupled, and applied to weight matrices only.
-optimizer : {"adamw", "lamb", "auto"}, default="auto"
+optimizer : {"auto", "adamw", "lamb"}, default="auto"
     "lamb" is the paper's LAMB with Lookahead.
 validation_fraction : float, default=0.1
     The share of rows, counted on at most 5,000, that each member holds out to pick its best weights.
@@ -60,7 +60,7 @@ class_weight : dict, "balanced" or None, default=None
     Weights by label, multiplied with `sample_weight`.
 device : str, default="auto"
     "cpu", "cuda" or "cuda:N". "auto" takes CUDA if it is there. Can be changed after `fit`.
-precision : {"float32", "bfloat16", "float64", "auto"}, default="auto"
+precision : {"auto", "float32", "bfloat16", "float64"}, default="auto"
     "bfloat16" is mixed precision. "auto" uses it only on hardware that has it, and on a CPU only to train.
 n_jobs : int or None, default=None
     CPU threads during a call, -1 for all. None leaves torch's setting.
@@ -76,6 +76,7 @@ skorch_callbacks : list or None, default=None
 
 _ATTRIBUTES = """\
 n_features_in_ : int
+    The number of columns in `fit`.
 feature_names_in_ : ndarray of str
     Only when all column names are strings.
 column_kinds_ : dict

@@ -41,6 +41,7 @@ class SupervisedNPT(BaseNPT):
         X : DataFrame, array or sparse matrix of shape (rows, columns)
             Numbers, text, categories, booleans and dates, with or without gaps.
         y : array-like of shape (rows,), or (rows, targets) for a regressor
+            Labels of any type, or numbers, without gaps.
         sample_weight : array-like of shape (rows,), optional
             Weighs a row in the loss and in the context. A weight of 0 drops it.
         groups : array-like of shape (rows,), optional
