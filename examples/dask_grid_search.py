@@ -28,7 +28,8 @@ def main() -> None:
         error_score="raise",
     )
     # One thread per worker: threads of one process would share torch's random numbers.
-    client = Client(address) if address else Client(n_workers=2, threads_per_worker=1)
+    local = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
+    client = Client(address) if address else Client(**local)
     with client, joblib.parallel_config(backend="dask"):
         search.fit(X, y)
     print(f"Best: {search.best_params_}, with log loss {-search.best_score_:.3f}")

@@ -1,6 +1,7 @@
 import doctest
 import re
 import runpy
+import subprocess
 import sys
 
 import matplotlib
@@ -36,6 +37,12 @@ def in_scratch_folder(tmp_path, monkeypatch):
 def test_example(name, capsys):
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
     assert re.search(PRINTS[name], capsys.readouterr().out)
+
+
+def test_the_dask_example_searches_on_local_workers():
+    script = ROOT / "examples" / "dask_grid_search.py"
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0 and re.search(r"0\.\d", done.stdout), done.stderr
 
 
 def test_the_shap_recipe_finds_the_columns_that_matter(monkeypatch):
