@@ -14,7 +14,7 @@ import torch
 from harness.study import Rows, Split, run_studies
 from skorch.callbacks import Callback
 
-DATAPOINTS = ("last.read", "trust", "peers.weight")
+DATAPOINTS = ("last.read", "vote_scale", "peers.weight")
 ATTRIBUTES = ("attributes.0.mix",)
 
 
@@ -25,7 +25,7 @@ class HoldAtZero(Callback):
         self.prefixes = prefixes
 
     def on_train_begin(self, net: Any, **_: Any) -> None:
-        for network in net.module_, net.averaged_:
+        for network in net.module_, net.average_.network:
             weights = [p for name, p in network.named_parameters() if name.startswith(self.prefixes)]
             if len(weights) < len(self.prefixes):
                 raise LookupError(f"The network has no weights named {self.prefixes}.")

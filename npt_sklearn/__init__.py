@@ -1,14 +1,23 @@
 """Non-Parametric Transformers as scikit-learn estimators."""
 
+import copyreg
+from typing import Any
+
 from . import inspection, nn
-from ._estimators import NPTClassifier, NPTRegressor
-from ._imputer import NPTImputer
-from ._load import load
+from ._estimators.classifier import NPTClassifier
+from ._estimators.imputer import NPTImputer
+from ._estimators.load import load
+from ._estimators.regressor import NPTRegressor
 
 __version__ = "0.1.0"
 
-# A pickle then names the public path, which outlives any rearrangement of the private modules.
-for _estimator in NPTClassifier, NPTImputer, NPTRegressor:
-    _estimator.__module__ = __name__
-
 __all__ = ["NPTClassifier", "NPTImputer", "NPTRegressor", "inspection", "load", "nn"]
+
+
+def _new_estimator(name: str) -> Any:
+    """Pickles name this function, and so outlive any rearrangement of the private modules. Never move it."""
+    return object.__new__(globals()[name])
+
+
+for _class in NPTClassifier, NPTImputer, NPTRegressor:
+    copyreg.pickle(_class, lambda model: (_new_estimator, (type(model).__name__,), model.__getstate__()))

@@ -2,17 +2,26 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .nn._compact import CompactNetwork
-from .nn._network import Network, Size
-from .nn._paper import PaperNetwork
-from .nn._rows import Schema
+from ._networks.compact import CompactNetwork
+from ._networks.constants import Constants
+from ._networks.network import Network, Size
+from ._networks.paper import PaperNetwork
+from ._networks.rows import Schema
 
-SIZE_PARAMETERS = ("n_estimators", "embedding_dim", "n_layers", "n_heads", "dropout", "n_inducing")
+NETWORK_SETTINGS = (
+    "n_estimators",
+    "embedding_dim",
+    "n_layers",
+    "n_heads",
+    "dropout",
+    "n_inducing",
+    "constants",
+)
 
 
 @dataclass(frozen=True)
@@ -41,10 +50,11 @@ class Settings:
     device: str
     precision: str
     seed: int
+    constants: Constants = field(default=Constants(), repr=False)
 
 
 def build_network(settings: Settings, schema: Schema) -> Network:
-    size = Size(*(getattr(settings, name) for name in SIZE_PARAMETERS))
+    size = Size(*(getattr(settings, name) for name in NETWORK_SETTINGS))
     return _ARCHITECTURES[settings.architecture].network(schema, size)
 
 

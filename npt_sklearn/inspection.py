@@ -10,11 +10,12 @@ from sklearn.metrics import root_mean_squared_error
 from sklearn.utils import Bunch, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from ._base import BaseNPT
 from ._encoding import as_frame
-from ._estimators import NPTClassifier, NPTRegressor
-from ._examples import Examples
-from .nn._rows import Rows
+from ._estimators.base import BaseNPT
+from ._estimators.classifier import NPTClassifier
+from ._estimators.regressor import NPTRegressor
+from ._networks.rows import Rows
+from ._prediction.table import StoredTable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,16 +48,16 @@ def row_corruption(
     if not isinstance(n_repeats, Integral) or n_repeats < 1:
         raise ValueError(f"n_repeats must be a whole number from 1, got {n_repeats!r}.")
     model, rng = estimator._model, check_random_state(random_state)
-    truth = model.coder.encode(estimator._frame(X), y).labels.numpy()
+    truth = model.encoder.encode(estimator._frame(X), y).labels.numpy()
 
-    def error(context: Examples) -> float:
-        probe = estimator._with_model(replace(model, examples=context)).set_params(transductive=False)
+    def error(context: StoredTable) -> float:
+        probe = estimator._with_model(replace(model, table=context)).set_params(transductive=False)
         if isinstance(probe, NPTRegressor):
             return float(root_mean_squared_error(y, probe.predict(X)))
         return float(-np.log((probe.predict_proba(X) * truth).sum(1).clip(1e-7)).mean())
 
-    clean = error(model.examples)
-    corrupted = np.array([error(_shuffle_columns(model.examples, rng)) for _ in range(n_repeats)])
+    clean = error(model.table)
+    corrupted = np.array([error(_shuffle_columns(model.table, rng)) for _ in range(n_repeats)])
     increase = 0.0 if corrupted.mean() == clean else float(corrupted.mean() / clean - 1)
     return Bunch(clean_error=clean, corrupted_errors=corrupted, increase=increase)
 
@@ -131,9 +132,9 @@ class NeighborsDisplay:
         if (n_rows := len(as_frame(X))) != 1:
             raise ValueError(f"X must hold one row, such as X.iloc[[0]] or X[:1], but it has {n_rows}.")
         (weights,), (indices,) = estimator.neighbors(X, n_neighbors)
-        examples = estimator._model.examples
+        table = estimator._model.table
         labels = estimator._decode(
-            examples.rows.labels.numpy()[np.searchsorted(examples.positions.numpy(), indices)]
+            table.rows.labels.numpy()[np.searchsorted(table.positions.numpy(), indices)]
         )
         display = cls(weights=weights, indices=indices, labels=labels, prediction=estimator.predict(X)[0])
         return display.plot(ax=ax)
@@ -161,16 +162,16 @@ def _check_fitted(estimator: Any, *kinds: type) -> None:
     check_is_fitted(estimator)
 
 
-def _shuffle_columns(examples: Examples, rng: np.random.RandomState) -> Examples:
+def _shuffle_columns(table: StoredTable, rng: np.random.RandomState) -> StoredTable:
     """A row's weight may come from its class, so it moves with the label."""
 
     def shuffled(cells: torch.Tensor) -> torch.Tensor:
         orders = torch.from_numpy(rng.random_sample(cells.shape[:2]).argsort(0))
         return cells[orders, torch.arange(cells.shape[1])]
 
-    rows, order = examples.rows, torch.from_numpy(rng.permutation(len(examples)))
+    rows, order = table.rows, torch.from_numpy(rng.permutation(len(table)))
     rows = Rows(shuffled(rows.numbers), shuffled(rows.levels), rows.labels[order])
-    return replace(examples, rows=rows, weights=examples.weights[order])
+    return replace(table, rows=rows, weights=table.weights[order])
 
 
 def _axes(ax: "Axes | None") -> "Axes":

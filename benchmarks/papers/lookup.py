@@ -23,8 +23,8 @@ from sklearn.preprocessing import StandardScaler
 from skorch.callbacks import Callback
 
 from npt_sklearn import NPTRegressor
-from npt_sklearn._training.masking import Task
-from npt_sklearn.nn._rows import Batch, Rows
+from npt_sklearn._networks.rows import NetworkInput, Rows
+from npt_sklearn._training.masking import MaskedBatch
 
 from . import Options, Report, logged
 from .data import splits
@@ -61,9 +61,9 @@ class DoubledBatches(Callback):
     """Replaces the net's randomly masked batches. The table holds the originals, then their copies."""
 
     def on_train_begin(self, net: Any, X: Any, **_: Any) -> None:
-        net.tasks_ = self.tasks(X.rows)
+        net.batches_ = self.batches(X.rows)
 
-    def tasks(self, table: Rows) -> Iterator[Task]:
+    def batches(self, table: Rows) -> Iterator[MaskedBatch]:
         n_pairs, places = len(table) // 2, torch.arange(2 * PAIRS)
         scored, no_peers = (places < PAIRS).float()[None], places[:0]
         while True:
@@ -73,10 +73,10 @@ class DoubledBatches(Callback):
                 table[index + n_pairs],
                 table[torch.cat([index, index + n_pairs])],
             )
-            batch = Batch(
+            inputs = NetworkInput(
                 Rows.join([originals.without_labels(), copies]), (1 - scored).log(), places, no_peers
             )
-            yield Task(batch, truth, torch.zeros_like(truth.observed), scored, scored)
+            yield MaskedBatch(inputs, truth, torch.zeros_like(truth.observed), scored, scored)
 
 
 def train(pairs: Pairs, steps: int) -> NPTRegressor:

@@ -1,10 +1,10 @@
 """Any table -> arrays of numbers, level codes and gaps, and back."""
 
+from .arrays import as_array
 from .frames import as_frame
 from .table import TableEncoder
 from .tagging import pack_value, pickling, unpack_value
 from .targets import ClassEncoder, TargetScaler
-from .vectors import as_array
 from .weights import check_weights, encode_groups
 
 __all__ = [

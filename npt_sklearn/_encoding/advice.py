@@ -68,19 +68,19 @@ def warn_about(doubts: dict[Hashable, str], vocabularies: dict[Hashable, Vocabul
     """One warning for the ambiguous columns and one for those like IDs. No column is named in both."""
     _warn(
         "Some text columns are ambiguous. If one does hold categories, name it in categorical_features.",
-        [f"{name!r} ({_fate(vocabularies[name])}) {doubt}" for name, doubt in doubts.items()],
+        [f"{name!r} ({_treatment(vocabularies[name])}) {doubt}" for name, doubt in doubts.items()],
     )
     _warn(
         "Some columns have many rare values, like IDs or free text. Drop them, or derive features from them.",
         [
-            f"{name!r}: {_fate(vocabulary)}"
+            f"{name!r}: {_treatment(vocabulary)}"
             for name, vocabulary in vocabularies.items()
             if vocabulary.is_open and name not in doubts
         ],
     )
 
 
-def _fate(vocabulary: Vocabulary) -> str:
+def _treatment(vocabulary: Vocabulary) -> str:
     if vocabulary.ignored:
         return "ignored"
     if not vocabulary.levels:

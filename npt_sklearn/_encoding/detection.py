@@ -66,7 +66,7 @@ def _detect(column: pd.Series) -> Quantity | Distinct:
         )
     if len(measures) != 1:
         return distinct
-    return Quantity.fit(measures.pop(), check_finite(distinct.spread(amounts, np.nan), column.name))
+    return Quantity.fit(measures.pop(), check_finite(distinct.per_row(amounts, np.nan), column.name))
 
 
 def _is_boolean(column: pd.Series, distinct: Distinct) -> bool:

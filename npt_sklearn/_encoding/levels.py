@@ -74,7 +74,7 @@ class Vocabulary:
         return "ignored" if self.ignored else "categorical"
 
     def encode(self, column: Distinct) -> np.ndarray:
-        return column.spread([self.code(value) for value in column.values], 0)
+        return column.per_row([self.code(value) for value in column.values], 0)
 
     def code(self, value: Hashable) -> int:
         """An exact match comes first; then a level of another type that spells the same value."""

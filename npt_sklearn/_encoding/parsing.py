@@ -129,7 +129,7 @@ def read_amounts(column: pd.Series, measure: str) -> np.ndarray:
                 f"{value!r:.80}. {_remedy(measure, reading)}"
             )
         amounts.append(reading[1])
-    return check_finite(distinct.spread(amounts, math.nan), column.name)
+    return check_finite(distinct.per_row(amounts, math.nan), column.name)
 
 
 def _remedy(measure: str, reading: Reading | None) -> str:

@@ -1,14 +1,13 @@
 """Three views of each number: its z-score, a robust value and its rank."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
-from .states import saved_array
+from .states import saved, saved_array
 
 MAX_KNOTS = 2_000
-MARGIN = 3.0  # standard deviations beyond the training range, at which a z-score stops growing
 _BLOCK_CELLS = 2**21  # bounds the float64 temporaries
 
 
@@ -22,9 +21,10 @@ class NumberScaler:
     """The statistics of all numbers, stacked. Each is in units of 2 ** exponent."""
 
     exponents: np.ndarray  # (numbers,)
-    moments: np.ndarray  # (numbers, 4): mean, standard deviation, median, spread
+    moments: np.ndarray  # (numbers, 4): mean, standard deviation, median, interquartile range
     ends: np.ndarray  # (numbers,): where each number's knots end
     knots: np.ndarray  # (2, all knots): increasing values, and their mid-ranks
+    margin: float = 3.0  # standard deviations beyond the training range, at which a z-score stops growing
 
     @classmethod
     def fit(cls, values: np.ndarray) -> "NumberScaler":
@@ -56,11 +56,11 @@ class NumberScaler:
 
     def _views(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         x = np.ldexp(values, -self.exponents[:, None])
-        mean, sd, median, spread = self.moments.T[:, :, None]
+        mean, sd, median, iqr = self.moments.T[:, :, None]
         starts, (points, ranks) = np.append(0, self.ends)[:-1], self.knots
-        low, high = points[starts, None] - MARGIN * sd, points[self.ends - 1, None] + MARGIN * sd
+        low, high = points[starts, None] - self.margin * sd, points[self.ends - 1, None] + self.margin * sd
         score = ((x - mean) / sd).clip((low - mean) / sd, (high - mean) / sd)
-        z = ((x - median) / spread).clip(-1e9, 1e9)
+        z = ((x - median) / iqr).clip(-1e9, 1e9)
         rank = np.empty_like(x)
         for j, (start, end) in enumerate(zip(starts.tolist(), self.ends.tolist(), strict=True)):
             rank[j] = np.interp(x[j], points[start:end], ranks[start:end])
@@ -76,7 +76,7 @@ class NumberScaler:
         )
 
     def get_state(self) -> dict[str, Any]:
-        return {key: array.copy() for key, array in vars(self).items()}
+        return asdict(self)
 
     @classmethod
     def from_state(cls, state: dict[str, Any], n_numbers: int) -> "NumberScaler":
@@ -90,7 +90,7 @@ class NumberScaler:
             or (np.delete(np.diff(knots[0]), ends[:-1] - 1) <= 0).any()
         ):
             raise ValueError("The saved statistics of the numeric columns are not valid.")
-        return cls(exponents, moments, ends, knots)
+        return cls(exponents, moments, ends, knots, saved(state, "margin", float))
 
 
 def _moments(seen: np.ndarray) -> tuple[float, float, float, float]:

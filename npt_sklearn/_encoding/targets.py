@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
 
+from .arrays import as_array
 from .parsing import read_value
 from .scaling import binary_exponent
 from .states import saved, saved_array, saved_values
 from .tagging import pack_value
 from .values import canonical, factorize, listing, object_array, sort_key
-from .vectors import as_array
 
 
 class ClassEncoder:

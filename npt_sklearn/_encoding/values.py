@@ -105,7 +105,7 @@ class Distinct(NamedTuple):
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
 
-    def spread(self, per_value: Sequence[float], gap: float) -> np.ndarray:
+    def per_row(self, per_value: Sequence[float], gap: float) -> np.ndarray:
         """One result per distinct value -> one per row."""
         return np.array([*per_value, gap])[self.codes]
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from .arrays import as_array
 from .values import factorize, object_array, sort_key
-from .vectors import as_array
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:

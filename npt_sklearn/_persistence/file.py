@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +13,16 @@ import numpy as np
 import safetensors.numpy
 
 from .._encoding import pack_value, unpack_value
-from .._model import Model
-from .state import VERSION, check_version, model_from_state, model_state
+from .._prediction.model import FittedModel
+from .state import model_from_state, model_state
+from .upgrade import VERSION, check_version, upgrade
 
 _KEY = "npt_sklearn"
 _MAGIC = b'{"__metadata__":{"npt_sklearn":'  # how the header of each of our files begins
 _LENGTH_BYTES = 8  # before the header, safetensors gives its length
 
 
-def save(path: str | os.PathLike[str], estimator: str, params: Mapping[str, Any], model: Model) -> None:
+def save(path: str | os.PathLike[str], estimator: str, params: Mapping[str, Any], model: FittedModel) -> None:
     arrays: dict[str, np.ndarray] = {}
     packed = {name: _pack_parameter(value) for name, value in params.items()}
     content = _lift_arrays(
@@ -33,7 +34,9 @@ def save(path: str | os.PathLike[str], estimator: str, params: Mapping[str, Any]
     )
 
 
-def load(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any], Model]:
+def load(
+    path: str | os.PathLike[str], check_settings: Callable[[Mapping[str, Any]], None]
+) -> tuple[str, dict[str, Any], FittedModel]:
     """The estimator's name, its parameters and its model."""
     header, data = _read_whole(Path(path))
     try:
@@ -50,7 +53,9 @@ def load(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any], Model]:
             raise ValueError("its two versions differ")
         content = _lower_arrays(envelope["content"], arrays)
         params = {name: _unpack_parameter(value) for name, value in content["params"].items()}
-        return content["estimator"], params, model_from_state(content["model"])
+        state = upgrade(content["model"])
+        check_settings(state["settings"])
+        return content["estimator"], params, model_from_state(state)
     except Exception as error:  # a stranger's file can be wrong in any way, and all ways mean the same
         raise _altered(path, str(error).rstrip(".") or type(error).__name__) from error
 

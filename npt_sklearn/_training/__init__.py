@@ -1,6 +1,1 @@
-"""Training an ensemble of networks through skorch."""
-
-from .net import NPTNet
-from .table import TrainingTable, hold_out
-
-__all__ = ["NPTNet", "TrainingTable", "hold_out"]
+"""Training an ensemble of networks through skorch. Start with `fit`."""

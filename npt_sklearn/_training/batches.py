@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from ..nn._network import Network
+from .._networks.network import Network
 from .table import TrainingTable
 
 POOL_ROWS = 16_384

@@ -1,11 +1,15 @@
 """The skorch callbacks that every fit uses."""
 
 import math
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import torch
+from sklearn.exceptions import ConvergenceWarning
 from skorch.callbacks import Callback
 from tqdm.auto import tqdm
+
+from .schedule import WARM_UP_STEPS
 
 if TYPE_CHECKING:
     from .net import NPTNet
@@ -26,7 +30,7 @@ class KeepBest(Callback):
         self.misses_ = 0
 
     def on_epoch_end(self, net: "NPTNet", **_: Any) -> None:
-        current = [p.detach() for p in net.averaged_.parameters()]
+        current = [p.detach() for p in net.average_.network.parameters()]
         finite = torch.stack([p.flatten(1).isfinite().all(1) for p in current]).all(0).cpu()
         if "member_losses" in net.history[-1]:
             losses = torch.tensor(net.history[-1]["member_losses"])
@@ -38,7 +42,8 @@ class KeepBest(Callback):
         for kept, weights in zip(self.weights_, current, strict=True):
             kept[better] = weights[better]
         self.misses_ = 0 if better.any() else self.misses_ + 1
-        net.stopped_ |= self.misses_ >= PATIENCE or not finite.any()
+        if self.misses_ >= PATIENCE or not finite.any():
+            net.schedule_.stop()
 
     def on_train_end(self, net: "NPTNet", **_: Any) -> None:
         if not self.scores_.isfinite().all():
@@ -50,6 +55,26 @@ class KeepBest(Callback):
             for weights, kept in zip(net.module_.parameters(), self.weights_, strict=True):
                 weights.copy_(kept)
         del self.weights_
+
+
+class WarnOfTrouble(Callback):
+    def on_train_end(self, net: "NPTNet", **_: Any) -> None:
+        losses = net.history[:, "train_loss"]
+        first = max(net.history[0, "batches", 0, "train_loss"], 1.0)
+        if not all(math.isfinite(loss) for loss in losses) or max(losses) > 10 * first:
+            warnings.warn(
+                "Training diverged, and the best finite weights were kept. Lower learning_rate "
+                f"(now {net.settings.learning_rate:g}).",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        if net.schedule_.step < min(WARM_UP_STEPS, net.settings.max_steps) and not net.schedule_.stopped:
+            warnings.warn(
+                f"max_time={net.settings.max_time} left room for only {net.schedule_.step} training steps, "
+                "too few to learn from. Raise it.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
 
 
 class Progress(Callback):

@@ -10,11 +10,13 @@ from skorch import NeuralNet
 from skorch.callbacks import EarlyStopping
 from torch import Tensor
 
+from .schedule import Schedule
+
 
 class CallbackHost(NeuralNet):
     """Lets callbacks monitor a loss, stop early, and score the predictions that they have cached."""
 
-    stopped_: bool
+    schedule_: Schedule
 
     def _record_loss(self, name: str, value: float) -> None:
         self.history.record(f"{name}_best", all(value < epoch[name] for epoch in self.history[:-1]))
@@ -29,7 +31,7 @@ class CallbackHost(NeuralNet):
             except KeyboardInterrupt:
                 if not (isinstance(callback, EarlyStopping) and callback.misses_ >= callback.patience):
                     raise
-                self.stopped_ = True
+                self.schedule_.stop()
 
     def _refuse_monitors_of_validation(self) -> None:
         for name, callback in self.callbacks_:

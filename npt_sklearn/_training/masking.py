@@ -9,33 +9,32 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from .._networks.network import Network
+from .._networks.rows import NetworkInput, Rows
 from .._settings import Settings
-from ..nn._network import Network
-from ..nn._peers import PEER_GROUP
-from ..nn._rows import Batch, Rows
 from .table import TrainingTable
 
 P_RANDOM = 0.1
 
 
-class Task(NamedTuple):
+class MaskedBatch(NamedTuple):
     """A batch, and what the network is to restore from it."""
 
-    batch: Batch
+    inputs: NetworkInput
     truth: Rows
     chosen: Tensor  # (rows, columns): the feature cells that are scored
     row_weights: Tensor  # (members, rows): the weight of those cells
     label_weights: Tensor  # (members, rows): 0 where a label is not scored
 
 
-def draw_task(
+def mask_batch(
     table: TrainingTable,
     index: Tensor,
     network: Network,
     settings: Settings,
     generator: torch.Generator | None,
-    scarcity: float = 0.0,
-) -> Task:
+    cell_dropout: float = 0.0,
+) -> MaskedBatch:
     """Mask the rows `index` of the table."""
     n_withheld = min(math.ceil(settings.p_target * len(index)), len(index))
     first, withheld = _withhold(table.groups[index], n_withheld, generator)
@@ -48,14 +47,14 @@ def draw_task(
         labels = _mask_labels(truth.labels, withheld, network.schema.classify, generator)
         context_weights = weights * ~withheld
     scored = truth.labelled if network.scores_context else truth.labelled & withheld
-    batch = Batch(
+    inputs = NetworkInput(
         Rows(rows.numbers, rows.levels, labels),
         context_weights.log(),
         table.groups[index],
-        first[:PEER_GROUP],
-        scarcity,
+        first[: settings.constants.peer_group],
+        cell_dropout,
     )
-    return Task(batch, truth, chosen, weights, weights * scored)
+    return MaskedBatch(inputs, truth, chosen, weights, weights * scored)
 
 
 def hide(rows: Rows, cells: Tensor) -> Rows:
@@ -70,18 +69,19 @@ def hide(rows: Rows, cells: Tensor) -> Rows:
 
 def _withhold(groups: Tensor, count: int, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
     """Shuffle whole groups. Give the first `count` rows, and a mask of them with the rest of their groups."""
-    first_of_group = torch.searchsorted(groups.sort().values, groups)
-    lots = torch.randperm(len(groups), generator=generator, device=groups.device)[first_of_group]
-    first = lots.argsort()[:count]
-    return first, lots <= (lots[first[-1:]] if count else -1)
+    group_numbers = torch.searchsorted(groups.sort().values, groups)  # below len(groups), unlike their codes
+    turn_of_group = torch.randperm(len(groups), generator=generator, device=groups.device)[group_numbers]
+    first = turn_of_group.argsort()[:count]
+    last_turn = turn_of_group[first[-1:]] if count else -1
+    return first, turn_of_group <= last_turn
 
 
 def _mask_features(
     rows: Rows, p: float, level_counts: Tensor, generator: torch.Generator | None
 ) -> tuple[Rows, Tensor]:
     observed, device = rows.observed, rows.levels.device
-    lots = torch.rand(observed.shape, generator=generator, device=device)
-    chosen, randomised = observed & (lots < p), observed & (lots < P_RANDOM * p)
+    draws = torch.rand(observed.shape, generator=generator, device=device)
+    chosen, randomised = observed & (draws < p), observed & (draws < P_RANDOM * p)
     numeric, categorical = randomised.split([rows.numbers.shape[1], rows.levels.shape[1]], 1)
 
     # A standard normal number, with the robust value and the rank that it would have in a normal column.

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._networks.network import Network
 from .._settings import Settings
-from ..nn._network import Network
 
 
 def make_optimiser(network: Network, settings: Settings) -> torch.optim.Optimizer:
@@ -63,8 +63,8 @@ class LookaheadLamb(torch.optim.Optimizer):
         axes = tuple(range(1, weight.ndim))
         weight_norm = torch.linalg.vector_norm(weight, dim=axes, keepdim=True).clamp(max=self.MAX_WEIGHT_NORM)
         update_norm = torch.linalg.vector_norm(update, dim=axes, keepdim=True)
-        trust = torch.where((weight_norm > 0) & (update_norm > 0), weight_norm / update_norm, 1.0)
-        weight.addcmul_(trust, update, value=-rate)
+        trust_ratio = torch.where((weight_norm > 0) & (update_norm > 0), weight_norm / update_norm, 1.0)
+        weight.addcmul_(trust_ratio, update, value=-rate)
 
         if state["step"] % self.MERGE_EVERY == 0:
             weight.copy_(state["slow"].lerp_(weight, 0.5))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 N_EPOCHS = 14
 WARM_UP_STEPS = 20
 MIN_EPOCH_STEPS = 10
+EPOCH_ENDS = [(i / (N_EPOCHS + 1)) ** 1.7 for i in range(2, N_EPOCHS + 2)]
 
 
 class Schedule:
@@ -16,12 +17,25 @@ class Schedule:
     tables reach their best loss early.
     """
 
-    def __init__(self, max_steps: int, deadline: float | None) -> None:
+    def __init__(
+        self,
+        max_steps: int,
+        deadline: float | None,
+        validation_seconds: float = 0.0,
+        closing_seconds: float = 0.0,
+    ) -> None:
         self.max_steps, self.deadline = max_steps, deadline
-        self.step, self.progress = 0, 0.0
-        self.validation_seconds = 0.0
-        self.closing_seconds = 0.0  # the work that follows the last validation
+        self.step, self.progress, self.stopped = 0, 0.0, False
+        self.validation_seconds = validation_seconds
+        self.closing_seconds = closing_seconds  # the work that follows the last validation
         self._start = time.monotonic()
+
+    @property
+    def finished(self) -> bool:
+        return self.stopped or self.progress == 1
+
+    def stop(self) -> None:
+        self.stopped = True
 
     @property
     def rate_factor(self) -> float:
@@ -35,7 +49,7 @@ class Schedule:
         return (1 + math.cos(math.pi * min(self.progress + 0.5 / self.max_steps, 1))) / 2
 
     @property
-    def scarcity_factor(self) -> float:
+    def cell_dropout_factor(self) -> float:
         """1 for the first quarter, where small noisy tables peak, then down to 0 by half way."""
         return min(max(2 - 4 * self.progress, 0.0), 1.0)
 
@@ -44,17 +58,14 @@ class Schedule:
         first_step, began = self.step, time.monotonic()
         if first_step == 0:
             self._start = began
-        end = next(
-            end for i in range(2, N_EPOCHS + 2) if (end := (i / (N_EPOCHS + 1)) ** 1.7) > self.progress
-        )
+        end = next(end for end in EPOCH_ENDS if end > self.progress)
         while True:
             yield self.step
             self.step += 1
             self.progress = min(1.0, max(self.progress, self.step / self.max_steps, self._time_used()))
-            worth_validating = self.step - first_step >= MIN_EPOCH_STEPS and (
-                self.deadline is None or time.monotonic() - began > 5 * self.validation_seconds
-            )
-            if self.progress == 1 or (self.progress >= end and worth_validating):
+            long_enough = self.step - first_step >= MIN_EPOCH_STEPS
+            affordable = self.deadline is None or time.monotonic() - began > 5 * self.validation_seconds
+            if self.progress == 1 or (self.progress >= end and long_enough and affordable):
                 return
 
     def _time_used(self) -> float:

@@ -5,11 +5,11 @@ import math
 import torch
 from torch import Tensor
 
+from .._networks.network import Network
+from .._networks.rows import Output
 from .._settings import Settings
-from ..nn._network import Network
-from ..nn._rows import Output
-from .losses import feature_loss, label_loss
 from .masking import hide
+from .objectives import feature_loss, label_loss
 from .table import TrainingTable
 
 MAX_SCORED_ROWS = 5_000
@@ -27,6 +27,8 @@ class Validation:
         held, places = table.held_out[:, order].to(torch.int8).sort(dim=1, descending=True, stable=True)
         index = order[places[:, :n_scored]]  # (members, rows), padded with rows of weight 0
         self.weights = table.weights[index] * held[:, :n_scored]
+        # Members may hold out the same rows.
+        self.n_distinct = min(int(table.held_out.any(0).sum()), int((self.weights > 0).sum()))
 
         self.chosen = None
         if table.rows.labels.shape[1] == 0:

@@ -2,17 +2,18 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ._cells import LevelIndex
-from ._layers import Linear
-from ._rows import Batch, Output, Rows, Schema
+from ..nn._layers import Linear
+from .cells import LevelIndex
+from .constants import Constants
+from .rows import NetworkInput, Output, Rows, Schema
 
-Context = list[Tensor]  # what a network keeps of its context rows; only the network looks inside
+Context = Any  # what a network keeps of its context rows; only the network looks inside
 
 KNOTS = (-2.1, -1.4, -0.7, 0.0, 0.7, 1.4, 2.1)  # the quantiles that a network predicts, as normal scores
 
@@ -25,6 +26,7 @@ class Size:
     n_heads: int
     dropout: float
     n_inducing: int | None
+    constants: Constants
 
 
 class Network(nn.Module, ABC):
@@ -38,21 +40,21 @@ class Network(nn.Module, ABC):
     def __init__(self, schema: Schema, size: Size, state_width: int) -> None:
         super().__init__()
         self.schema, self.size = schema, size
-        self.level_index = LevelIndex(schema.level_counts)
+        self.level_index = LevelIndex(schema.level_counts, size.constants.logit_limit)
         n_targets = 0 if schema.classify else schema.n_outputs
-        self.spread = Linear(size.members, state_width, n_targets * len(KNOTS), gain=0.0)
+        self.quantile_head = Linear(size.members, state_width, n_targets * len(KNOTS), gain=0.0)
 
     @abstractmethod
-    def forward(self, batch: Batch) -> Output:
+    def forward(self, batch: NetworkInput) -> Output:
         """One training pass, in which the batch brings its own context."""
 
     @abstractmethod
     def encode_context(self, rows: Rows, bias: Tensor) -> Context:
-        """All that later rows need to know of these. `bias` is as in `Batch`."""
+        """All that later rows need to know of these. `bias` is as in `NetworkInput`."""
 
     @abstractmethod
-    def predict(self, rows: Rows, context: Context, n_peers: int = 0) -> Output:
-        """Predict rows without labels, which see each other in consecutive groups of `n_peers`."""
+    def predict(self, rows: Rows, context: Context, transductive: bool = False) -> Output:
+        """Predict rows without labels, which see each other in consecutive groups if `transductive`."""
 
     @abstractmethod
     def attention(self, rows: Rows, context: Context) -> Tensor:
@@ -89,11 +91,11 @@ class Network(nn.Module, ABC):
 
     @property
     def has_quantiles(self) -> bool:
-        return self.spread.weight.numel() > 0
+        return self.quantile_head.weight.numel() > 0
 
     def quantiles(self, output: Output) -> Tensor:
         """(members, rows, targets, knots), rising along the last axis, around the point prediction."""
-        raw = self.spread(F.layer_norm(output.state, output.state.shape[-1:])).to(self.dtype)
+        raw = self.quantile_head(F.layer_norm(output.state, output.state.shape[-1:])).to(self.dtype)
         shift, gaps = raw.unflatten(-1, (-1, len(KNOTS))).split([1, len(KNOTS) - 1], -1)
         edges = F.pad(F.softplus(gaps - 1.5).cumsum(-1), (1, 0))
         middle = len(KNOTS) // 2

@@ -5,41 +5,14 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import torch
 
-from ._hardware import Hardware
-from ._regions import rows_kept
-from ._settings import Settings, build_network
-from .nn._peers import PEER_GROUP
-from .nn._rows import Schema
+from .._hardware import Hardware
+from .._networks.rows import Schema
+from .._settings import Settings, build_network
+from .regions import rows_kept
 
-MAX_COLUMNS = 10_000
-MAX_CLASSES = 1_000
 WEIGHT_COPIES = 8  # the weights, their gradient, two moments, their average, their best, and temporaries
-
-
-def check_columns(n_columns: int) -> None:
-    if n_columns > MAX_COLUMNS:
-        raise ValueError(
-            f"X has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. Select features or reduce them "
-            "first, for instance with TruncatedSVD. Categories need no one-hot encoding."
-        )
-
-
-def check_classes(y: np.ndarray | pd.Series, n_classes: int) -> None:
-    if n_classes > MAX_CLASSES:
-        raise ValueError(
-            f"y has {n_classes:,} classes, and the limit is {MAX_CLASSES:,}. If y is a continuous quantity, "
-            "use NPTRegressor. Otherwise merge the rare classes."
-        )
-    if n_classes > 50 and y.dtype.kind in "iuf":
-        singletons = np.sum(np.unique(y, return_counts=True)[1] == 1)
-        if singletons > n_classes / 2:
-            raise ValueError(
-                f"Unknown label type: y looks continuous, since {singletons} of its {n_classes} numbers "
-                "occur only once. Use NPTRegressor or, if these really are classes, pass y.astype(str)."
-            )
 
 
 def check_memory(
@@ -50,7 +23,7 @@ def check_memory(
         network = build_network(settings, schema)
     context = min(n_rows, settings.max_context)
     kept = rows_kept(network, n_rows, settings.max_context)
-    batch = max(settings.batch_size if training else 0, PEER_GROUP)
+    batch = max(settings.batch_size if training else 0, settings.constants.peer_group)
     floats = {
         "the weights (lower embedding_dim, n_layers or n_estimators, or use architecture='compact')": (
             sum(p.numel() for p in network.parameters()) * (WEIGHT_COPIES if training else 1)

@@ -2,11 +2,12 @@
 
 import os
 
-from . import _persistence
-from ._estimators import NPTClassifier, NPTRegressor
-from ._hardware import Hardware
-from ._imputer import NPTImputer
-from ._parameters import check_parameters
+from .. import _persistence
+from .._hardware import Hardware
+from .classifier import NPTClassifier
+from .imputer import NPTImputer
+from .parameters import check_parameters
+from .regressor import NPTRegressor
 
 
 def load(path: str | os.PathLike[str], device: str = "auto") -> NPTClassifier | NPTRegressor | NPTImputer:
@@ -25,10 +26,11 @@ def load(path: str | os.PathLike[str], device: str = "auto") -> NPTClassifier | 
     """
     check_parameters({"device": device})
     Hardware.resolve(device, "auto", training=False)
-    name, params, model = _persistence.load(path)
-    schema = model.coder.schema
+    name, params, model = _persistence.load(path, check_parameters)
+    schema = model.encoder.schema
     cls = NPTClassifier if schema.classify else NPTRegressor if schema.n_outputs else NPTImputer
     if name != cls.__name__ or not params.keys() <= cls().get_params().keys():
         raise ValueError(f"{path} was altered after it was saved: its model does not match its parameters.")
+    params = _persistence.upgrade_parameters(params, cls._get_param_names())
     params["device"] = device
     return cls(**params)._adopt(model)

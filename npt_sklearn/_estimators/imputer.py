@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
-from ._base import BaseNPT
-from ._docstrings import documented
+from .base import BaseNPT
+from .docstrings import documented
 
 
 @documented
@@ -38,9 +38,9 @@ class NPTImputer(OneToOneFeatureMixin, TransformerMixin, BaseNPT):
 
     def transform(self, X: Any) -> Any:
         """A copy of `X` with its gaps filled. Observed cells, dtypes and the index are unchanged."""
-        with self._asking() as query:
+        with self._predicting() as options:
             frame = self._frame(X)
-            filled = self._model.coder.features.fill(X, *self._model.restore(frame, query))
+            filled = self._model.encoder.features.fill(X, *self._model.restore(frame, options))
         # Fitted on an array, it knows no names, and `get_feature_names_out` would contradict those of X.
         return filled if hasattr(self, "feature_names_in_") or not _has_names(frame) else np.asarray(filled)
 

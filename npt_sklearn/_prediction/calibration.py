@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtri
 from torch import Tensor
 
-from .nn._network import KNOTS
+from .._networks.network import KNOTS
 
 LEVELS = np.arange(1, 1000) / 1000
 ENSEMBLE_SHRINK = 0.96  # held-out rows meet one member, which errs a few percent more than the ensemble

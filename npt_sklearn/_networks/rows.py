@@ -78,14 +78,14 @@ class Rows:
         return self.labels.isnan().any(-1)
 
 
-class Batch(NamedTuple):
+class NetworkInput(NamedTuple):
     """The rows of one training step, of which some are the context and the others read it."""
 
     rows: Rows
     bias: Tensor  # (members, rows): the log of a row's weight in the context; -inf for a row outside it
     groups: Tensor  # (rows,): a row must read no label from its own group, to which it belongs itself
     peers: Tensor  # positions of the rows that play the test batch
-    scarcity: float = 0.0  # from 0 to 1: how much this step should guard against learning the rows by heart
+    cell_dropout: float = 0.0  # the chance that a member loses a whole cell
 
 
 class Output(NamedTuple):

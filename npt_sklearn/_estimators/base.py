@@ -1,7 +1,6 @@
-"""What all three estimators share: their parameters, and `fit` as a short list of steps."""
+"""What all three estimators share: their parameters, their fitted attributes, and pickling."""
 
 import os
-import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,14 +14,14 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from . import _fitting, _persistence
-from ._encoding import ClassEncoder, TableEncoder, TargetScaler, as_frame, pickling
-from ._examples import Coder, Examples, RawExamples
-from ._hardware import Hardware, cpu_settings, is_present
-from ._limits import check_memory
-from ._model import Model, Query
-from ._parameters import check_parameters
-from ._training import NPTNet
+from .. import _persistence
+from .._encoding import ClassEncoder, TargetScaler, as_frame, pickling
+from .._hardware import Hardware, cpu_settings, is_present
+from .._prediction.model import FittedModel, PredictOptions
+from .._training.fit import fit
+from .._training.inputs import FitInputs
+from .._training.net import NPTNet
+from .parameters import check_parameters
 
 Auto = Literal["auto"]
 
@@ -82,84 +81,60 @@ class BaseNPT(BaseEstimator):
             )
         _persistence.save(path, self._own_class().__name__, params, self._model)
 
-    def _fit(
-        self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
-        groups: Any = None,
-        X_val: Any = None,
-        y_val: Any = None,
-        X_unlabeled: Any = None,
-    ) -> Self:
+    def _fit(self, *arguments: Any) -> Self:
         """Nothing is stored until the last line, so a fit that fails leaves the estimator as it was."""
-        began, params = time.monotonic(), self._own_params()
+        params = self._own_params()
         check_parameters(params)
-        hardware = Hardware.resolve(self.device, self.precision, training=True)
+        inputs = FitInputs.read(*arguments)
         earlier = self._model if self.warm_start and self.__sklearn_is_fitted__() else None
-
-        raw = RawExamples.read(X, y, sample_weight, groups)
         # A stand-in takes the names of a fresh fit, to check them without storing them.
         validate_data(
-            self if earlier else BaseEstimator(), raw.frame, skip_check_array=True, reset=not earlier
+            self if earlier else BaseEstimator(), inputs.frame, skip_check_array=True, reset=not earlier
         )
-        coder = earlier.coder if earlier else self._make_coder(raw)
-        examples = Examples.encode(raw, coder, params.get("class_weight"), X_val, y_val, X_unlabeled)
-        settings = _fitting.choose_settings(params, coder, examples, hardware, earlier)
-        check_memory(coder.schema, settings, len(examples), hardware, training=True)
-
         with cpu_settings(self.n_jobs), torch.inference_mode(False), torch.enable_grad():
-            table = _fitting.training_table(raw, examples, settings, coder.schema.classify).to(hardware)
-            network = _fitting.initial_network(coder, settings, hardware, earlier)
-            net = _fitting.make_net(network, settings, self.skorch_callbacks, self.verbose)
-            deadline = None if settings.max_time is None else began + settings.max_time
-            model = _fitting.train(net, table, coder, examples, deadline, earlier)
-            model.predictor(self._query(model))
+            model, net = fit(inputs, params, self._fit_target, earlier)
+            model.predictor(self._options(model))
         return self._adopt(model, net)
-
-    def _make_coder(self, raw: RawExamples) -> Coder:
-        target = self._fit_target(raw.y)
-        return Coder(TableEncoder.fit(raw.frame, self.categorical_features), target)
 
     def _fit_target(self, y: Any) -> ClassEncoder | TargetScaler | None:
         return None
 
-    def _adopt(self, model: Model, net: NPTNet | None = None) -> Self:
+    def _adopt(self, model: FittedModel, net: NPTNet | None = None) -> Self:
         if net is None:
-            net = _fitting.make_net(model.network, model.settings).initialize()
+            net = NPTNet(model.network, model.settings, callbacks=[], verbose=0).initialize()
             net.history.extend({**epoch, "batches": []} for epoch in model.history)
         self._model, self.net_, self.settings_ = model, net, model.settings
         self.history_ = [dict(epoch) for epoch in model.history]
         self.n_steps_ = model.history[-1]["step"]
-        self.column_kinds_ = model.coder.features.kinds
+        self.column_kinds_ = model.encoder.features.kinds
         self.n_features_in_ = len(self.column_kinds_)
         self.__dict__.pop("feature_names_in_", None)
         if all(isinstance(name, str) for name in self.column_kinds_):
             self.feature_names_in_ = np.array(list(self.column_kinds_), dtype=object)
-        if isinstance(model.coder.target, ClassEncoder):
-            self.classes_ = model.coder.target.classes
+        if isinstance(model.encoder.target, ClassEncoder):
+            self.classes_ = model.encoder.target.classes
         return self
 
-    def _with_model(self, model: Model) -> Self:
+    def _with_model(self, model: FittedModel) -> Self:
         """A shallow copy around another model. `clone` would fail on a callback that holds an open file."""
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__)
         return twin._adopt(model)
 
-    def _query(self, model: Model) -> Query:
+    def _options(self, model: FittedModel) -> PredictOptions:
         max_context = model.settings.max_context if self.max_context == "auto" else int(self.max_context)
-        return Query(
+        return PredictOptions(
             Hardware.resolve(self.device, self.precision, training=False), self.transductive, max_context
         )
 
     @contextmanager
-    def _asking(self) -> Iterator[Query]:
+    def _predicting(self) -> Iterator[PredictOptions]:
         """The setting of every call on a fitted estimator."""
         check_is_fitted(self)
         live = ("device", "precision", "transductive", "max_context", "n_jobs")
         check_parameters({name: getattr(self, name) for name in live})
         with cpu_settings(self.n_jobs):
-            yield self._query(self._model)
+            yield self._options(self._model)
 
     def _frame(self, X: Any) -> pd.DataFrame:
         frame = as_frame(X)
@@ -176,7 +151,7 @@ class BaseNPT(BaseEstimator):
 
     def _own_class(self) -> Any:
         """Ours, also for a user's subclass, whose parameters may be more or fewer."""
-        return next(cls for cls in type(self).__mro__ if cls.__module__ == __package__)
+        return next(cls for cls in type(self).__mro__ if cls.__module__.startswith(f"{__package__}."))
 
     def _own_params(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self._own_class())}
@@ -189,10 +164,11 @@ class BaseNPT(BaseEstimator):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update({name: value for name, value in state.items() if name != "_model"})
+        given = {name: value for name, value in state.items() if name != "_model"}
+        self.__dict__.update(_persistence.upgrade_parameters(given, self._own_class()._get_param_names()))
         if "_model" in state:
             with pickling():
-                self._adopt(_persistence.model_from_state(state["_model"]))
+                self._adopt(_persistence.model_from_state(_persistence.upgrade(state["_model"])))
             if str(self.device).startswith("cuda") and not is_present(torch.device(self.device)):
                 warnings.warn(
                     f"There is no {self.device} here, so the model will run on the CPU.", stacklevel=2

@@ -11,95 +11,31 @@ row that is being predicted, so its keys and values can be kept. Test rows meet 
 """
 
 import math
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from ._blocks import ISAB, MAB, SAB
-from ._cells import CellEmbedding
-from ._layers import Dropout, Linear, full_precision, normal
-from ._network import Context, Network, Size
-from ._peers import OUT_OF_REACH, PeerAttention
-from ._rows import Batch, Output, Rows, Schema
-
-
-class _Memory(NamedTuple):
-    """What one ABD layer keeps of the context."""
-
-    keys_values: Tensor
-    extra: Tensor  # the context's bias, or with inducing points their attention over the context
-
-
-class _FullAttention(nn.Module):
-    """ABD as self-attention."""
-
-    def __init__(self, width: int, size: Size) -> None:
-        super().__init__()
-        self.block = MAB(width, size.n_heads, norm="pre", dropout=size.dropout, _members=size.members)
-        with torch.no_grad():  # keys start equal to queries, so that similar rows meet from the first step
-            self.block.key_value.weight[..., :width] = self.block.query.weight.mul_(2)
-
-    def forward(self, h: Tensor, bias: Tensor) -> tuple[Tensor, _Memory]:
-        memory = self.block._memorise(h)
-        own = _self_only(h.shape[1], h) & bias.isinf()[:, None]
-        return self.block._read(h, memory, bias[:, None].masked_fill(own, 0)), _Memory(memory, bias)
-
-    def read(self, h: Tensor, memory: _Memory) -> Tensor:
-        members, rows, _ = h.shape
-        own = h.new_zeros(members, rows, rows).masked_fill(~_self_only(rows, h), -math.inf)
-        mask = torch.cat([memory.extra[:, None].expand(-1, rows, -1), own], 2)
-        return self.block._read(h, torch.cat([memory.keys_values, self.block._memorise(h)], 1), mask)
-
-    def weights(self, h: Tensor, memory: _Memory) -> Tensor:
-        return self.block._weights(h, memory.keys_values, memory.extra[:, None])
-
-
-class _InducedAttention(nn.Module):
-    """ABD as an ISAB, whose inducing points summarise the context."""
-
-    def __init__(self, width: int, size: Size, n_inducing: int) -> None:
-        super().__init__()
-        self.isab = ISAB(
-            width, size.n_heads, n_inducing, norm="pre", dropout=size.dropout, _members=size.members
-        )
-
-    def forward(self, h: Tensor, bias: Tensor) -> tuple[Tensor, _Memory]:
-        inducing, rows = self.isab.inducing(len(h)), self.isab.summarise._memorise(h)
-        summary = self.isab.summarise._read(inducing, rows, bias[:, None])
-        shares = (
-            h.new_empty(0) if self.training else self.isab.summarise._weights(inducing, rows, bias[:, None])
-        )
-        memory = _Memory(self.isab.block._memorise(summary), shares)
-        return self.read(h, memory), memory
-
-    def read(self, h: Tensor, memory: _Memory) -> Tensor:
-        return self.isab.block._read(h, memory.keys_values, None)
-
-    def weights(self, h: Tensor, memory: _Memory) -> Tensor:
-        return self.isab.block._weights(h, memory.keys_values) @ memory.extra
+from ..nn._layers import Dropout, Linear, full_precision, normal
+from .attention_between_attributes import SelfAttentionABA
+from .attention_between_datapoints import InducedABD, Memory, SelfAttentionABD
+from .cells import CellEmbedding
+from .distance import OUT_OF_REACH
+from .network import Network, Size
+from .peers import PeerAttention
+from .rows import NetworkInput, Output, Rows, Schema
 
 
 class _Layer(nn.Module):
-    """One ABD block and one ABA block."""
-
     def __init__(self, n_columns: int, size: Size) -> None:
         super().__init__()
         width = n_columns * size.embedding_dim
-        self.datapoints: _FullAttention | _InducedAttention = (
-            _FullAttention(width, size)
+        self.datapoints: SelfAttentionABD | InducedABD = (
+            SelfAttentionABD(width, size)
             if size.n_inducing is None
-            else _InducedAttention(width, size, size.n_inducing)
+            else InducedABD(width, size, size.n_inducing)
         )
-        self.peers = PeerAttention(size.members, width)
-        self.attributes = SAB(
-            size.embedding_dim, size.n_heads, norm="pre", dropout=size.dropout, _members=size.members
-        )
-
-    def finish(self, h: Tensor, peers: Tensor | int) -> Tensor:
-        """All that follows ABD, on (members, rows, columns × width)."""
-        cells = self.peers(h, peers).flatten(0, 1).unflatten(1, (-1, self.attributes.block.width))
-        return self.attributes(cells).view(h.shape)
+        self.peers = PeerAttention(size.members, width, size.constants)
+        self.attributes = SelfAttentionABA(size)
 
 
 class PaperNetwork(Network):
@@ -123,29 +59,30 @@ class PaperNetwork(Network):
         self.head_weight = nn.Parameter(normal(members, n_restored, width, 1, std=(3 * width) ** -0.5))
         self.head_bias = nn.Parameter(torch.zeros(members, n_restored, 1))
 
-    def forward(self, batch: Batch) -> Output:
+    def forward(self, batch: NetworkInput) -> Output:
         return self._output(self._run(batch.rows, batch.bias, batch.peers)[0])
 
-    def encode_context(self, rows: Rows, bias: Tensor) -> Context:
-        return [tensor for memory in self._run(rows, bias, 0)[1] for tensor in memory]
+    def encode_context(self, rows: Rows, bias: Tensor) -> list[Memory]:
+        return self._run(rows, bias)[1]
 
-    def predict(self, rows: Rows, context: Context, n_peers: int = 0) -> Output:
+    def predict(self, rows: Rows, context: list[Memory], transductive: bool = False) -> Output:
         h = self._embed_cells(rows)
-        for layer, memory in self._with_memories(context):
-            h = layer.finish(layer.datapoints.read(h, memory), n_peers)
+        for layer, memory in zip(self._layers(), context, strict=True):
+            h = layer.datapoints.read(h, memory)
+            h = layer.attributes.within_rows(layer.peers.in_groups(h) if transductive else h)
         return self._output(h)
 
-    def attention(self, rows: Rows, context: Context) -> Tensor:
+    def attention(self, rows: Rows, context: list[Memory]) -> Tensor:
         h, weights = self._embed_cells(rows), []
-        for layer, memory in self._with_memories(context):
+        for layer, memory in zip(self._layers(), context, strict=True):
             weights.append(layer.datapoints.weights(h, memory))
-            h = layer.finish(layer.datapoints.read(h, memory), 0)
+            h = layer.attributes.within_rows(layer.datapoints.read(h, memory))
         return torch.stack(weights).mean(0).log().clamp(min=OUT_OF_REACH)
 
     def embed(self, rows: Rows) -> Tensor:
         """The last layer's cells when the context is empty."""
         no_context = rows.labels.new_full((self.size.members, len(rows)), -math.inf)
-        return self._run(rows.without_labels(), no_context, 0)[0]
+        return self._run(rows.without_labels(), no_context)[0]
 
     def restore(self, output: Output) -> tuple[Tensor, Tensor]:
         n_numbers = self.schema.n_numbers
@@ -177,11 +114,11 @@ class PaperNetwork(Network):
             labels = self.label_cells(labels.expand(self.size.members, -1, -1))
         return self.dropout(torch.cat([features.flatten(1, 2).mT, labels], 2) + self.positions)
 
-    def _run(self, rows: Rows, bias: Tensor, peers: Tensor | int) -> tuple[Tensor, list[_Memory]]:
+    def _run(self, rows: Rows, bias: Tensor, peers: Tensor | None = None) -> tuple[Tensor, list[Memory]]:
         h, memories = self._embed_cells(rows), []
         for layer in self._layers():
             h, memory = layer.datapoints(h, bias)
-            h = layer.finish(h, peers)
+            h = layer.attributes.within_rows(h if peers is None else layer.peers.among(h, peers))
             memories.append(memory)
         return h, memories
 
@@ -193,11 +130,3 @@ class PaperNetwork(Network):
 
     def _layers(self) -> list[_Layer]:
         return [layer for layer in self.layers if isinstance(layer, _Layer)]
-
-    def _with_memories(self, context: Context) -> list[tuple[_Layer, _Memory]]:
-        return list(zip(self._layers(), map(_Memory, context[::2], context[1::2]), strict=True))
-
-
-def _self_only(rows: int, like: Tensor) -> Tensor:
-    """(rows, rows): True on the diagonal."""
-    return torch.eye(rows, dtype=torch.bool, device=like.device)

@@ -1,25 +1,25 @@
-"""The terms of the loss, each a weighted mean of shape (members,)."""
+"""The λ loss (Kossen et al., 2021, section 2.6) and its terms, each a weighted mean of shape (members,)."""
 
 import torch
 from torch import Tensor, nn
 
-from ..nn._network import KNOTS, Network
-from ..nn._rows import Output, Rows
-from .masking import Task
+from .._networks.network import KNOTS, Network
+from .._networks.rows import Output, Rows
+from .masking import MaskedBatch
 
 
-class MaskedLoss(nn.Module):
+class LambdaLoss(nn.Module):
     """``(1 - λ) · labels + λ · features``, where a table without labels has only the second term."""
 
-    def forward(self, network: Network, output: Output, task: Task, feature_weight: float) -> Tensor:
+    def forward(self, network: Network, output: Output, batch: MaskedBatch, feature_weight: float) -> Tensor:
         if not network.schema.n_outputs:
-            return feature_loss(network, output, task.truth, task.chosen, task.row_weights)
+            return feature_loss(network, output, batch.truth, batch.chosen, batch.row_weights)
         loss = (1 - feature_weight) * label_loss(
-            network, output, task.truth, task.label_weights, task.chosen.any(1)
+            network, output, batch.truth, batch.label_weights, batch.chosen.any(1)
         )
         if feature_weight > 0:
             loss = loss + feature_weight * feature_loss(
-                network, output, task.truth, task.chosen, task.row_weights
+                network, output, batch.truth, batch.chosen, batch.row_weights
             )
         return loss
 

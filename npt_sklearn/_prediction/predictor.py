@@ -10,13 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ._examples import Examples
-from ._hardware import Hardware
-from ._regions import find_centres, nearest_centre, random_region, regions_around
-from ._settings import Settings
-from .nn._network import Context, Network
-from .nn._peers import PEER_GROUP
-from .nn._rows import Rows
+from .._hardware import Hardware
+from .._networks.network import Context, Network
+from .._networks.rows import Rows
+from .._settings import Settings
+from .regions import find_centres, nearest_centre, random_region, regions_around
+from .table import StoredTable
 
 BLOCK_CELLS = 2**19  # cells that are encoded at once
 
@@ -26,7 +25,7 @@ class Region(NamedTuple):
     context: Context
 
 
-class Source(NamedTuple):
+class LazyRows(NamedTuple):
     """Rows that are encoded only when they are asked for, which keeps memory flat."""
 
     n_rows: int
@@ -40,15 +39,15 @@ Head = Callable[[Rows, Region, np.ndarray], Tensor]
 class Predictor:
     """A network on its device, with the keys and values of its context. Threads can share it."""
 
-    def __init__(self, network: Network, examples: Examples, settings: Settings, hardware: Hardware) -> None:
+    def __init__(self, network: Network, table: StoredTable, settings: Settings, hardware: Hardware) -> None:
         self.hardware = hardware
         self.network = copy.deepcopy(network).to(hardware.device, hardware.dtype).eval()
         self.centres: Tensor | None = None
-        rows = examples.rows.without_labels() if settings.p_target == 1 else examples.rows
+        rows = table.rows.without_labels() if settings.p_target == 1 else table.rows
         with self.running():
             self.regions = [
-                Region(index, self.encode_context(rows[index], examples.weights[index]))
-                for index in self._divide(examples, settings)
+                Region(index, self.encode_context(rows[index], table.weights[index]))
+                for index in self._divide(table, settings)
             ]
 
     @contextmanager
@@ -63,13 +62,13 @@ class Predictor:
         bias = weights.to(self.hardware.device, self.hardware.dtype).log()
         return self.network.encode_context(self.place(rows), bias.expand(self.network.size.members, -1))
 
-    def apply(self, head: Head, source: Source, *, distinct: bool = True) -> np.ndarray:
+    def apply(self, head: Head, source: LazyRows, *, distinct: bool = True) -> np.ndarray:
         """`head` of each row. A chunk holds whole peer groups, formed by content alone.
 
         So neither the order of the rows, nor their repeats, nor the size of a chunk changes any answer.
         """
         with self.running():
-            digests, regions = self._survey(source)
+            digests, regions = self._digest_and_place(source)
             first = inverse = np.arange(source.n_rows)
             if distinct:
                 _, first, inverse = np.unique(digests, return_index=True, return_inverse=True)
@@ -86,11 +85,12 @@ class Predictor:
         return answers[inverse]
 
     def _chunks(
-        self, head: Head, source: Source, index: np.ndarray, region: Region
+        self, head: Head, source: LazyRows, index: np.ndarray, region: Region
     ) -> Iterator[tuple[slice, np.ndarray]]:
-        start, n_groups = 0, max(self.network.chunk_size() // PEER_GROUP, 1)
+        group = self.network.size.constants.peer_group
+        start, n_groups = 0, max(self.network.chunk_size() // group, 1)
         while start < len(index):
-            part = slice(start, start + n_groups * PEER_GROUP)
+            part = slice(start, start + n_groups * group)
             try:
                 answer = head(self.place(source.take(index[part])), region, index[part])
             except torch.OutOfMemoryError:
@@ -101,7 +101,7 @@ class Predictor:
                 yield part, answer.double().cpu().numpy()
                 start = part.stop
 
-    def _survey(self, source: Source) -> tuple[np.ndarray, np.ndarray]:
+    def _digest_and_place(self, source: LazyRows) -> tuple[np.ndarray, np.ndarray]:
         """A digest of each row's content, and the region that it belongs to."""
         digests, regions = np.empty(source.n_rows, dtype="S16"), np.zeros(source.n_rows, dtype=np.int32)
         if source.n_rows == 1 and self.centres is None:
@@ -117,14 +117,14 @@ class Predictor:
                 regions[index] = nearest_centre(self.network.locate(self.place(rows)).cpu(), self.centres)
         return digests, regions
 
-    def _divide(self, examples: Examples, settings: Settings) -> list[Tensor]:
-        size, useful = settings.max_context, examples.informative
+    def _divide(self, table: StoredTable, settings: Settings) -> list[Tensor]:
+        size, useful = settings.max_context, table.informative
         candidates = useful.nonzero()[:, 0]
         if len(candidates) <= size or not self.network.attends_locally:
             return [random_region(useful, size, settings.seed)]
-        blocks = (self.place(examples.rows[candidates[index]]) for index in self._blocks(len(candidates)))
+        blocks = (self.place(table.rows[candidates[index]]) for index in self._blocks(len(candidates)))
         space = torch.cat([self.network.locate(rows).cpu() for rows in blocks])
-        self.centres = find_centres(space, size, settings.seed)
+        self.centres = find_centres(space, settings)
         return [candidates[region] for region in regions_around(space, self.centres, size)]
 
     def _blocks(self, n_rows: int) -> Iterator[np.ndarray]:

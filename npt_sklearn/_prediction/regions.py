@@ -5,17 +5,17 @@ import math
 import torch
 from torch import Tensor
 
-from .nn._layers import full_precision
-from .nn._network import Network
+from .._networks.network import Network
+from .._settings import Settings
+from ..nn._layers import full_precision
 
-OVERLAP = 2  # a region has room for this many times its own rows, and fills up with the nearest others
-SAMPLE_ROWS = 16_384
-N_ITERATIONS = 8
+CHUNK_ROWS = 16_384
 
 
 def rows_kept(network: Network, n_rows: int, size: int) -> int:
     """About how many rows all regions hold together."""
-    return OVERLAP * n_rows if network.attends_locally and n_rows > size else min(n_rows, size)
+    divided = network.attends_locally and n_rows > size
+    return network.size.constants.region_overlap * n_rows if divided else min(n_rows, size)
 
 
 def random_region(preferred: Tensor, size: int, seed: int) -> Tensor:
@@ -24,13 +24,17 @@ def random_region(preferred: Tensor, size: int, seed: int) -> Tensor:
     return order[(~preferred[order]).argsort(stable=True)][:size].sort().values
 
 
-def find_centres(space: Tensor, size: int, seed: int) -> Tensor:
-    """Centres of overlapping regions of `size` rows, by a few steps of k-means on a sample."""
-    n_centres = min(math.ceil(OVERLAP * len(space) / size), 1024, len(space))
-    order = torch.randperm(len(space), generator=torch.Generator().manual_seed(seed))
-    sample = space[order[:SAMPLE_ROWS]]
+def find_centres(space: Tensor, settings: Settings) -> Tensor:
+    """Centres of overlapping regions of `max_context` rows, by a few steps of k-means on a sample.
+
+    scikit-learn's moves a centre that has lost its rows, which would change the answers of saved models.
+    """
+    constants = settings.constants
+    n_centres = min(math.ceil(constants.region_overlap * len(space) / settings.max_context), 1024, len(space))
+    order = torch.randperm(len(space), generator=torch.Generator().manual_seed(settings.seed))
+    sample = space[order[: constants.kmeans_rows]]
     centres = sample[:n_centres]
-    for _ in range(N_ITERATIONS):
+    for _ in range(constants.kmeans_steps):
         nearest = nearest_centre(sample, centres)
         counts = torch.bincount(nearest, minlength=n_centres)[:, None]
         means = torch.zeros_like(centres).index_add_(0, nearest, sample) / counts
@@ -39,12 +43,12 @@ def find_centres(space: Tensor, size: int, seed: int) -> Tensor:
 
 
 def nearest_centre(space: Tensor, centres: Tensor) -> Tensor:
-    return torch.cat([_distances(part, centres).argmin(1) for part in space.split(SAMPLE_ROWS)])
+    return torch.cat([_distances(part, centres).argmin(1) for part in space.split(CHUNK_ROWS)])
 
 
 def regions_around(space: Tensor, centres: Tensor, size: int) -> list[Tensor]:
     """For each centre, the rows that lie deepest in its cell or least far outside it."""
-    closest = torch.cat([_distances(part, centres).amin(1) for part in space.split(SAMPLE_ROWS)])
+    closest = torch.cat([_distances(part, centres).amin(1) for part in space.split(CHUNK_ROWS)])
     margins = (_distances(space, centre[None])[:, 0] - closest for centre in centres)
     return [margin.topk(size, largest=False).indices.sort().values for margin in margins]
 

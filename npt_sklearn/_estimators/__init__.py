@@ -1,0 +1,1 @@
+"""The scikit-learn estimators: parameters, public methods and pickling."""

@@ -1,0 +1,72 @@
+"""NPTClassifier."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import ClassifierMixin
+
+from .._encoding import ClassEncoder
+from .docstrings import documented
+from .supervised import SupervisedNPT
+
+MAX_CLASSES = 1_000
+
+
+@documented
+@dataclass(kw_only=True, eq=False, repr=False)
+class NPTClassifier(ClassifierMixin, SupervisedNPT):
+    """A Non-Parametric Transformer that classifies a row by attending to other rows and their labels.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels, in the order of the columns of `predict_proba`.
+    {attributes}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> NPTClassifier(max_steps=50, random_state=0).fit(X, y).predict(X.iloc[[0, 100]])
+    array([0, 2])
+    """
+
+    class_weight: dict[Any, float] | str | None = None
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each row."""
+        return self._decode(self.predict_proba(X))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Probabilities of shape (rows, classes), in the order of `classes_`."""
+        with self._predicting() as options:
+            return self._model.predict(self._frame(X), options)
+
+    def _fit_target(self, y: Any) -> ClassEncoder:
+        encoder = ClassEncoder.fit(y)
+        _check_classes(y, encoder.n_outputs)
+        return encoder
+
+    def _decode(self, outputs: np.ndarray) -> np.ndarray:
+        return self.classes_[outputs.argmax(1)]
+
+
+def _check_classes(y: np.ndarray | pd.Series, n_classes: int) -> None:
+    if n_classes > MAX_CLASSES:
+        raise ValueError(
+            f"y has {n_classes:,} classes, and the limit is {MAX_CLASSES:,}. If y is a continuous quantity, "
+            "use NPTRegressor. Otherwise merge the rare classes."
+        )
+    if n_classes > 50 and y.dtype.kind in "iuf":
+        singletons = np.sum(np.unique(y, return_counts=True)[1] == 1)
+        if singletons > n_classes / 2:
+            raise ValueError(
+                f"Unknown label type: y looks continuous, since {singletons} of its {n_classes} numbers "
+                "occur only once. Use NPTRegressor or, if these really are classes, pass y.astype(str)."
+            )

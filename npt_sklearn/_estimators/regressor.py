@@ -1,0 +1,76 @@
+"""NPTRegressor."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
+
+from .._encoding import TargetScaler
+from .._prediction.calibration import check_levels
+from .docstrings import documented
+from .supervised import SupervisedNPT
+
+
+@documented
+@dataclass(kw_only=True, eq=False, repr=False)
+class NPTRegressor(RegressorMixin, SupervisedNPT):
+    """A Non-Parametric Transformer that predicts one or several numbers by attending to other rows.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> NPTRegressor(max_steps=50, random_state=0).fit(X, y).predict(X[:3], quantiles=[0.05, 0.95]).shape
+    (3, 2)
+    """
+
+    def predict(self, X: Any, quantiles: Any = None) -> np.ndarray:
+        """The expected target of each row, or its quantiles.
+
+        Parameters
+        ----------
+        X : table
+        quantiles : list of float, optional
+            Levels strictly between 0 and 1. The answers never cross. A level that is further out than the
+            held-out rows can show gets the answer of the outermost one that they can.
+
+        Returns
+        -------
+        ndarray
+            Shaped as `y` was, with one more last axis for `quantiles`. An expected value stays within the
+            range of the training targets.
+        """
+        with self._predicting() as options:
+            if quantiles is None:
+                return self._decode(self._model.predict(self._frame(X), options))
+            if self._model.calibration is None:
+                warnings.warn(
+                    "These quantiles are not calibrated, and are probably too narrow, because no rows were "
+                    "held out from all of the training. Fit afresh with validation_fraction above 0, "
+                    "or pass X_val.",
+                    stacklevel=2,
+                )
+            return self._decode(self._model.quantiles(self._frame(X), options, check_levels(quantiles)))
+
+    def _fit_target(self, y: Any) -> TargetScaler:
+        return TargetScaler.fit(y)
+
+    def _decode(self, outputs: np.ndarray) -> np.ndarray:
+        assert isinstance(self._model.encoder.target, TargetScaler)
+        return self._model.encoder.target.inverse(outputs)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

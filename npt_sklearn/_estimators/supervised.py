@@ -1,0 +1,101 @@
+"""What the classifier and the regressor share."""
+
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from .._prediction.model import label_range
+from .._training.inputs import FitInputs
+from .base import Auto, BaseNPT
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SupervisedNPT(BaseNPT):
+    p_target: float | Auto = "auto"
+    feature_loss_weight: float | Auto = "auto"
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        X_unlabeled: Any = None,
+    ) -> Self:
+        """Train on a table, and keep its rows as the context of later predictions.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix of shape (rows, columns)
+            Numbers, text, categories, booleans and dates, with or without gaps.
+        y : array-like of shape (rows,), or (rows, targets) for a regressor
+            Labels of any type, or numbers, without gaps.
+        sample_weight : array-like of shape (rows,), optional
+            Weighs a row in the loss and in the context. A weight of 0 drops it.
+        groups : array-like of shape (rows,), optional
+            Whole groups are held out, and in training a row reads no label from its own group.
+        X_val, y_val : optional
+            Validation rows to use in place of `validation_fraction`. They join the context afterwards.
+        X_unlabeled : optional
+            Rows without labels, which join the feature loss and the context.
+        """
+        _require(y)
+        return self._fit(X, y, sample_weight, groups, X_val, y_val, X_unlabeled)
+
+    def embed(self, X: Any) -> np.ndarray:
+        """A vector for each row, of shape (rows, width), for clustering, plots or another model.
+
+        It comes from the row's features alone: neither the context nor the other rows have any part in it.
+        """
+        with self._predicting() as options:
+            return self._model.embed(self._frame(X), options)
+
+    def neighbors(self, X: Any = None, n_neighbors: int = 5) -> tuple[np.ndarray, np.ndarray]:
+        """The training rows that each prediction attends to most.
+
+        Parameters
+        ----------
+        X : table, optional
+            Without it, the answer is for each row of the `X` given to `fit`, leaving itself out. A row that
+            was dropped for its `sample_weight` of 0 gets NaN and -1. In "paper", a row still reads its own
+            label, which may steer where its later layers look.
+        n_neighbors : int, default=5
+
+        Returns
+        -------
+        weights : ndarray of shape (rows, n_neighbors)
+            Falling. Each is a share of the row's attention over all labelled rows, averaged over the members.
+        indices : ndarray of shape (rows, n_neighbors)
+            Positions in the `X` given to `fit`. The rows of `X_val` are numbered on from its end.
+        """
+        if not isinstance(n_neighbors, Integral) or isinstance(n_neighbors, bool) or n_neighbors < 1:
+            raise ValueError(f"n_neighbors must be a whole number from 1, got {n_neighbors!r}.")
+        with self._predicting() as options:
+            found = self._model.neighbors(None if X is None else self._frame(X), options, int(n_neighbors))
+        return found[:, 0], found[:, 1].astype(np.int64)
+
+    def with_context(self, X: Any, y: Any) -> Self:
+        """A new fitted estimator, with the same weights, that attends over these rows instead.
+
+        Nothing is trained. So a row that is left out no longer shows its label, but what the weights learnt
+        from it remains.
+        """
+        _require(y)
+        with self._predicting() as options:
+            table = FitInputs.read(self._frame(X), y).encode(
+                self._model.encoder, getattr(self, "class_weight", None)
+            )
+            labels = label_range(table.rows, self._model.label_range)
+            model = replace(self._model, table=table, label_range=labels)
+            model.predictor(options)
+        return self._with_model(model)
+
+
+def _require(y: Any) -> None:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")

@@ -1,0 +1,1 @@
+"""The two architectures, behind one interface. Only torch."""

@@ -1,0 +1,46 @@
+"""The labelled rows with the most attention, as (rows, 2, count): their shares, and their positions."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._networks.rows import Rows
+from .predictor import LazyRows, Predictor, Region
+from .table import StoredTable
+
+CHUNK_ROWS = 64
+
+
+def neighbors_of(
+    predictor: Predictor, table: StoredTable, source: LazyRows, count: int, itself: Tensor | None = None
+) -> np.ndarray:
+    """`itself` gives, for rows that are stored, where each is, so that it is left out."""
+    labelled = table.informative
+    available = min(int(labelled[region.rows].sum()) for region in predictor.regions) - (itself is not None)
+    if count > available:
+        raise ValueError(f"n_neighbors is {count}, but a row attends to only {available} labelled rows.")
+
+    def strongest(rows: Rows, region: Region, index: np.ndarray) -> Tensor:
+        barred = ~labelled[region.rows].expand(len(rows), -1)
+        if itself is not None:
+            barred = barred | (itself[index, None] == region.rows)
+        chunks = zip(rows.split(CHUNK_ROWS), barred.to(rows.levels.device).split(CHUNK_ROWS), strict=True)
+        shares = torch.cat([_shares(predictor, region, *chunk).cpu() for chunk in chunks])
+        top = shares.masked_fill(barred, -1).topk(count)
+        return torch.stack([top.values.double(), table.positions[region.rows[top.indices]]], 1)
+
+    return predictor.apply(strongest, source, distinct=itself is None)
+
+
+def neighbors_within(predictor: Predictor, table: StoredTable, count: int) -> np.ndarray:
+    """For each row of X. One that was dropped gets NaN and -1."""
+    own = table.own
+    stored = LazyRows(len(own), lambda index: table.rows[own[index]].without_labels())
+    found = np.tile([[np.nan], [-1]], (table.n_given, 1, count))
+    found[table.positions[own].numpy()] = neighbors_of(predictor, table, stored, count, itself=own)
+    return found
+
+
+def _shares(predictor: Predictor, region: Region, rows: Rows, barred: Tensor) -> Tensor:
+    logits = predictor.network.attention(rows, region.context)
+    return logits.masked_fill(barred, -torch.inf).softmax(-1).mean(0)

@@ -1,0 +1,48 @@
+"""Which rows each member holds out."""
+
+import numpy as np
+
+from .._settings import Settings
+
+ROWS_COUNTED = 5_000  # validation_fraction is a share of at most this many rows: more would only cost time
+
+
+def hold_out(classes: np.ndarray, groups: np.ndarray | None, settings: Settings) -> np.ndarray:
+    """(members, rows): each member's validation rows. `classes` are codes, all 0 without classification.
+
+    Units, which are rows or whole groups, are put in a ring, and each member takes the next stretch of it.
+    """
+    units = np.arange(len(classes)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    n_units = units.max() + 1
+    share = settings.validation_fraction * min(1, ROWS_COUNTED / len(classes))
+    at_least = 1 if groups is not None and share > 0 else 0
+    n_held = min(max(round(share * n_units), at_least), n_units - 1)
+
+    if settings.validation_split == "last":
+        ring, starts = _latest_first(units), np.zeros(settings.n_estimators, dtype=int)
+    else:
+        rng = np.random.default_rng(settings.seed)
+        ring = _stratified_order(classes, rng) if groups is None else rng.permutation(n_units)
+        starts = np.arange(settings.n_estimators) * n_held
+    places_past_start = (np.argsort(ring) - starts[:, None]) % n_units
+    held = (places_past_start < n_held)[:, units]
+
+    for member_held in held:  # a member must meet every class, however small
+        unmet = np.bincount(classes[~member_held], minlength=classes.max() + 1) == 0
+        member_held[np.isin(units, units[unmet[classes]])] = False
+    return held
+
+
+def _latest_first(units: np.ndarray) -> np.ndarray:
+    last_row = np.zeros(units.max() + 1, dtype=int)
+    np.maximum.at(last_row, units, np.arange(len(units)))
+    return np.argsort(-last_row)
+
+
+def _stratified_order(classes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A random order in which each class is spread evenly, so that any stretch has the table's mix."""
+    by_class = np.lexsort((rng.random(len(classes)), classes))
+    counts, sorted_classes = np.bincount(classes), classes[by_class]
+    rank_in_class = np.arange(len(classes)) - (counts.cumsum() - counts)[sorted_classes]
+    position = (rank_in_class + rng.random(len(counts))[sorted_classes]) / counts[sorted_classes]
+    return by_class[np.argsort(position)]
