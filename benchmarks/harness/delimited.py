@@ -1,12 +1,13 @@
 """Read CSV files as people and spreadsheets save them, or say why that is not possible."""
 
-import codecs
 import csv
 import io
+import math
 import re
 from collections import Counter
 from pathlib import Path
 
+import charset_normalizer
 import pandas as pd
 
 from . import InputError, log
@@ -15,10 +16,7 @@ Rows = dict[int, list[str]]  # cells by line number
 
 DELIMITERS = "\t;|,"  # on a tie the first wins, since commas also occur inside numbers
 GAPS = ["", "?", "-", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "\\N"]
-BYTE_ORDER_MARKS = {
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),  # first: it begins like UTF-16's
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-}
+ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252", "latin_1"]  # the first that fits wins; the last fits all
 NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|inf|Inf)"
 DECIMAL_COMMA = r"[+-]?(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d+)?(?:[eE][+-]?\d+)?"
 THOUSANDS_COMMA = r"[+-]?(?:\d+|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d+)?"
@@ -35,13 +33,14 @@ def read_csv(path: Path) -> pd.DataFrame:
 
 
 def _decode(path: Path) -> str:
-    data = path.read_bytes()
-    encoding = next((name for name, marks in BYTE_ORDER_MARKS.items() if data.startswith(marks)), "utf-8-sig")
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        log.warning("%s is not in UTF-8; reading it as Windows-1252.", path.name)
-        text = data.decode("cp1252", errors="backslashreplace")
+    # A table is no prose: by the library's measure of mess, sound files would be refused or misread.
+    matches = charset_normalizer.from_path(
+        path, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    match = min(matches, key=lambda match: ENCODINGS.index(match.encoding))
+    if not match.encoding.startswith("utf"):
+        log.warning("%s is not in UTF-8; reading it as %s.", path.name, match.encoding)
+    text = str(match)
     if "\0" in text:
         raise InputError(
             "The file has zero bytes: it is binary, or its encoding is UTF-16 without a byte-order mark. "

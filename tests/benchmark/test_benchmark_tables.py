@@ -15,6 +15,8 @@ SAVED = {
     "clean": CLEAN.encode(),
     "bom and crlf": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
+    "utf-16, big-endian": f"\ufeff{CLEAN}".encode("utf-16-be"),
+    "utf-32": CLEAN.encode("utf-32"),
     "windows-1252": CLEAN.encode("cp1252"),
     "semicolons and decimal commas": GERMAN.encode(),
     "tabs": GERMAN.replace(";", "\t").encode(),
@@ -50,6 +52,17 @@ def test_a_csv_reads_like_the_clean_one(saved, form):
         "code": ["007", "010", "007"],
     }
     pd.testing.assert_frame_equal(read_csv(saved(SAVED[form])), pd.DataFrame(expected))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("cell", ["é", "Ñ", "€", "µg/m³", "ÀÉÎÕÜ", "§¶©", "é coding: latin_1"])
+def test_a_short_file_of_odd_characters_keeps_them(saved, caplog, cell, encoding):
+    assert read_csv(saved(f"a,b\n{cell},1\n".encode(encoding)))["a"].tolist() == [cell]
+    assert ("not in UTF-8" in caplog.text) == (encoding == "cp1252")
+
+
+def test_a_byte_that_windows_1252_lacks_does_not_cost_the_table(saved):
+    assert read_csv(saved(b"a,b\n\x81,1\n\xe9,2\n"))["a"].tolist() == ["\x81", "é"]
 
 
 @pytest.mark.parametrize(
