@@ -1,6 +1,6 @@
 """The Markdown summary of a run."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 from .plot import plot_error_against_time
 from .store import write_atomically
 from .summary import RATIO_LIMITS, error_table, mean_over_folds, ratio_table, summarize
-from .text import markdown
+from .text import markdown, markdown_table
 
 REPORT, PLOT = "report.md", "error_vs_time.png"
 
@@ -30,7 +30,7 @@ def write_report(results: pd.DataFrame, reference: str, skipped: Mapping[str, st
     if (results["status"] == "failed").any():
         parts += ["## Failures", _failures(results)]
     if skipped:
-        parts += ["## Filtered out", _table(["Dataset", "Reason"], skipped.items())]
+        parts += ["## Filtered out", markdown_table(["Dataset", "Reason"], skipped.items())]
     write_atomically(folder / REPORT, "\n\n".join(parts) + "\n")
     return comparison
 
@@ -64,7 +64,7 @@ def _comparison(results: pd.DataFrame, errors: pd.DataFrame, ratios: pd.DataFram
         f"Each error is divided by that of {markdown(reference)}; lower is better. The geometric mean "
         f"clips ratios to between {RATIO_LIMITS[0]:g} and {RATIO_LIMITS[1]:g}. Times are for the average fit."
     )
-    return "\n\n".join([lead, _table([*header, "Fit, s", "Fit, CPU s"], lines), *notes])
+    return "\n\n".join([lead, markdown_table([*header, "Fit, s", "Fit, CPU s"], lines), *notes])
 
 
 def _by_dataset(results: pd.DataFrame, errors: pd.DataFrame, ratios: pd.DataFrame) -> str:
@@ -77,7 +77,7 @@ def _by_dataset(results: pd.DataFrame, errors: pd.DataFrame, ratios: pd.DataFram
             for error, ratio in zip(errors.loc[name], ratios.loc[name], strict=True)
         ]
         lines.append([name, metric, rows["fold"].nunique(), *cells])
-    return _table(["Dataset", "Metric", "Folds", *errors.columns], lines)
+    return markdown_table(["Dataset", "Metric", "Folds", *errors.columns], lines)
 
 
 def _failures(results: pd.DataFrame) -> str:
@@ -86,7 +86,7 @@ def _failures(results: pd.DataFrame) -> str:
         [dataset, model, ", ".join(f"{fold:.0f}" for fold in rows["fold"].dropna()) or "all", message]
         for (dataset, model, message), rows in groups
     ]
-    return _table(["Dataset", "Model", "Folds", "Cause"], lines)
+    return markdown_table(["Dataset", "Model", "Folds", "Cause"], lines)
 
 
 def _fit_seconds(results: pd.DataFrame) -> pd.DataFrame:
@@ -97,10 +97,3 @@ def _fit_seconds(results: pd.DataFrame) -> pd.DataFrame:
 
 def _number(value: float, style: str = ".3f") -> str:
     return "–" if np.isnan(value) else "failed" if np.isinf(value) else format(value, style).rstrip(".")
-
-
-def _table(header: Sequence[str], lines: Iterable[Sequence[object]]) -> str:
-    cells = [[markdown(str(cell)) for cell in line] for line in (header, *lines)]
-    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
-    cells.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in cells)

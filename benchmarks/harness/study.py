@@ -1,6 +1,7 @@
 """What the scripts that each measure one thing have in common."""
 
 import argparse
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from .datasets import Dataset
 from .local import load_table
 from .models import get_model
 from .scoring import by_class, error
-from .text import markdown
+from .text import markdown_table
 
 Rows = Iterator[dict[str, Any]]
 
@@ -75,12 +76,12 @@ def run_studies(description: str | None, studies: Mapping[str, tuple[Callable[[S
 
 
 def print_rows(rows: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Print a Markdown table, each line as soon as it is known."""
-    printed: list[dict[str, Any]] = []
+    """Print a Markdown table. Rows that are still being measured also go to standard error as they come."""
+    printed, lines = [], []
     for row in rows:
-        if not printed:
-            print(f"| {' | '.join(row)} |\n|{'---|' * len(row)}")
-        cells = (f"{value:.4g}" if isinstance(value, float) else str(value) for value in row.values())
-        print(f"| {' | '.join(markdown(cell) for cell in cells)} |", flush=True)
         printed.append(row)
+        lines.append([f"{value:.4g}" if isinstance(value, float) else str(value) for value in row.values()])
+        if isinstance(rows, Iterator):
+            print(*map("{}: {}".format, row, lines[-1]), sep="; ", file=sys.stderr)
+    print(markdown_table(printed[0] if printed else [], lines))
     return printed

@@ -1,6 +1,9 @@
 """Users' text stays text in spreadsheets, Markdown pages and file names."""
 
 import re
+from collections.abc import Iterable
+
+from tabulate import tabulate
 
 
 def csv_cell(value: object) -> object:
@@ -15,6 +18,11 @@ def markdown(text: str) -> str:
     text = " ".join(text.split()).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     # An underscore inside a word marks no emphasis.
     return re.sub(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+
+
+def markdown_table(header: Iterable[str], lines: Iterable[Iterable[object]]) -> str:
+    names, *cells = ([markdown(str(cell)) for cell in line] for line in (header, *lines))
+    return tabulate(cells, names, tablefmt="github", disable_numparse=True)
 
 
 def file_name(text: str) -> str:

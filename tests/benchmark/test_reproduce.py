@@ -62,7 +62,7 @@ def test_a_quick_run_prints_one_json_object(name, folder, tmp_path, capsys):
 
 def test_without_json_it_prints_tables(capsys):
     reproduce.main(["max-regression", "--quick"])
-    assert "| SAB + PMA |" in capsys.readouterr().out
+    assert "| SAB + PMA " in capsys.readouterr().out
 
 
 def test_without_a_folder_tables_come_from_openml(monkeypatch):

@@ -47,6 +47,17 @@ def test_a_study_prints_a_table_of_finite_figures(study, split, capsys):
     assert len(capsys.readouterr().out.splitlines()) == len(figures) + 2
 
 
+def test_rows_show_as_they_come_and_their_text_stays_text(capsys):
+    def study():
+        yield {"a|b": "007", "error": 1 / 3}
+        assert capsys.readouterr() == ("", "a|b: 007; error: 0.3333\n")
+        yield {"a|b": "1e3", "error": "<none>"}
+
+    print_rows(study())
+    header, _, *lines = capsys.readouterr().out.replace(" ", "").splitlines()
+    assert [header, *lines] == [r"|a\|b|error|", "|007|0.3333|", "|1e3|&lt;none&gt;|"]
+
+
 def test_without_attention_between_datapoints_the_context_has_no_effect(split):
     model = split.npt(skorch_callbacks=[ablations.HoldAtZero(ablations.DATAPOINTS)], transductive=False)
     X, y = split.X_train, split.y_train
