@@ -17,8 +17,6 @@ from .._model import Model
 from .state import VERSION, check_version, model_from_state, model_state
 
 _KEY = "npt_sklearn"
-_MAGIC = b'{"__metadata__":{"npt_sklearn":'  # how the header of each of our files begins
-_LENGTH_BYTES = 8  # before the header, safetensors gives its length
 
 
 def save(path: str | os.PathLike[str], estimator: str, params: Mapping[str, Any], model: Model) -> None:
@@ -35,15 +33,14 @@ def save(path: str | os.PathLike[str], estimator: str, params: Mapping[str, Any]
 
 def load(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any], Model]:
     """The estimator's name, its parameters and its model."""
-    header, data = _read_whole(Path(path))
+    description, arrays = _read(path)
     try:
-        envelope = json.loads(header["__metadata__"][_KEY])
+        envelope = json.loads(description)
         version = envelope["version"]
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise _altered(path, "its description cannot be read") from error
     check_version(version)
     try:
-        arrays = safetensors.numpy.load(data)
         if _checksum(envelope["content"], arrays) != envelope["sha256"]:
             raise ValueError("its checksum does not match")
         if version != envelope["content"]["model"]["version"]:
@@ -55,29 +52,18 @@ def load(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any], Model]:
         raise _altered(path, str(error).rstrip(".") or type(error).__name__) from error
 
 
-def _read_whole(path: Path) -> tuple[dict[str, Any], bytes]:
-    """The header and the bytes of a file that is ours and has its full length."""
-    with path.open("rb") as file:
-        start, size = file.read(_LENGTH_BYTES + len(_MAGIC)), os.fstat(file.fileno()).st_size
-        # No header is 4 GB long, so the upper half of its length is zero.
-        if any(start[_LENGTH_BYTES // 2 : _LENGTH_BYTES]) or not _MAGIC.startswith(start[_LENGTH_BYTES:]):
-            raise ValueError(
-                f"{path} is not a model saved by npt_sklearn's save(). If it is a pickle that you trust, "
-                "open it with pickle or joblib."
-            )
-        end = _LENGTH_BYTES + int.from_bytes(start[:_LENGTH_BYTES], "little")
-        data = start + file.read()
-    if end <= size:
-        try:
-            header = json.loads(data[_LENGTH_BYTES:end])
-            end += max(entry["data_offsets"][1] for name, entry in header.items() if name != "__metadata__")
-        except (ValueError, LookupError, TypeError, RecursionError) as error:
-            raise _altered(path, "its header cannot be read") from error
-    if end > size:
+def _read(path: str | os.PathLike[str]) -> tuple[str, dict[str, np.ndarray]]:
+    """Our entry in the metadata, and copies of the arrays."""
+    try:
+        # `open` is for its errors: safetensors calls an unreadable file missing, and a folder a device.
+        with open(path, "rb"), safetensors.safe_open(path, "numpy") as file:
+            description, names = (file.metadata() or {})[_KEY], file.keys()
+            return description, {name: file.get_tensor(name) for name in names}
+    except (safetensors.SafetensorError, KeyError, TypeError, AttributeError) as error:  # or a dtype is alien
         raise ValueError(
-            f"{path} is cut short (truncated): it has {size:,} bytes of at least {end:,}. Copy it again."
-        )
-    return header, data
+            f"{path} is cut short, altered, or not a model saved by npt_sklearn's save(). Copy it again. "
+            "If it is a pickle that you trust, open it with pickle or joblib."
+        ) from error
 
 
 def _write_atomically(path: Path, data: bytes) -> None:

@@ -180,12 +180,14 @@ def test_new_defaults_cannot_alter_a_saved_model(path, monkeypatch):
     assert_array_equal(load(path, device="cpu").predict(X), model.predict(X))
 
 
-def test_a_cut_file_says_so(regressor, path):
+def test_a_cut_lengthened_or_foreign_file_gets_the_likely_causes_and_their_fixes(regressor, path):
     regressor.save(path)
     whole = path.read_bytes()
-    for size in 0, 5, 20, 300, len(whole) // 2, len(whole) - 1:
-        path.write_bytes(whole[:size])
-        with pytest.raises(ValueError, match="cut short"):
+    cut = [whole[:size] for size in (0, 5, 20, 300, len(whole) // 2, -1)]
+    tensors = [safetensors.numpy.save({"w": np.ones(3)}, metadata) for metadata in (None, {"format": "pt"})]
+    for content in *cut, whole + b"more", pickle.dumps(regressor), b"a,b\n1,2\n" * 9, *tensors:
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="cut short, altered, or not a model.*Copy it again.*pickle"):
             load(path)
 
 
@@ -196,21 +198,20 @@ def test_any_altered_byte_is_noticed(regressor, path):
         path.write_bytes(whole[:position] + bytes([whole[position] ^ 1]) + whole[position + 1 :])
         with pytest.raises(ValueError, match="altered"):
             load(path)
-    path.write_bytes(whole + b"more")
-    with pytest.raises(ValueError, match="altered"):
+
+
+def test_a_missing_file_or_a_folder_is_an_os_error(path):
+    with pytest.raises(FileNotFoundError, match=path.name):
+        load(path)
+    path.mkdir()
+    with pytest.raises((IsADirectoryError, PermissionError), match=path.name):  # the second on Windows
         load(path)
 
 
-def test_a_foreign_file_says_so(regressor, path):
-    for content in (
-        pickle.dumps(regressor),
-        b"a,b\n1,2\n" * 9,
-        b"hello",
-        safetensors.numpy.save({"w": np.ones(3)}),
-    ):
-        path.write_bytes(content)
-        with pytest.raises(ValueError, match="not a model saved by"):
-            load(path)
+def test_a_loaded_model_no_longer_needs_its_file(regressor, path):
+    again = through_file(regressor, path)
+    path.write_bytes(bytes(path.stat().st_size))
+    assert_array_equal(again.predict(X), regressor.predict(X))
 
 
 def test_a_newer_file_or_pickle_says_so(regressor, path, monkeypatch):
