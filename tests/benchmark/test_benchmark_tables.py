@@ -55,7 +55,7 @@ def test_a_csv_reads_like_the_clean_one(saved, form):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-@pytest.mark.parametrize("cell", ["é", "Ñ", "€", "µg/m³", "ÀÉÎÕÜ", "§¶©", "é coding: latin_1"])
+@pytest.mark.parametrize("cell", ["é", "Ñ", "€", "µg/m³", "½", "™®", "§¶©", "é coding: latin_1"])
 def test_a_short_file_of_odd_characters_keeps_them(saved, caplog, cell, encoding):
     assert read_csv(saved(f"a,b\n{cell},1\n".encode(encoding)))["a"].tolist() == [cell]
     assert ("not in UTF-8" in caplog.text) == (encoding == "cp1252")
