@@ -105,6 +105,13 @@ def test_unlabelled_rows_join_the_feature_loss_and_the_context_but_are_no_neighb
     )
     assert model.neighbors(X[60:])[1].max() < 60 and model.neighbors()[1].shape == (60, 5)
 
+    def untrained_loss(extra):
+        params = {"feature_loss_weight": 0.9, "p_feature": 0.5, "learning_rate": 1e-9}
+        model = tiny(NPTRegressor, architecture, **params).fit(X[:60], y[:60], X_unlabeled=extra)
+        return model.history_[0]["train_loss"]
+
+    assert untrained_loss(4 * X[60:]) > 2 * untrained_loss(X[60:])  # far-out cells are hard to restore
+
 
 def test_unlabelled_rows_never_push_labelled_ones_out_of_the_context(architecture):
     model = tiny(NPTRegressor, architecture, max_context=30).fit(X[:25], y[:25], X_unlabeled=X)

@@ -194,6 +194,16 @@ def test_on_noise_it_stops_early_and_keeps_the_best_weights():
     assert model.history_[-1]["valid_loss"] > 1.2 * min(epoch["valid_loss"] for epoch in model.history_)
     assert model.score(X[200:], y[200:]) > -0.3
 
+    class SpoilTheLastEpoch(cb.Callback):
+        def on_epoch_begin(self, net, **_):
+            if len(net.history) == len(model.history_):
+                for weights in net.module_.parameters():
+                    weights.data += 1
+
+    spoilt = clone(model).set_params(skorch_callbacks=[SpoilTheLastEpoch()]).fit(X[:200], y[:200])
+    assert spoilt.history_[-1]["valid_loss"] > model.history_[-1]["valid_loss"]
+    np.testing.assert_allclose(spoilt.predict(X[200:]), model.predict(X[200:]), atol=1e-6)
+
 
 def test_max_time_cuts_the_schedule_to_fit(monkeypatch):
     clock = [0.0]

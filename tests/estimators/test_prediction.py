@@ -1,4 +1,7 @@
+import contextlib
+import threading
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -70,6 +73,16 @@ def test_junk_rows_do_no_harm(model):
     alone = model.set_params(transductive=False).predict(X_test)
     assert rmse(among_junk, y_test) < 1.02 * rmse(alone, y_test)
 
+    def pull_of_a_peer(distance):
+        pulls = []
+        for row in (X_test[i : i + 1] for i in range(1, 9)):
+            peer = row.assign(size=row["size"] + distance, noise=row["noise"] + distance)
+            pulls.append(model.predict(pd.concat([row, peer]))[0] - model.predict(row)[0])
+        return np.median(np.abs(pulls))
+
+    model.set_params(transductive=True)
+    assert pull_of_a_peer(30) < pull_of_a_peer(0.2) / 2
+
 
 def test_the_context_is_encoded_once_in_fit(architecture, monkeypatch):
     model = tiny(NPTRegressor, architecture).fit(X, y)
@@ -97,24 +110,53 @@ def test_rows_beyond_max_context_still_count():
     assert model.score(X_test, y_test) > 0.9
 
 
-def test_threads_can_share_a_model(model):
+def test_threads_can_share_a_model_and_only_one_builds_its_context(model, monkeypatch):
     parts = [X_test[i::6] for i in range(6)]
     expected = [model.predict(part) for part in parts]
-    model.set_params(max_context=5000, n_jobs=1)  # so that they also race to build the context
+    network = type(model.net_.module_)
+    real, builders, meeting = network.encode_context, set(), threading.Barrier(2)
+
+    def waiting_for_a_rival(*args):
+        builders.add(threading.get_ident())
+        with contextlib.suppress(threading.BrokenBarrierError):
+            meeting.wait(timeout=0.5)
+        return real(*args)
+
+    monkeypatch.setattr(network, "encode_context", waiting_for_a_rival)
+    model.set_params(max_context=5000, n_jobs=1)  # so that they race to build the context
     with ThreadPoolExecutor(6) as pool:
         assert_allclose(
             np.concatenate(list(pool.map(model.predict, parts))), np.concatenate(expected), atol=1e-10
         )
+    assert len(builders) == 1
+
+
+class TensorMemory(torch.overrides.TorchFunctionMode):
+    """The bytes of the new tensors that are alive, which tracemalloc cannot see."""
+
+    def __init__(self):
+        super().__init__()
+        self.alive, self.peak = weakref.WeakKeyDictionary(), 0
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **kwargs or {})
+        if isinstance(result, torch.Tensor):
+            self.alive[result.untyped_storage()] = result.untyped_storage().nbytes()
+            self.peak = max(self.peak, sum(self.alive.values()))
+        return result
 
 
 def test_a_further_test_row_costs_less_memory_than_its_own_cells(monkeypatch):
     monkeypatch.setattr(_inference, "BLOCK_CELLS", 2**15)
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(15_000, 40)))
-    model, peaks = tiny(NPTRegressor, n_estimators=1).fit(X[:50], X[0][:50]), []
+    model, peaks, left = tiny(NPTRegressor, n_estimators=1).fit(X[:50], X[0][:50]), [], []
     for n_rows in (5_000, 15_000):
         tracemalloc.start()
-        model.predict(X[:n_rows])
-        peaks.append(tracemalloc.get_traced_memory()[1])
+        with TensorMemory() as tensors:
+            model.predict(X[:n_rows])
+        peaks.append(tracemalloc.get_traced_memory()[1] + tensors.peak)
+        left.append(sum(tensors.alive.values()))
         tracemalloc.stop()
     assert (peaks[1] - peaks[0]) / 10_000 < 40 * 8 / 2
+    assert left[1] <= left[0]

@@ -2,12 +2,9 @@ import warnings
 
 import numpy as np
 import pytest
-import torch
 from support import tiny
 
 from npt_sklearn import NPTRegressor
-from npt_sklearn._calibration import LEVELS, calibrate
-from npt_sklearn.nn._network import KNOTS
 
 
 def fan(n_rows, seed):
@@ -33,6 +30,14 @@ def test_quantiles_cover_and_never_cross(model):
     assert (np.diff(quantiles) >= 0).all()
     np.testing.assert_allclose((y_test[:, None] < quantiles).mean(0), levels, atol=0.06)
     np.testing.assert_array_equal(model.predict(X_test, quantiles=levels[::-1]), quantiles[:, ::-1])
+
+
+def test_quantiles_cover_noise_that_only_the_held_out_rows_show(architecture):
+    noisy = y_test + np.random.default_rng(0).normal(0, 2, 2000)
+    model = tiny(NPTRegressor, architecture, max_steps=100, batch_size=128)
+    model.fit(*fan(1000, 0), X_val=X_test[:300], y_val=noisy[:300])
+    quantiles = model.predict(X_test[300:], quantiles=[0.1, 0.9])
+    np.testing.assert_allclose((noisy[300:, None] < quantiles).mean(0), [0.1, 0.9], atol=0.07)
 
 
 def test_the_width_follows_the_noise(model):
@@ -61,11 +66,14 @@ def test_a_warm_start_calibrates_only_on_rows_that_no_member_has_trained_on():
         model.fit(X, y, X_val=X_test[:50], y_val=y_test[:50]).predict(X, quantiles=[0.5])
 
 
-def test_a_row_that_all_members_hold_out_counts_once_in_the_calibration():
-    """The largest of 19 scores is the 95% quantile, however many members repeat them."""
-    labels = torch.linspace(-1.8, 1.8, 19).repeat(10)[:, None]
-    scores = calibrate(torch.tensor(KNOTS).expand(190, 1, -1), labels, torch.ones(190), n_distinct=19)
-    assert np.interp(0.95, LEVELS, scores[0]) == pytest.approx(1.8)
+@pytest.mark.parametrize(
+    "given", [{"X_val": X_test[:20], "y_val": y_test[:20]}, {}], ids=["the same 20 rows", "5 rows each"]
+)
+def test_a_held_out_row_counts_once_in_the_calibration(given):
+    """The largest of 20 scores is the quantile at 20/21, however many members repeat them."""
+    model = tiny(NPTRegressor, n_estimators=4, validation_fraction=0.1).fit(*fan(50, 0), **given)
+    below, above, outermost = model.predict(X_test[20:40], quantiles=[0.94, 0.96, 0.999]).T
+    assert (below < above).all() and (above == outermost).all()
 
 
 def test_several_targets_each_in_its_own_units(architecture):

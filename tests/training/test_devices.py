@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from sklearn.base import clone
 from support import answers, random_network, table, target_for, tiny
 from torch._subclasses.fake_tensor import FakeTensorMode
 
@@ -61,6 +62,9 @@ def test_bfloat16_learns_and_stays_close_to_float32(architecture):
     assert model.score(X, y) > 0.7 and model.predict(X, quantiles=[0.5]).shape == (120, 1)
     np.testing.assert_allclose(model.set_params(precision="float32").predict(X), mixed, atol=0.1)
     np.testing.assert_allclose(model.neighbors(X)[0], weights, atol=0.02)
+    # Without bfloat16's rounding, predictions and training would both repeat those of float32 exactly.
+    assert not np.array_equal(model.predict(X), mixed)
+    assert model.history_[0]["train_loss"] != clone(model).fit(X, y).history_[0]["train_loss"]
 
 
 @pytest.mark.cuda
