@@ -6,6 +6,8 @@ import subprocess
 import sys
 
 import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 from sklearn.base import BaseEstimator
 from support import ROOT
@@ -13,6 +15,21 @@ from support import ROOT
 matplotlib.use("Agg")
 
 START = ROOT / "docs" / "index.md"
+#: What holds after each page's code, and not before it.
+OUTCOMES = {
+    "context.md": "updated.neighbors()[1].shape[0] == len(X)",
+    "embed.md": "len(vectors) == len(X) and vectors.std(0).max() > 0",
+    "imputation.md": "with_gaps.isna().any(axis=None) and np.isfinite(filled).all(axis=None)",
+    "input.md": "printed == str(model.column_kinds_) and f'# {printed}' in code",
+    "inspection.md": "sum(plt.figure(n).axes[0].has_data() for n in plt.get_fignums()) == 2",
+    "method.md": "printed == 'torch.Size([8, 1, 10])'",
+    "neighbors.md": "weights.shape == indices.shape == (len(X_test), 5)",
+    "quantiles.md": "((low < y_test) & (y_test < high)).mean() > 0.75",
+    "saving.md": "np.allclose(load('diabetes.npt').predict(X_test), model.predict(X_test))",
+    "targets.md": "model.predict(X.drop(columns='s5')).shape == (len(X), 2)",
+    "tuning.md": "all(getattr(model.settings_, name) == best[name] for name in space)",
+    "unlabeled.md": "len(model.neighbors()[1]) == 100",
+}
 
 
 def code_of(page):
@@ -40,11 +57,14 @@ def test_the_readme_stands_alone():
 @pytest.mark.parametrize(
     "page", [p for p in sorted(START.parent.glob("*.md")) if p != START and code_of(p)], ids=lambda p: p.name
 )
-def test_a_page_runs_and_leaves_a_fitted_model(page, started, tmp_path, monkeypatch):
+def test_a_page_runs_and_does_what_it_says(page, started, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    plt.close("all")
     names = {key: copy.deepcopy(v) if isinstance(v, BaseEstimator) else v for key, v in started.items()}
-    exec(code_of(page), names)
-    assert names["model"].n_steps_ > 0
+    code = code_of(page)
+    exec(code, names)
+    names |= {"np": np, "plt": plt, "code": code, "printed": capsys.readouterr().out.strip()}
+    assert eval(OUTCOMES[page.name], names), OUTCOMES[page.name]
 
 
 def test_the_site_builds_without_warnings(tmp_path):

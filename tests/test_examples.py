@@ -18,7 +18,7 @@ PRINTS = {
     "embed": r"cultivars: (0\.[89]|1\.0)",
     "grid_search": r"Best log loss 0\.[01]",
     "imputation": r"restored: (8\d|9\d|100)%",
-    "inspect_model": r"changes by \+\d+%",
+    "inspect_model": r"changes by \+[1-9]\d+%",
     "neighbors": r"cultivar (\d), which is really \1",
     "pipeline": r"R2 on the test rows: 0\.[2-9]",
     "quantiles": r"cover [89]\d%",
@@ -42,7 +42,8 @@ def test_example(name, capsys):
 def test_the_dask_example_searches_on_local_workers():
     script = ROOT / "examples" / "dask_grid_search.py"
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=600)
-    assert done.returncode == 0 and re.search(r"0\.\d", done.stdout), done.stderr
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"Best: \{'dropout': 0\.[02]\}, with log loss 0\.[0-3]", done.stdout)
 
 
 def test_the_shap_recipe_finds_the_columns_that_matter(monkeypatch):

@@ -1,5 +1,8 @@
 """Each study runs from end to end on a tiny table, with tiny models."""
 
+import sys
+from types import SimpleNamespace
+
 import ablations
 import features
 import gpu
@@ -65,15 +68,35 @@ def test_without_attention_between_datapoints_the_context_has_no_effect(split):
     np.testing.assert_allclose(model.with_context(X[:9], y[:9]).predict(split.X_test), expected, atol=1e-6)
 
 
-def test_the_gpu_benchmark_runs_with_the_cpu_in_its_place():
-    rows = list(gpu.compare("cpu", (100,), max_steps=2))
+def test_the_gpu_benchmark_runs_with_the_cpu_in_its_place(monkeypatch):
+    def regressor(device, **params):
+        automatic = {"n_estimators": 3, "embedding_dim": 4, "batch_size": 32} if device == "stand-in" else {}
+        return NPTRegressor(device="cpu", **automatic | params)
+
+    monkeypatch.setattr(gpu, "NPTRegressor", regressor)
+    rows = list(gpu.compare("stand-in", (100,), max_steps=2))
     assert [row["sizes"] for row in rows] == ["automatic", "the CPU's", "automatic"] * 2
-    assert rows[0]["RMSE"] == pytest.approx(rows[1]["RMSE"])
+    for cpu, same_sizes, own_sizes in rows[:3], rows[3:]:
+        assert same_sizes["RMSE"] == pytest.approx(cpu["RMSE"])
+        assert own_sizes["RMSE"] != pytest.approx(cpu["RMSE"])
 
 
-def test_a_scale_case_reports_its_error_and_memory():
+def test_a_scale_case_reports_its_error_and_the_peak_after_each_stage(monkeypatch):
+    usage, per_gigabyte = SimpleNamespace(ru_maxrss=0), 1e9 if sys.platform == "darwin" else 1e6
+
+    class Hungry(NPTRegressor):
+        def fit(self, X, y):
+            usage.ru_maxrss = 2 * per_gigabyte
+            return super().fit(X, y)
+
+        def predict(self, X):
+            usage.ru_maxrss = 3 * per_gigabyte
+            return super().predict(X)
+
+    monkeypatch.setattr(scale, "NPTRegressor", Hungry)
+    monkeypatch.setattr(scale.resource, "getrusage", lambda who: usage)
     row = scale.measure("friedman1", 300, 100, {"max_steps": 60, "n_estimators": 2})
-    assert row["RMSE or accuracy"] < 4 and row["after predict"] >= row["peak GB after fit"] > 0.1
+    assert row["RMSE or accuracy"] < 4 and (row["peak GB after fit"], row["after predict"]) == (2, 3)
 
 
 def test_twins_are_counted_and_left_out(tmp_path):
@@ -90,6 +113,9 @@ def test_twins_are_counted_and_left_out(tmp_path):
     assert row["without twins"] != pytest.approx(row["error ÷ CatBoost"])
 
 
-def test_the_search_refits_with_parameters_from_its_space(split, monkeypatch):
-    monkeypatch.setattr(tuning, "SPACE", {"learning_rate": [1e-9, 0.02]})  # the second is the tiny default
-    assert list(tuning.search(split)) == [{"chosen": "learning_rate=0.02", "error ÷ the default's": 1.0}]
+def test_the_search_refits_with_the_best_parameters_of_its_space(split, monkeypatch):
+    monkeypatch.setattr(tuning, "SPACE", {"learning_rate": [1e-9, 0.03]})  # neither is the tiny default
+    rows = tuning.few_rows(split)
+    ratio = tuning.error(rows, learning_rate=0.03) / tuning.error(rows)
+    assert ratio != 1
+    assert list(tuning.search(split)) == [{"chosen": "learning_rate=0.03", "error ÷ the default's": ratio}]
