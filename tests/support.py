@@ -7,10 +7,10 @@ import pandas as pd
 import torch
 
 from npt_sklearn import NPTClassifier, NPTRegressor
+from npt_sklearn._networks.rows import Rows, Schema
 from npt_sklearn._settings import build_network, resolve
-from npt_sklearn._training import TrainingTable
+from npt_sklearn._training.table import TrainingTable
 from npt_sklearn.nn._layers import drawing_from
-from npt_sklearn.nn._rows import Rows, Schema
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
@@ -72,4 +72,5 @@ def random_network(architecture, classify=False, n_rows=24, **params):
         weight.data += 0.05 * torch.randn(weight.shape, generator=generator)
     held_out = torch.zeros(settings.n_estimators, n_rows, dtype=torch.bool)
     rows = random_rows(n_rows, schema)
-    return settings, network, TrainingTable(rows, torch.ones(n_rows).double(), torch.arange(n_rows), held_out)
+    weights, positions = torch.ones(n_rows).double(), torch.arange(n_rows)
+    return settings, network, TrainingTable(rows, weights, positions, n_rows, positions, held_out)

@@ -8,7 +8,7 @@ import matplotlib
 import pytest
 from support import ROOT, table
 
-from npt_sklearn import _estimators, _imputer
+from npt_sklearn import NPTClassifier, NPTImputer, NPTRegressor
 from npt_sklearn.nn import _blocks
 
 matplotlib.use("Agg")
@@ -58,9 +58,9 @@ def test_the_shap_recipe_finds_the_columns_that_matter(monkeypatch):
 @pytest.mark.parametrize(
     "documented",
     [
-        _estimators.NPTClassifier,
-        _estimators.NPTRegressor,
-        _imputer.NPTImputer,
+        NPTClassifier,
+        NPTRegressor,
+        NPTImputer,
         _blocks.MAB,
         _blocks.SetTransformer,
     ],
@@ -72,7 +72,7 @@ def test_docstring_examples(documented):
     assert attempted and not failed
 
 
-@pytest.mark.parametrize("cls", [_estimators.NPTClassifier, _estimators.NPTRegressor, _imputer.NPTImputer])
+@pytest.mark.parametrize("cls", [NPTClassifier, NPTRegressor, NPTImputer])
 def test_each_parameter_is_documented_with_its_default(cls):
     found = dict(re.findall(r"^(\w+) : .*default=(.*)$", cls.__doc__, re.MULTILINE))
     assert found == {name: repr(value).replace("'", '"') for name, value in cls().get_params().items()}

@@ -1,11 +1,14 @@
 """What the package imports, and in which direction."""
 
 import ast
+import inspect
 import re
 import subprocess
 import sys
 
 from support import ROOT
+
+from npt_sklearn import NPTClassifier, NPTImputer, NPTRegressor
 
 PACKAGE = ROOT / "npt_sklearn"
 
@@ -20,6 +23,11 @@ def test_imports_point_down_the_map_of_the_code():
             if isinstance(node, ast.ImportFrom) and node.level == len(parts):
                 for name in [node.module.split(".")[0]] if node.module else [n.name for n in node.names]:
                     assert order.index(name) > order.index(parts[0]), f"{path} imports {name}"
+
+
+def test_the_source_of_each_estimator_can_be_found():
+    for cls in NPTClassifier, NPTImputer, NPTRegressor:
+        assert f"class {cls.__name__}(" in inspect.getsource(cls)
 
 
 def test_it_fits_and_predicts_without_any_extra():

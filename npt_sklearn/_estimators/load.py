@@ -22,7 +22,7 @@ def load(path: str | os.PathLike[str], device: str = "auto") -> NPTClassifier | 
     Raises
     ------
     ValueError
-        If the file is cut short, altered, not ours, or from a newer version. The message says which.
+        If the file is cut short, altered, not ours, or from a newer version.
     """
     check_parameters({"device": device})
     Hardware.resolve(device, "auto", training=False)

@@ -11,7 +11,7 @@ import reproduce
 import torch
 from papers import Options, anomaly, counting, data, digits, lookup, mixture, tables
 
-from npt_sklearn.nn._rows import Rows
+from npt_sklearn._networks.rows import Rows
 
 KEYS = {
     "lookup": "rmse",
@@ -98,9 +98,9 @@ def test_a_doubled_batch_scores_hidden_originals_against_their_copies():
     identity = torch.arange(5.0).repeat(2)
     labels = (identity + (torch.arange(10) >= 5))[:, None]
     table = Rows(identity.view(10, 1, 1), torch.zeros(10, 0, dtype=torch.long), labels)
-    task = next(lookup.DoubledBatches().tasks(table))
-    scored, rows = task.label_weights[0] > 0, task.batch.rows
-    assert torch.equal(rows.labelled, ~scored) and torch.equal(task.batch.bias[0].isinf(), scored)
+    task = next(lookup.DoubledBatches().batches(table))
+    scored, rows = task.label_weights[0] > 0, task.inputs.rows
+    assert torch.equal(rows.labelled, ~scored) and torch.equal(task.inputs.bias[0].isinf(), scored)
     assert torch.equal(rows.numbers[scored], rows.numbers[~scored])
     assert torch.equal(task.truth.labels[scored] + 1, rows.labels[~scored])
 

@@ -16,7 +16,7 @@ from sklearn.preprocessing import FunctionTransformer
 from support import table, target_for, tiny
 
 from npt_sklearn import NPTClassifier, NPTImputer, NPTRegressor
-from npt_sklearn._base import BaseNPT
+from npt_sklearn._estimators.base import BaseNPT
 
 matplotlib.use("Agg")
 

@@ -1,12 +1,12 @@
 import numpy as np
 from support import random_network
 
-from npt_sklearn._training import hold_out
+from npt_sklearn._training.hold_out import hold_out
 
 
 def held(classes, groups=None, **params):
     settings = random_network("compact", n_estimators=4, **params)[0]
-    return hold_out(np.asarray(classes), groups, settings).numpy()
+    return hold_out(np.asarray(classes), groups, settings)
 
 
 def test_each_member_holds_out_other_rows_with_the_tables_mix_of_classes():

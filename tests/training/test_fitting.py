@@ -289,13 +289,13 @@ def test_too_few_groups_to_learn_from_each_other_are_refused(architecture, n_gro
         tiny(NPTRegressor, architecture).fit(X, y, groups=np.arange(len(X)) % n_groups)
 
 
-@pytest.mark.parametrize(("n_rows", "at_first"), [(120, 1), (500, 0.5), (800, 0)])
+@pytest.mark.parametrize(("n_rows", "at_first"), [(120, 0.2), (500, 0.1), (800, 0)])
 def test_only_scarce_rows_lose_cells_to_dropout_and_only_early(n_rows, at_first):
     seen = []
 
     class Watch(cb.Callback):
         def on_batch_begin(self, net, batch, training, **_):
-            seen.extend([batch[0].batch.scarcity] if training else [])
+            seen.extend([batch[0].inputs.cell_dropout] if training else [])
 
     tiny(NPTRegressor, skorch_callbacks=[Watch()]).fit(*table(n_rows))
     assert seen[:4] == [at_first] * 4 and seen[6:] == [0] * 6

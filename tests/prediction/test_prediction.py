@@ -11,8 +11,9 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from support import table, tiny
 
-from npt_sklearn import NPTRegressor, _inference
-from npt_sklearn.nn._network import Network
+from npt_sklearn import NPTRegressor
+from npt_sklearn._networks.network import Network
+from npt_sklearn._prediction import predictor
 
 X, y = table(200)
 X_test, y_test = table(700, seed=1)
@@ -40,7 +41,7 @@ def test_shuffling_or_repeating_rows_only_shuffles_or_repeats_the_answers(model)
 def test_the_size_of_a_chunk_changes_nothing(model, monkeypatch):
     whole = model.predict(X_test)
     monkeypatch.setattr(Network, "chunk_size", lambda self: 16)
-    monkeypatch.setattr(_inference, "BLOCK_CELLS", 1000)
+    monkeypatch.setattr(predictor, "BLOCK_CELLS", 1000)
     assert_allclose(model.with_context(X, y).predict(X_test), whole, atol=1e-10)
 
 
@@ -147,7 +148,7 @@ class TensorMemory(torch.overrides.TorchFunctionMode):
 
 
 def test_a_further_test_row_costs_less_memory_than_its_own_cells(monkeypatch):
-    monkeypatch.setattr(_inference, "BLOCK_CELLS", 2**15)
+    monkeypatch.setattr(predictor, "BLOCK_CELLS", 2**15)
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(15_000, 40)))
     model, peaks, left = tiny(NPTRegressor, n_estimators=1).fit(X[:50], X[0][:50]), [], []

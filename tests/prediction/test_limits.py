@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from support import table, tiny
 
-from npt_sklearn import NPTClassifier, NPTRegressor, _limits
+from npt_sklearn import NPTClassifier, NPTRegressor
+from npt_sklearn._prediction import memory
 
 rng = np.random.default_rng(0)
 
@@ -39,7 +40,7 @@ def test_a_hundred_classes_are_fine():
     ],
 )
 def test_a_fit_that_would_not_fit_is_refused_with_the_parameter_to_change(monkeypatch, params, culprit):
-    monkeypatch.setattr(_limits, "free_memory", lambda device: 2e9)
+    monkeypatch.setattr(memory, "free_memory", lambda device: 2e9)
     with pytest.raises(ValueError, match=rf"estimated [\d.,]+ GB.*2.0 GB is free.*lower {culprit}"):
         tiny(NPTRegressor, **params).fit(*table(20_000))
 

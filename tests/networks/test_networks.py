@@ -6,10 +6,12 @@ import torch
 from support import random_network, random_rows
 from torch.testing import assert_close
 
-from npt_sklearn._training.masking import draw_task
-from npt_sklearn.nn._cells import LevelIndex
-from npt_sklearn.nn._peers import PeerAttention, attend_by_distance, closeness_bias
-from npt_sklearn.nn._rows import Batch, Rows
+from npt_sklearn._networks.cells import LevelIndex
+from npt_sklearn._networks.constants import Constants
+from npt_sklearn._networks.distance import attend_by_distance, key_bias
+from npt_sklearn._networks.peers import PeerAttention
+from npt_sklearn._networks.rows import NetworkInput, Rows
+from npt_sklearn._training.masking import mask_batch
 
 NOBODY = torch.zeros(0, dtype=torch.long)
 
@@ -24,8 +26,8 @@ def context_of(network, rows):
     return network.encode_context(rows, torch.zeros(network.size.members, len(rows)).double())
 
 
-def task_of(table, index, network, settings):
-    return draw_task(table, index, network, settings, torch.Generator().manual_seed(1))
+def masked_rows(table, index, network, settings):
+    return mask_batch(table, index, network, settings, torch.Generator().manual_seed(1))
 
 
 def test_a_cached_context_gives_what_one_pass_over_all_rows_gives(build):
@@ -33,7 +35,7 @@ def test_a_cached_context_gives_what_one_pass_over_all_rows_gives(build):
     context, queries = table.rows[:16], table.rows[16:].without_labels()
     bias = torch.randn(2, 24, generator=torch.Generator().manual_seed(0)).double()
     bias[:, 16:] = -math.inf
-    together = network(Batch(Rows.join([context, queries]), bias, torch.arange(24), NOBODY))
+    together = network(NetworkInput(Rows.join([context, queries]), bias, torch.arange(24), NOBODY))
     cached = network.predict(queries, network.encode_context(context, bias[:, :16]))
     assert_close(cached.labels, together.labels[:, 16:])
 
@@ -41,10 +43,10 @@ def test_a_cached_context_gives_what_one_pass_over_all_rows_gives(build):
 def test_permuting_rows_permutes_the_outputs(build):
     _, network, table = build()
     queries = random_rows(9, network.schema, seed=1).without_labels()
-    expected = network.predict(queries, context_of(network, table.rows), 128).labels
+    expected = network.predict(queries, context_of(network, table.rows), transductive=True).labels
     order = torch.arange(9) * 4 % 9
     shuffled = network.predict(
-        queries[order], context_of(network, table.rows[torch.arange(24) * 7 % 24]), 128
+        queries[order], context_of(network, table.rows[torch.arange(24) * 7 % 24]), transductive=True
     )
     assert_close(shuffled.labels, expected[:, order])
 
@@ -59,17 +61,17 @@ def test_members_with_rows_of_their_own_get_the_answers_for_those_rows(build):
 
 def test_the_value_of_a_hidden_cell_affects_no_output(build):
     settings, network, table = build(p_feature=0.4)
-    task = task_of(table, torch.arange(24), network, settings)
-    numeric, categorical = task.chosen.split([3, 2], 1)
+    masked = masked_rows(table, torch.arange(24), network, settings)
+    numeric, categorical = masked.chosen.split([3, 2], 1)
 
     def outputs(numeric, categorical):
         numbers = table.rows.numbers + numeric[..., None]
         levels = torch.where(categorical, table.rows.levels % 2 + 1, table.rows.levels)
         changed = replace(table, rows=Rows(numbers, levels, table.rows.labels))
-        return network(task_of(changed, torch.arange(24), network, settings).batch).state
+        return network(masked_rows(changed, torch.arange(24), network, settings).inputs).state
 
-    assert torch.equal(outputs(numeric, categorical), network(task.batch).state)
-    assert not torch.allclose(outputs(~numeric, categorical), network(task.batch).state)
+    assert torch.equal(outputs(numeric, categorical), network(masked.inputs).state)
+    assert not torch.allclose(outputs(~numeric, categorical), network(masked.inputs).state)
 
 
 @pytest.mark.parametrize("p_target", [0.3, 0.99, 1.0])
@@ -79,9 +81,9 @@ def test_no_path_leads_from_a_label_to_the_scored_prediction_of_its_row_or_group
     settings, network, table = build(p_target=p_target, n_layers=6)
     table = replace(table, groups=table.groups // 3 if grouped else table.groups)
     labels, index = table.rows.labels.requires_grad_(), torch.cat([torch.arange(24), torch.arange(0, 24, 2)])
-    task = task_of(table, index, network.train(), settings)
-    predictions, reads_others = network(task.batch).labels, False
-    scored = task.label_weights[0].nonzero()[:, 0]
+    masked = masked_rows(table, index, network.train(), settings)
+    predictions, reads_others = network(masked.inputs).labels, False
+    scored = masked.label_weights[0].nonzero()[:, 0]
     for position in scored[:: max(len(scored) // 8, 1)]:
         (slope,) = torch.autograd.grad(
             predictions[:, position].sum(), labels, retain_graph=True, materialize_grads=True
@@ -97,16 +99,16 @@ def test_a_member_neither_reads_nor_scores_the_rows_that_it_holds_out(build):
     settings, network, table = build(p_target=0.5)
     table.held_out[0, :8] = True
     labels = table.rows.labels.requires_grad_()
-    task = task_of(table, torch.arange(24), network, settings)
-    predictions = (network(task.batch).labels * task.label_weights[..., None]).sum((1, 2))
+    masked = masked_rows(table, torch.arange(24), network, settings)
+    predictions = (network(masked.inputs).labels * masked.label_weights[..., None]).sum((1, 2))
     first, second = (torch.autograd.grad(p, labels, retain_graph=True)[0] for p in predictions)
     assert not first[:8].any() and second[:8].any()
-    assert not task.label_weights[0, :8].any() and not task.row_weights[0, :8].any()
+    assert not masked.label_weights[0, :8].any() and not masked.row_weights[0, :8].any()
 
 
 def test_members_do_not_interact(build):
     settings, network, table = build()
-    output = network.train()(task_of(table, torch.arange(24), network, settings).batch)
+    output = network.train()(masked_rows(table, torch.arange(24), network, settings).inputs)
     sum(
         part[0].sum() for part in (output.labels, *network.restore(output), network.quantiles(output))
     ).backward()
@@ -122,41 +124,41 @@ def test_a_networks_quantiles_never_cross(build):
 def test_attention_by_distance_follows_the_formula():
     generator = torch.Generator().manual_seed(0)
     queries, keys, values, bias = (torch.randn(2, 5, n, generator=generator).double() for n in (4, 4, 3, 1))
-    memory = torch.cat([keys, closeness_bias(keys, bias[..., 0]), values], -1)
+    memory = torch.cat([keys, key_bias(keys, bias[..., 0]), values], -1)
     weights = (bias.mT - torch.cdist(queries, keys) ** 2 / 2).softmax(-1)
     assert_close(attend_by_distance(queries, memory)[..., -3:], weights @ values)
 
 
 def test_far_flung_keys_still_find_their_twins_and_never_a_barred_row():
     keys = 500 * torch.eye(3)[None] * torch.tensor([1.0, 2.0, 3.0])
-    memory = torch.cat([keys, closeness_bias(keys, torch.tensor([0, 0, -math.inf])), torch.eye(3)[None]], -1)
+    memory = torch.cat([keys, key_bias(keys, torch.tensor([0, 0, -math.inf])), torch.eye(3)[None]], -1)
     assert attend_by_distance(keys, memory)[0, :, -3:].tolist() == [[1, 0, 0], [0, 1, 0], [1, 0, 0]]
 
 
 def test_peers_move_a_row_but_a_lone_row_stays():
-    peers, h = PeerAttention(1, 6), torch.linspace(0, 9, 24).view(1, 4, 6).sin()
+    peers, h = PeerAttention(1, 6, Constants()), torch.linspace(0, 9, 24).view(1, 4, 6).sin()
     torch.nn.init.ones_(peers.weight)
-    assert_close(peers(h[:, :1], 128), h[:, :1])
-    assert not torch.allclose(peers(h, 128), h)
+    assert_close(peers.in_groups(h[:, :1]), h[:, :1])
+    assert not torch.allclose(peers.in_groups(h), h)
 
 
 def test_levels_are_normalised_within_each_column():
     logits = torch.linspace(-9, 9, 36).view(2, 6, 3).sin() * 5
     expected = torch.cat([part.log_softmax(1) for part in logits.split([2, 1, 3], 1)], 1)
-    assert_close(LevelIndex((2, 1, 3)).log_softmax(logits), expected)
+    assert_close(LevelIndex((2, 1, 3), logit_limit=30).log_softmax(logits), expected)
 
 
 def test_a_peer_does_not_see_a_repeat_of_itself():
-    peers, h = PeerAttention(1, 6), torch.linspace(0, 1, 12).view(1, 2, 6)
+    peers, h = PeerAttention(1, 6, Constants()), torch.linspace(0, 1, 12).view(1, 2, 6)
     torch.nn.init.ones_(peers.weight)
-    assert_close(peers(h, torch.arange(2), groups=torch.tensor([7, 7])), h)
-    assert not torch.allclose(peers(h, torch.arange(2), groups=torch.tensor([7, 8])), h)
+    assert_close(peers.among(h, torch.arange(2), groups=torch.tensor([7, 7])), h)
+    assert not torch.allclose(peers.among(h, torch.arange(2), groups=torch.tensor([7, 8])), h)
 
 
-def test_cell_dropout_acts_on_scarce_rows_in_training_alone():
+def test_cell_dropout_acts_in_training_alone():
     _, network, table = random_network("compact", dropout=0.2)
-    batch = Batch(table.rows, torch.zeros(2, 24).double(), torch.arange(24), NOBODY)
-    scarce = batch._replace(scarcity=1.0)
-    assert_close(network(scarce).labels, network(batch).labels)
+    batch = NetworkInput(table.rows, torch.zeros(2, 24).double(), torch.arange(24), NOBODY)
+    dropping = batch._replace(cell_dropout=0.3)
+    assert_close(network(dropping).labels, network(batch).labels)
     network.training = True  # not its layers, which have dropout of their own
-    assert not torch.allclose(network(scarce).labels, network(batch).labels)
+    assert not torch.allclose(network(dropping).labels, network(batch).labels)

@@ -247,7 +247,37 @@ def test_a_full_disk_leaves_the_earlier_file_whole(regressor, path, monkeypatch)
     assert path.read_bytes() == b"earlier" and os.listdir(path.parent) == [path.name]
 
 
-def test_a_later_version_takes_this_ones_file_for_sound(regressor, path, monkeypatch):
+def test_a_later_version_upgrades_this_ones_file_and_pickle(regressor, path, monkeypatch):
     regressor.save(path)
-    monkeypatch.setattr(file, "VERSION", file.VERSION + 1)
-    assert_array_equal(load(path, device="cpu").predict(X), regressor.predict(X))
+    pickled, upgrading = pickle.dumps(regressor), sys.modules["npt_sklearn._persistence.upgrade"]
+    monkeypatch.setitem(upgrading._STEPS, upgrading.VERSION, lambda state: state | {"n_given": 500})
+    monkeypatch.setattr(upgrading, "VERSION", upgrading.VERSION + 1)
+    monkeypatch.setitem(upgrading.ADDED_PARAMETERS, "verbose", 7)
+    for again in load(path, device="cpu"), pickle.loads(pickled):
+        assert_array_equal(again.predict(X), regressor.predict(X))
+        assert len(again.neighbors()[1]) == 500 and again.verbose == 0
+
+
+def test_a_stored_estimator_gains_the_value_that_keeps_its_behaviour_for_a_new_parameter(path, monkeypatch):
+    model = tiny(NPTRegressor).fit(X, y)
+    monkeypatch.setattr(NPTRegressor, "_own_params", lambda self: {"skorch_callbacks": None})
+    model.save(path)
+    monkeypatch.undo()
+    del model.verbose
+    pickled, added = pickle.dumps(model), sys.modules["npt_sklearn._persistence.upgrade"].ADDED_PARAMETERS
+    monkeypatch.setitem(added, "verbose", 7)
+    monkeypatch.setitem(added, "class_weight", "balanced")
+    for again in load(path, device="cpu"), pickle.loads(pickled):
+        assert sklearn.clone(again).get_params()["verbose"] == 7 and not hasattr(again, "class_weight")
+
+
+def test_a_model_keeps_its_own_constants(regressor, path, monkeypatch):
+    state = file.model_state(regressor._model)
+    state["settings"]["constants"]["scale_rate"] = 3.0
+    monkeypatch.setattr(file, "model_state", lambda model: state)
+    changed = through_file(regressor, path)
+    assert not np.allclose(changed.predict(X), regressor.predict(X), atol=0.01)
+    assert changed.set_params(warm_start=True).fit(X, y).settings_.constants.scale_rate == 3.0
+    state["settings"]["constants"]["kmeans_steps"] = 10**12
+    with pytest.raises(ValueError, match="altered.*kmeans_steps"):
+        through_file(regressor, path)
