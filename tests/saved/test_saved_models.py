@@ -1,32 +1,178 @@
-"""Every later version must open these files and give these answers. Never write them again."""
+"""Every later version must open these files and give these answers. Never write them again.
 
+Only public names are used here, so that no rearrangement of the package needs a change in this folder.
+"""
+
+import gzip
 import json
 import pickle
+from pathlib import Path
 
-import numpy as np
+import make
 import pandas as pd
 import pytest
-from make import HERE, outputs
+from saved_cases import (
+    CASES,
+    WHOLE_CONTEXT,
+    answers,
+    as_json,
+    attributes,
+    differences,
+    finest_output,
+)
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 
-from npt_sklearn import load
-from npt_sklearn._persistence.state import VERSION
+from npt_sklearn import NPTClassifier, NPTImputer, load
 
-FILES = sorted([*HERE.glob("format*/*.npt"), *HERE.glob("format*/*.pickle")])
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Some columns have many rare", "ignore:These quantiles are not"
+)
 
-
-def test_each_format_has_its_models():
-    for version in range(1, VERSION + 1):
-        assert len([path for path in FILES if path.parent.name == f"format{version}"]) == 8
+HERE = Path(__file__).parent
 
 
-@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.name}")
-def test_a_saved_model_gives_its_recorded_answers(path):
-    model = load(path) if path.suffix == ".npt" else pickle.loads(path.read_bytes())
-    found = outputs(
-        model.set_params(device="cpu"), pd.read_csv(HERE / "table.csv").drop(columns="target")[32:]
-    )
-    for name, expected in json.loads(path.with_suffix(".json").read_text()).items():
-        if isinstance(expected[0], str):
-            assert found[name] == expected
+def find(*kinds):
+    return sorted(path for kind in kinds for path in HERE.glob(f"format*/*.{kind}"))
+
+
+def each(paths):
+    return pytest.mark.parametrize("path", paths, ids=lambda path: f"{path.parent.name}/{path.name}")
+
+
+MODELS = find("npt.gz", "pickle.gz")
+TABLE_MODELS = find("npt", "pickle")  # in format 1 alone: fitted on the first 32 rows of table.csv
+
+
+def name_of(path):
+    return path.name.partition(".")[0]
+
+
+def record_of(path):
+    return json.loads(path.with_name(f"{name_of(path)}.json").read_text())
+
+
+@pytest.fixture
+def model(path, tmp_path):
+    data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    if ".npt" not in path.suffixes:
+        return pickle.loads(data).set_params(device="cpu")
+    (tmp_path / "old.npt").write_bytes(data)
+    return load(tmp_path / "old.npt", device="cpu")
+
+
+def assert_same(found, recorded, tolerance=1e-6):
+    wrong = list(differences(found, recorded, tolerance))
+    assert not wrong, "\n".join([f"{len(wrong)} differences", *wrong[:10]])
+
+
+def table_rows(model):
+    """The arguments of `fit`, and the test rows."""
+    X = pd.read_csv(HERE / "table.csv")
+    y = X.pop("target")
+    if isinstance(model, NPTClassifier):
+        y = y.gt(0).map({True: "up", False: "down"})
+    return {"X": X[:32], "y": y[:32]}, X[32:]
+
+
+def table_answers(model):
+    X = table_rows(model)[1]
+    if isinstance(model, NPTImputer):
+        return as_json(model.transform(X)[["size", "colour"]].to_dict("list"))
+    found = {"predict": model.predict(X), "neighbors": model.neighbors(X, 2)[0], "embed": model.embed(X[:2])}
+    if isinstance(model, NPTClassifier):
+        return as_json(found | {"predict_proba": model.predict_proba(X)})
+    return as_json(found | {"quantiles": model.predict(X, quantiles=[0.1, 0.9])})
+
+
+def test_no_file_is_missing():
+    assert len(TABLE_MODELS) == 8
+    assert len([path for path in MODELS if path.parent.name == "format1"]) == 12
+    newest = max(HERE.glob("format*"), key=lambda folder: int(folder.name.removeprefix("format")))
+    assert set(make.file_names()) <= {path.name for path in newest.iterdir()}
+
+
+def test_make_replaces_no_file(tmp_path, capsys):
+    kept = tmp_path / list(make.file_names())[-1]
+    kept.write_text("earlier")
+    with pytest.raises(SystemExit):
+        make.main([str(tmp_path)])
+    assert "never replaced" in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == [kept] and kept.read_text() == "earlier"
+
+
+@each(MODELS)
+def test_a_saved_model_gives_its_recorded_answers(path, model):
+    record = record_of(path)
+    assert_same(attributes(model), record["attributes"])
+    assert_same(answers(model, CASES[name_of(path)], only=record["answers"]), record["answers"])
+
+
+@each(MODELS)
+def test_it_gives_them_in_its_own_precision_too(path, model):
+    """On the whole context, where no rounding can move a row to another region."""
+    found = answers(model, CASES[name_of(path)], model.precision, only=["whole context"])
+    assert_same(found["whole context"], record_of(path)["answers"]["whole context"], 1e-3)
+
+
+@each(TABLE_MODELS)
+def test_a_model_of_the_small_table_gives_its_recorded_answers(path, model):
+    assert_same(table_answers(model), record_of(path), 1e-4)
+
+
+@each(MODELS + TABLE_MODELS)
+def test_it_can_be_saved_and_pickled_again(path, model, tmp_path):
+    model.save(tmp_path / "new.npt")
+    record = record_of(path)
+    for again in load(tmp_path / "new.npt", device="cpu"), pickle.loads(pickle.dumps(model)):
+        assert again.get_params() == model.get_params()
+        if path in TABLE_MODELS:
+            assert_same(table_answers(again), record, 1e-4)
         else:
-            np.testing.assert_allclose(found[name], expected, atol=1e-4)
+            names = [
+                name for name in ("training rows", "quantiles", "neighbors") if name in record["answers"]
+            ]
+            expected = {name: record["answers"][name] for name in names}
+            assert_same(attributes(again), record["attributes"])
+            assert_same(answers(again, CASES[name_of(path)], only=names), expected)
+
+
+@each(MODELS + TABLE_MODELS + find("unfitted.gz"))
+def test_it_has_every_parameter_of_today(path, model):
+    params = model.get_params()
+    assert params.keys() == type(model)().get_params().keys()
+    assert clone(model).get_params() == params
+    assert repr(model).startswith(f"{type(model).__name__}(") and "embedding_dim=2" in repr(model)
+
+
+@each(MODELS + TABLE_MODELS)
+def test_a_warm_start_goes_on_from_its_weights(path, model):
+    """At a rate too low to move a weight, the answers must stay."""
+    if path in TABLE_MODELS:
+        arguments, X = table_rows(model)
+    else:
+        case = CASES[name_of(path)]
+        arguments, X = case.fit_arguments(), case.test_rows()[0][:20]
+        if name_of(path) == "regressor-with-context":
+            arguments = dict(zip("Xy", case.rows(case.n_rows, 5), strict=True))
+    model.set_params(max_context=WHOLE_CONTEXT)
+
+    def output():
+        if path in TABLE_MODELS:
+            return table_answers(model) | {"quantiles": None}  # a warm start drops their calibration
+        return as_json(finest_output(model, X))
+
+    before, n_steps = output(), model.n_steps_
+    model.set_params(warm_start=True, max_steps=2, learning_rate=1e-12).fit(**arguments)
+    assert model.n_steps_ == n_steps + 2
+    assert_same(output(), before, 1e-4)
+
+
+@each(find("unfitted.gz"))
+def test_an_unfitted_pickle_keeps_its_parameters_and_fits(path, model):
+    case = CASES[name_of(path)]
+    X = case.test_rows()[0][:5]
+    assert_same(as_json(model.get_params()), record_of(path)["attributes"]["params"])
+    with pytest.raises(NotFittedError):
+        finest_output(model, X)
+    assert len(finest_output(model.set_params(max_steps=2).fit(**case.fit_arguments()), X)) == 5

@@ -1,0 +1,89 @@
+"""The rows that the saved models were fitted on and are asked about. Never change what these return.
+
+They come from `random.Random.random`, whose sequence Python keeps for good, and from plain arithmetic.
+Each function gives the features, and a frame of targets to choose from.
+"""
+
+import datetime as dt
+import random
+import struct
+from decimal import Decimal
+
+import pandas as pd
+
+GAP_WORDS = ["NA", "n/a", "#N/A", "<NA>", "NaN", "NaT", "None", " null ", "?", " "]
+OUTLIERS = [2.5, -2.5, 4.0, -4.0, 50.0, -1e6, 1e200, -9.0]
+
+# Levels as `fit` meets them, and as a cast or another CSV reader spells them later.
+RESPELT = {
+    "007": 7,
+    "08": 8,  # two levels spell 8, so it is neither
+    "8": "8",
+    "12345678901234567": 12345678901234567,
+    "1" * 99: int("1" * 99),
+    "2" * 100: int("2" * 100),  # too long to be read exactly
+    "false": False,
+    "2.5": 2.5,
+    "2021-03-04": dt.date(2021, 3, 4),
+    "word": b"word",
+    40: " 40",
+    0.3: Decimal("0.3"),
+    0.1: struct.unpack("f", struct.pack("f", 0.1))[0],
+    2**24 - 0.5: 2**24,
+    2**24 + 1.5: 2**24 + 2,  # too large to be matched by its float32
+}
+
+
+def plain(n_rows, seed, *, later=False):
+    """Two numbers and a category, with gaps. `later` rows add outliers and an unseen level."""
+    draw, rows, targets = random.Random(seed).random, [], []
+    for i in range(n_rows):
+        size, share, hue = round(4 * draw() - 2, 4), round(draw(), 4), int(4 * draw())
+        amount = round(2 * size + 3 * share * share + hue + draw(), 3)
+        kind = "low" if amount < 1.5 else "middle" if amount < 4.5 else "high"
+        targets.append((amount, round(100 * share - 10 * size * size, 2), kind, hue > 1))
+        colour = ["red", "green", "blue", "none"][hue]  # among words, a gap word is a level
+        if later and i % 11 == 0:
+            size = OUTLIERS[i // 11 % len(OUTLIERS)]
+        if later and i % 13 == 1:
+            colour = "unseen"
+        rows.append((None if i % 7 == 3 else size, share, None if i % 5 == 2 else colour))
+    X = pd.DataFrame(rows, columns=["size", "share", "colour"], dtype=object)
+    y = pd.DataFrame(targets, columns=["amount", "other", "kind", "flag"])
+    return X.astype({"size": float, "share": float}), y
+
+
+def messy(n_rows, seed, *, later=False):
+    """`plain`, with a column of each other kind. `later` rows also spell their levels in other ways."""
+    X, y = plain(n_rows, seed, later=later)
+    draw, rows = random.Random(seed + 1000).random, []
+    codes = [*RESPELT, *RESPELT.values(), "rare 4", "unseen"] if later else list(RESPELT)
+    flags = [True, False, "true", "FALSE"] if later else [True, False]
+    for i in range(n_rows):
+        # Years on both sides of 1970, so that every part of a date is read, also from negative seconds.
+        when = dt.datetime(1968, 1, 1) + dt.timedelta(minutes=int(draw() * 4 * 365 * 1440))
+        stamp = dt.datetime(2024, 2, 27, tzinfo=dt.UTC) + dt.timedelta(hours=int(draw() * 120))
+        row = {
+            "count": max(int(12 * draw()) - 9, 0),  # mostly 0, so it has no interquartile range
+            "price": GAP_WORDS[i // 6 % 10] if i % 6 == 1 else f"{10 + 5 * draw():.2f}",
+            "when": GAP_WORDS[i // 9 % 10] if i % 9 == 4 else when.isoformat()[: 10 if i % 4 == 0 else 16],
+            "stamp": None if i % 17 == 5 else stamp,
+            "clock": None if i % 19 == 6 else f"{int(24 * draw()):02}:{15 * int(4 * draw()):02}",
+            "wait": dt.timedelta(minutes=int(90 * draw())),
+            "code": f"rare {i}" if i % 25 == 4 else None if i % 23 == 7 else codes[i % len(codes)],
+            "name": f"name {seed} {i}" if i % 3 else ["Ann", "Bo"][i % 2],  # new names join the pool
+            "flag": None if i % 8 == 5 else flags[int(len(flags) * draw())],
+            "constant": 1.0,
+        }
+        rows.append(row)
+    more = pd.DataFrame(rows, dtype=object).astype({"count": "int64", "constant": float})
+    more = more.assign(stamp=pd.to_datetime(more["stamp"], utc=True), wait=pd.to_timedelta(more["wait"]))
+    return X.join(more), y
+
+
+def grid(n_rows, seed, *, later=False):
+    """An array of two columns. Their few values compress well, and yet no two training rows are equal."""
+    draw = random.Random(seed).random
+    cells = [(130 * draw(), 130 * draw()) if later else divmod(i, 130) for i in range(n_rows)]
+    amounts = [a // 16 + b // 32 + (a + b) % 2 for a, b in cells]
+    return pd.DataFrame(cells, dtype=float).to_numpy(), pd.DataFrame({"amount": amounts}, dtype=float)
