@@ -5,6 +5,7 @@ batches  the error when the test rows come in other company, over the error when
 context  the error with a context of a tenth of the rows, chosen by nearness or at random
 """
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,8 @@ import pandas as pd
 import torch
 from harness.study import Rows, Split, run_studies
 from skorch.callbacks import Callback
+
+from npt_sklearn._prediction.read_out import ReadOut
 
 DATAPOINTS = ("last.read", "vote_scale", "peers.weight")
 ATTRIBUTES = ("attributes.0.mix",)
@@ -31,7 +34,7 @@ class HoldAtZero(Callback):
                 raise LookupError(f"The network has no weights named {self.prefixes}.")
             for weight in weights:
                 torch.nn.init.zeros_(weight.requires_grad_(False))
-        # Batches of near rows serve only the attention between datapoints.
+        # Batches of near rows and the read-out belong to the attention between datapoints.
         net.module_.attends_locally = self.prefixes != DATAPOINTS
 
 
@@ -47,6 +50,7 @@ def parts(split: Split) -> Rows:
     without = {
         "no attention between datapoints": fitted(skorch_callbacks=[HoldAtZero(DATAPOINTS)]),
         "no attention between attributes": fitted(skorch_callbacks=[HoldAtZero(ATTRIBUTES)]),
+        "no read-out": default._with_model(replace(default._model, read_out=ReadOut())),
         "p_feature=0": fitted(p_feature=0),
         "transductive=False": default.set_params(transductive=False),
     }

@@ -12,7 +12,7 @@ from sklearn.metrics import root_mean_squared_error
 
 from npt_sklearn import NPTRegressor
 
-SIZES = ("n_estimators", "embedding_dim", "batch_size", "max_steps", "max_context")
+SIZES = ("n_estimators", "embedding_dim", "batch_size", "max_context")
 MAX_TIME = 40  # twelve fits then end within ten minutes; the steps show when one was cut short
 
 
@@ -40,6 +40,7 @@ def compare(gpu: str, row_counts: tuple[int, ...] = (2_000, 50_000), **params: A
                 }
                 if not cpu_sizes:
                     cpu_sizes.update({name: getattr(model.settings_, name) for name in SIZES})
+                    cpu_sizes["max_steps"] = model.n_steps_
 
 
 if __name__ == "__main__":

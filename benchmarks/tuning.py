@@ -15,14 +15,14 @@ N_ROWS = 800
 CHANGES: list[dict[str, Any]] = [
     {"dropout": 0.0},
     {"dropout": 0.25},
-    {"learning_rate": 0.0015},
-    {"learning_rate": 0.015},
+    {"learning_rate": 0.007},
+    {"learning_rate": 0.06},
     {"p_feature": 0.1},
     {"p_target": 0.5},
     {"n_estimators": 3},
-    {"max_steps": 1500},
+    {"effort": 4},
 ]
-SPACE = {"dropout": [0.0, 0.125, 0.25], "learning_rate": [0.0045, 0.015]}
+SPACE = {"dropout": ["auto", 0.0, 0.25], "learning_rate": [0.01, 0.02]}
 
 
 def few_rows(split: Split) -> Split:

@@ -13,6 +13,9 @@ from ._networks.network import Network, Size
 from ._networks.paper import PaperNetwork
 from ._networks.rows import Schema
 
+MAX_GROWTH = 8  # of an automatic schedule, while validation still improves
+LAMB_RATE = 0.01  # the share of a tensor's norm that a step may move it
+_IMPUTER_DEFAULTS = {"embedding_dim": 8, "dropout": 0.05, "p_feature": 0.2, "adaptive": ()}
 NETWORK_SETTINGS = (
     "n_estimators",
     "embedding_dim",
@@ -50,6 +53,9 @@ class Settings:
     device: str
     precision: str
     seed: int
+    effort: float = 1.0
+    planned_steps: int = 0  # the schedule's length at the start. It may grow, up to max_steps
+    adaptive: tuple[str, ...] = ()  # the rates that follow the validation loss, from the values above
     constants: Constants = field(default=Constants(), repr=False)
 
 
@@ -58,22 +64,24 @@ def build_network(settings: Settings, schema: Schema) -> Network:
     return _ARCHITECTURES[settings.architecture].network(schema, size)
 
 
-def resolve(params: Mapping[str, Any], schema: Schema, n_rows: int, **runtime: Any) -> Settings:
-    """Fill in each "auto" from the table's size. `runtime` gives the device, precision and seed."""
-    on_gpu = runtime["device"].startswith("cuda")
-    automatic = _ARCHITECTURES[params["architecture"]].defaults(schema, n_rows, on_gpu)
+def resolve(params: Mapping[str, Any], schema: Schema, n_rows: int, **fixed: Any) -> Settings:
+    """Fill in each "auto" from the table's size. `fixed` has the device, seed and all else that is set."""
+    on_gpu = fixed["device"].startswith("cuda")
     given = {
         name: value.item() if isinstance(value, np.generic) else value
         for name, value in params.items()
         if name in Settings.__dataclass_fields__ and value != "auto"
     }
-    if given.get("optimizer") == "lamb":  # its rate is the share of a tensor's norm that a step may move it
-        automatic["learning_rate"] = 0.01
+    automatic = _ARCHITECTURES[params["architecture"]].defaults(schema, n_rows, on_gpu, given | fixed)
+    automatic["learning_rate"] = automatic["learning_rate"][given.get("optimizer", automatic["optimizer"])]
+    automatic["adaptive"] = tuple(name for name in automatic["adaptive"] if name not in given)
+    if "max_steps" in given:
+        automatic["planned_steps"] = given["max_steps"]
     if "embedding_dim" in given:
         automatic["n_heads"] = math.gcd(automatic["n_heads"], given["embedding_dim"])
     elif "n_heads" in given:
         automatic["embedding_dim"] += -automatic["embedding_dim"] % given["n_heads"]
-    values = automatic | given | runtime
+    values = automatic | given | fixed
     values["batch_size"] = min(values["batch_size"], n_rows)
     if values["p_feature"] == 0:  # no cell is hidden, so there is no feature loss to weigh
         values["feature_loss_weight"] = 0.0
@@ -82,34 +90,53 @@ def resolve(params: Mapping[str, Any], schema: Schema, n_rows: int, **runtime: A
     return settings
 
 
-def _compact_defaults(schema: Schema, n_rows: int, gpu: bool) -> dict[str, Any]:
+def _compact_defaults(schema: Schema, n_rows: int, gpu: bool, given: Mapping[str, Any]) -> dict[str, Any]:
     thousands = min(n_rows / 1000, 64)
-    batch_size = min(int(220 * thousands**0.3 * (2 if gpu else 1)), n_rows)
-    max_steps = int(max(600 * max(thousands, 0.2) ** (1 / 3), 330 * thousands**0.57))
-    members = 8 if schema.classify else 6  # averaging does more for log loss than for squared error
-    if n_rows < 2000 and schema.n_columns <= 200:  # where members are cheap, and differ most
-        members += 4
-    return {
-        "n_estimators": 16 if gpu else members,
-        "embedding_dim": 8,
-        "n_layers": 2,
+    batch_size = min(64 * max(round(3.44 * thousands**0.3 * (2 if gpu else 1)), 1), n_rows)
+    steps = max(195 * max(thousands, 0.2) ** (1 / 3), 107 * thousands**0.57, 32 * thousands)
+    if not schema.n_outputs:  # an imputer learns every column, and each from a fifth of a batch
+        steps *= 4
+    small = n_rows < 2000 and schema.n_columns <= 200  # where members are cheap, and differ most
+    large = n_rows > 20_000
+    # Averaging does more for log loss than for squared error.
+    usual_members = 16 if gpu else 6 if small else 4 if schema.classify or large else 3
+    members, depth, stretch = _spend_effort(given, usual_members, small)
+    planned_steps = max(round(steps * stretch), 1)
+    rate = 0.02 * min(stretch ** (-1 / 3), 1)  # a longer schedule can afford finer steps
+    defaults = {
+        "n_estimators": members,
+        "embedding_dim": 8 if (large or given["effort"] >= 2) and schema.n_columns <= 200 else 4,
+        "n_layers": 2 * depth,
         "n_heads": 2,
-        "dropout": 0.125,
-        "p_feature": 0.01 if schema.n_outputs else 0.2,
+        "dropout": 0.1,
+        "p_feature": 0.01,
         "p_target": 0.05,
         "feature_loss_weight": 0.1,
-        "max_steps": max_steps,
-        "batch_size": batch_size // 16 * 16 if batch_size >= 64 else batch_size,
-        "learning_rate": 4.5e-3,
+        "adaptive": ("dropout", "p_feature"),
+        "planned_steps": planned_steps,
+        "max_steps": MAX_GROWTH * planned_steps,
+        "batch_size": batch_size,
+        "learning_rate": {"muon": rate, "adamw": 2 / 3 * rate, "lamb": LAMB_RATE},
         "weight_decay": round(0.2 / max(thousands, 1), 3),
-        "optimizer": "adamw",
-        "max_context": 65_536 if gpu else 16_384,
+        "optimizer": "muon",
+        "max_context": 65_536 if gpu else 4_096,
     }
+    return defaults if schema.n_outputs else defaults | _IMPUTER_DEFAULTS
 
 
-def _paper_defaults(schema: Schema, n_rows: int, gpu: bool) -> dict[str, Any]:
+def _spend_effort(given: Mapping[str, Any], usual_members: int, small: bool) -> tuple[int, int, float]:
+    """On depth first, then on members, which suit small tables best. The rest multiplies the steps."""
+    depth = 2 if given["effort"] >= 8 and not small and "n_layers" not in given else 1
+    left, members = given["effort"] / depth, usual_members
+    if "n_estimators" not in given:
+        members = max(round(usual_members * left ** (0.7 if small else 0.3)), 1)
+    return members, depth, left * usual_members / members
+
+
+def _paper_defaults(schema: Schema, n_rows: int, gpu: bool, given: Mapping[str, Any]) -> dict[str, Any]:
     # The weights grow with the square of columns × embedding_dim, so wide tables get narrow cells.
     embedding_dim = 16 if schema.n_columns <= 16 else 8 if schema.n_columns <= 48 else 4
+    steps = max(int(given["effort"] * np.clip(2000 * (n_rows / 1000) ** 0.5, 500, 4000)), 1)
     return {
         "n_estimators": 1,
         "embedding_dim": embedding_dim * (2 if gpu else 1),
@@ -119,9 +146,11 @@ def _paper_defaults(schema: Schema, n_rows: int, gpu: bool) -> dict[str, Any]:
         "p_feature": 0.15,
         "p_target": 0.5,
         "feature_loss_weight": 1.0,
-        "max_steps": int(np.clip(2000 * (n_rows / 1000) ** 0.5, 500, 4000)),
+        "adaptive": (),
+        "planned_steps": steps,
+        "max_steps": steps,
         "batch_size": 2048 if gpu else 512,
-        "learning_rate": 2e-3,
+        "learning_rate": {"muon": 6e-3, "adamw": 2e-3, "lamb": LAMB_RATE},
         "weight_decay": 0.0,
         "optimizer": "adamw",
         "max_context": 4096,
@@ -130,7 +159,7 @@ def _paper_defaults(schema: Schema, n_rows: int, gpu: bool) -> dict[str, Any]:
 
 class _Architecture(NamedTuple):
     network: type[CompactNetwork | PaperNetwork]
-    defaults: Callable[[Schema, int, bool], dict[str, Any]]
+    defaults: Callable[[Schema, int, bool, Mapping[str, Any]], dict[str, Any]]
 
 
 _ARCHITECTURES = {

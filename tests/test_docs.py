@@ -27,7 +27,7 @@ OUTCOMES = {
     "quantiles.md": "((low < y_test) & (y_test < high)).mean() > 0.75",
     "saving.md": "np.allclose(load('diabetes.npt').predict(X_test), model.predict(X_test))",
     "targets.md": "model.predict(X.drop(columns='s5')).shape == (len(X), 2)",
-    "tuning.md": "all(getattr(model.settings_, name) == best[name] for name in space)",
+    "tuning.md": "all(getattr(model, name) == best[name] and model.n_steps_ for name in space)",
     "unlabeled.md": "len(model.neighbors()[1]) == 100",
 }
 

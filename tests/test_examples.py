@@ -15,7 +15,7 @@ matplotlib.use("Agg")
 
 PRINTS = {
     "demo": r"NPTClassifier +0\.\d+ +0\.9(?s:.*)NPTRegressor +5\d\.",
-    "embed": r"cultivars: (0\.[89]|1\.0)",
+    "embed": r"vectors: (0\.[89]|1\.0)",
     "grid_search": r"Best log loss 0\.[01]",
     "imputation": r"restored: (8\d|9\d|100)%",
     "inspect_model": r"changes by \+[1-9]\d+%",

@@ -53,7 +53,7 @@ class BaseNPT(BaseEstimator):
     batch_size: int | Auto = "auto"
     learning_rate: float | Auto = "auto"
     weight_decay: float | Auto = "auto"
-    optimizer: Literal["adamw", "lamb", "auto"] = "auto"
+    optimizer: Literal["muon", "adamw", "lamb", "auto"] = "auto"
     validation_fraction: float = 0.1
     validation_split: Literal["random", "last"] = "random"
     max_time: float | None = None
@@ -67,6 +67,7 @@ class BaseNPT(BaseEstimator):
     random_state: int | np.random.RandomState | None = None
     verbose: int = 0
     skorch_callbacks: list[Any] | None = None
+    effort: float = 1.0
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, without pickle, for `npt_sklearn.load` to read.

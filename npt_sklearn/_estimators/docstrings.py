@@ -9,21 +9,25 @@ _PARAMETERS = """\
 architecture : {"compact", "paper"}, default="compact"
     "paper" is the published network. "compact" compresses each row before it attends between rows, which
     is faster and usually more accurate.
+effort : float, default=1.0
+    The one knob between time and error: a fit costs about this many times the default's. It scales the
+    automatic steps and members, from 2 on the cells' width, and from 8 on the depth.
 n_estimators : int or "auto", default="auto"
     Networks that are trained together and averaged.
 embedding_dim : int or "auto", default="auto"
-    The width of a cell's vector. In "compact", a row's vector is eight times as wide.
+    The width of a cell's vector. In "compact", a row's vector is eight times as wide, and at least 64.
 n_layers : int or "auto", default="auto"
     Attention blocks, half between datapoints and half between attributes. Must be even.
 n_heads : int or "auto", default="auto"
     Must divide `embedding_dim`. In "compact", only the attention between attributes has several heads.
 dropout : float or "auto", default="auto"
-    In "compact", the members' rates are spread around this one, and a table with under 200 rows for each
-    column also loses whole cells to dropout in the first half of the schedule.
+    In "compact", the members' rates are spread around this one, and "auto" rises while the network overfits
+    and fades while it does not. A table with under 200 rows for each column also loses whole cells.
 n_inducing : int or None, default=None
     Attend between datapoints through this many inducing points, at a cost linear in the rows. "paper" only.
 p_feature : float or "auto", default="auto"
-    The share of feature cells that a step hides, and that the feature loss scores.
+    The share of feature cells that a step hides, and that the feature loss scores. With labels, "auto" in
+    "compact" is 0.01 on average at first, and fades.
 p_target : float or "auto", default="auto"
     The share of rows whose label a step withholds from the context. "paper" scores only those rows, and so
     refuses 0; "compact" scores all. Withheld rows play the test batch, so at 0 `transductive` has no
@@ -32,18 +36,21 @@ feature_loss_weight : float or "auto", default="auto"
     The feature loss's share of the loss at the start. It falls to 0 along a cosine. With `p_feature=0`
     there is no feature loss, and this has no effect.
 max_steps : int or "auto", default="auto"
-    The length of the schedule. Training ends earlier once no member still improves.
+    The length of the schedule. "auto" extends it while validation improves fast. Either way, training ends
+    earlier once no member still improves.
 batch_size : int or "auto", default="auto"
     Rows in a step, which are also that step's context.
 learning_rate : float or "auto", default="auto"
     The peak rate.
 weight_decay : float or "auto", default="auto"
     Decoupled, and applied to weight matrices only.
-optimizer : {"auto", "adamw", "lamb"}, default="auto"
-    "lamb" is the paper's LAMB with Lookahead.
+optimizer : {"auto", "muon", "adamw", "lamb"}, default="auto"
+    "muon", the default of "compact", is Muon for the hidden matrices and AdamW for the rest. "lamb" is the
+    paper's LAMB with Lookahead.
 validation_fraction : float, default=0.1
-    The share of rows, counted on at most 5,000, that each member holds out to pick its best weights.
-    They rejoin the context afterwards. 0 keeps the last weights.
+    The share of rows, that each member holds out to steer the fit and to weigh the read-out. Over 5,000
+    rows, it is a share of a quarter of them, but of 5,000 to 20,000. They rejoin the context afterwards.
+    0 keeps the last weights, and has no read-out.
 validation_split : {"random", "last"}, default="random"
     "random" gives each member other rows, stratified by class. "last" suits rows in time order.
 max_time : float or None, default=None

@@ -43,6 +43,7 @@ _PART = _number("a number from 0 to below 1", lambda v: 0 <= v < 1)
 
 _RULES = {
     "architecture": _one_of("compact", "paper"),
+    "effort": _POSITIVE,
     "n_estimators": _COUNT | _AUTO,
     "embedding_dim": _COUNT | _AUTO,
     "n_layers": _number("an even number from 2", lambda v: v >= 2 and v % 2 == 0, Integral) | _AUTO,
@@ -56,7 +57,7 @@ _RULES = {
     "batch_size": _COUNT | _AUTO,
     "learning_rate": _POSITIVE | _AUTO,
     "weight_decay": _number("a number from 0", lambda v: 0 <= v < math.inf) | _AUTO,
-    "optimizer": _one_of("adamw", "lamb", "auto"),
+    "optimizer": _one_of("muon", "adamw", "lamb", "auto"),
     "validation_fraction": _PART,
     "validation_split": _one_of("random", "last"),
     "max_time": _POSITIVE | _NONE,

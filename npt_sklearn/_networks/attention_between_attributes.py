@@ -36,10 +36,10 @@ class PoolingABA(nn.Module):
         self.query = Linear(size.members, width, size.n_heads, gain=1.0)
         self.column_bias = nn.Parameter(torch.zeros(size.members, n_columns, size.n_heads, 1))
         self.mix = Linear(size.members, size.n_heads, width, gain=0.5)
-        self.feed_forward = FeedForward(size.members, width, size.dropout)
+        self.feed_forward = FeedForward(width, size)
 
-    def forward(self, h: Tensor, cells: Tensor) -> Tensor:
+    def forward(self, h: Tensor, cells: Tensor, dropout_scale: float) -> Tensor:
         """`cells` is (members, columns, heads, rows)."""
         queries = self.query(h).mT.contiguous()[:, None]
         weights = torch.addcmul(self.column_bias, cells, queries.to(cells.dtype)).softmax(1)
-        return self.feed_forward(h + self.mix((weights * cells).sum(1).mT))
+        return self.feed_forward(h + self.mix((weights * cells).sum(1).mT), dropout_scale)

@@ -80,14 +80,20 @@ class DistanceABD(nn.Module):
         self.n_values = n_values
         self.key = Linear(size.members, width, KEY_WIDTH, gain=1.0)
         self.read = Linear(size.members, KEY_WIDTH + n_values, width, gain=1.0)
-        self.feed_forward = FeedForward(size.members, width, size.dropout)
+        self.feed_forward = FeedForward(width, size)
 
     def keys(self, h: Tensor) -> Tensor:
         with full_precision(h):
             return self.key(h)
 
     def forward(
-        self, h: Tensor, queries: Tensor, memory: Tensor, values: Tensor | None, allowed: Tensor | None
+        self,
+        h: Tensor,
+        queries: Tensor,
+        memory: Tensor,
+        values: Tensor | None,
+        allowed: Tensor | None,
+        dropout_scale: float = 0.0,
     ) -> tuple[Tensor, Tensor]:
         """The new state, and the vote: each value's mean over those of the rows read that show it.
 
@@ -102,7 +108,7 @@ class DistanceABD(nn.Module):
             )
             vote = sums / shares.clamp(min=1e-10)
             h = h + self.read(torch.cat([queries - near, vote], -1))
-        return self.feed_forward(h), vote
+        return self.feed_forward(h, dropout_scale), vote
 
 
 def _self_only(rows: int, like: Tensor) -> Tensor:

@@ -1,18 +1,15 @@
 """From cells to vectors and back, with a map of its own for each column and no loop over columns."""
 
 import itertools
-import math
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..nn._layers import normal
-from .layers import member_positions
 from .rows import Schema
 
-FREQUENCIES = (0.1, 0.17, 0.3, 0.5, 0.85, 1.4, 2.4, 4.0)
-N_RAMPS = 24
+FEW_LEVELS = 64  # up to here, a product with one-hot rows is faster than looking levels up
 
 
 class LevelIndex(nn.Module):
@@ -38,39 +35,6 @@ class LevelIndex(nn.Module):
         return logits - totals.log().index_select(1, self.columns)
 
 
-class NumberBasis(nn.Module):
-    """Fixed functions of a number: mask bit, value, rank, waves of the value and ramps of the rank.
-
-    They are computed once for all members. `gain` dims the finer ones, by another amount for each member.
-    """
-
-    frequencies: Tensor
-    ramp_starts: Tensor
-    gain: Tensor
-
-    def __init__(self, members: int) -> None:
-        super().__init__()
-        frequencies = torch.tensor(FREQUENCIES)
-        detail = member_positions(members)[:, None]
-        waves = torch.exp(-0.5 * (frequencies / (0.1 * 20**detail)) ** 2)
-        gain = torch.cat([torch.ones(members, 3), waves, waves, (0.7 * detail).expand(-1, N_RAMPS)], 1)
-        self.register_buffer("frequencies", 2 * math.pi * frequencies[:, None])
-        self.register_buffer("ramp_starts", torch.arange(N_RAMPS)[:, None] + 0.5 - N_RAMPS / 2)
-        self.register_buffer("gain", gain[:, None, None])
-        self.initial_std = torch.tensor([0.0, 0.2, 0.2] + [0.1] * 2 * len(FREQUENCIES) + [0.0] * N_RAMPS)
-
-    def forward(self, numbers: Tensor) -> Tensor:
-        """(rows, columns, 3) -> (columns, functions, rows)."""
-        numbers = numbers.movedim(-3, -1).contiguous()
-        _, value, rank = numbers.nan_to_num().split(1, -2)
-        hidden = numbers[..., :1, :].isnan().to(numbers.dtype)
-        angles = value * self.frequencies
-        ramps = (rank * N_RAMPS - self.ramp_starts).clamp_(-0.5, 0.5)
-        basis = torch.cat([hidden, value, 3.5 * rank, angles.cos(), angles.sin(), ramps], -2)
-        basis[..., 1:, :] *= 1 - hidden
-        return basis
-
-
 class CellEmbedding(nn.Module):
     """A linear map of each number's basis functions, and a vector for each level and each hidden level.
 
@@ -82,25 +46,39 @@ class CellEmbedding(nn.Module):
     def __init__(self, schema: Schema, members: int, width: int, basis_std: Tensor, level_std: float) -> None:
         super().__init__()
         slots = list(itertools.accumulate((count + 1 for count in schema.level_counts), initial=0))
+        self.n_codes = max(schema.level_counts, default=0) + 1
         self.register_buffer("firsts", torch.tensor(slots[:-1], dtype=torch.long), persistent=False)
         self.weight = nn.Parameter(
             normal(members, schema.n_numbers, width, len(basis_std), std=1) * basis_std
         )
         self.levels = nn.Parameter(normal(members, slots[-1], width, std=level_std))
 
-    def forward(self, basis: Tensor, levels: Tensor, gain: Tensor | float = 1.0) -> Tensor:
+    def forward(self, basis: Tensor, levels: Tensor, weight: Tensor) -> Tensor:
         """`basis` (columns, functions, rows), `levels` (rows, columns) -> (members, columns, width, rows).
 
-        Both may have a leading members axis. `gain` weighs the basis functions.
+        Both may have a leading members axis. `weight` is `self.weight`, or made from it.
         """
-        members, _, width, _ = self.weight.shape
-        weight, slots = self.weight * gain, (levels + self.firsts).mT
-        if levels.ndim == 2:  # rows that all members share are embedded by one wide product, much faster
-            numbers = weight.transpose(0, 1).flatten(1, 2) @ basis
-            numbers = numbers.unflatten(1, (members, width)).transpose(0, 1)
-            vectors = F.embedding(slots, self.levels.transpose(0, 1).flatten(1))
-            vectors = vectors.unflatten(2, (members, width)).permute(2, 0, 3, 1)
-        else:
-            numbers = weight @ basis
-            vectors = self.levels[torch.arange(members, device=slots.device)[:, None, None], slots].mT
-        return torch.cat([numbers, vectors], 1)
+        if levels.ndim == 3:
+            members = torch.arange(len(weight), device=levels.device)[:, None, None]
+            return torch.cat([weight @ basis, self.levels[members, (levels + self.firsts).mT].mT], 1)
+        cells = _for_all_members(weight, basis)
+        if levels.shape[1]:
+            cells = torch.cat([cells, self._embed_levels(levels)])
+        return cells.permute(2, 0, 1, 3)
+
+    def _embed_levels(self, levels: Tensor) -> Tensor:
+        """(columns, width, members, rows)."""
+        members, n_slots, width = self.levels.shape
+        if self.n_codes > FEW_LEVELS:
+            vectors = F.embedding((levels + self.firsts).T, self.levels.permute(1, 2, 0).flatten(1))
+            return vectors.mT.unflatten(1, (width, members))
+        codes = torch.arange(self.n_codes, device=levels.device)
+        slots = (self.firsts[:, None] + codes).clamp(max=n_slots - 1)  # a column's spare codes never occur
+        one_hot = (levels.T.contiguous()[:, None] == codes[:, None]).to(self.levels.dtype)
+        return _for_all_members(self.levels[:, slots].mT, one_hot)
+
+
+def _for_all_members(weight: Tensor, basis: Tensor) -> Tensor:
+    """One wide product a column: (columns, width, members, rows), which flattens to rows with no copy."""
+    members, _, width, _ = weight.shape
+    return torch.bmm(weight.permute(1, 2, 0, 3).flatten(1, 2), basis).unflatten(1, (width, members))

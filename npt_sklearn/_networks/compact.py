@@ -19,17 +19,18 @@ from torch import Tensor, nn
 from ..nn._layers import Linear, full_precision, uniform
 from .attention_between_attributes import PoolingABA
 from .attention_between_datapoints import DistanceABD
-from .cells import CellEmbedding, NumberBasis
+from .basis import NumberBasis
+from .cells import CellEmbedding
 from .distance import KEY_WIDTH, key_bias
 from .network import Network, Size
 from .peers import PeerAttention
 from .rows import NetworkInput, Output, Rows, Schema
 
-CELLS_PER_ROW = 8  # a row's vector is as wide as this many cells
-BLOCK_ROWS = 112  # in training, rows attend within blocks of at least this size
+CELLS_PER_ROW = 8  # a row's vector is at least as wide as this many cells
+BLOCK_ROWS = 64  # in training, rows attend within blocks of at least this size
 
 
-class Context(NamedTuple):
+class CompactContext(NamedTuple):
     memories: list[Tensor]  # for each ABD layer, its keys and their bias: (members, rows, key width + 1)
     values: Tensor
     fingerprints: Tensor
@@ -40,11 +41,12 @@ class CompactNetwork(Network):
     attends_locally = True
 
     def __init__(self, schema: Schema, size: Size) -> None:
-        members, width, depth = size.members, CELLS_PER_ROW * size.embedding_dim, size.n_layers // 2
+        members, depth = size.members, size.n_layers // 2
+        width = max(CELLS_PER_ROW * size.embedding_dim, size.constants.min_row_width)
         super().__init__(schema, size, width)
         self.width, self.scale_rate = width, size.constants.scale_rate
         self._values_width = schema.n_outputs + 1 if schema.n_outputs else 2 * schema.n_numbers
-        self.basis = NumberBasis(members)
+        self.basis = NumberBasis(members, schema.n_numbers)
         self.cells = CellEmbedding(
             schema, members, size.embedding_dim, self.basis.initial_std, level_std=0.05
         )
@@ -61,21 +63,26 @@ class CompactNetwork(Network):
         self.vote_scale = nn.Parameter(torch.full((members, 1, 1), 0.5))
         self.feature_head = Linear(members, width, schema.n_numbers + sum(schema.level_counts), gain=0.1)
 
+    def adapt_to(self, rows: Rows) -> None:
+        self.basis.find_levels(rows.numbers, self.cells.weight)
+
     def forward(self, batch: NetworkInput) -> Output:
         groups = batch.groups.view(_count_blocks(len(batch.rows)), -1)
         allowed = groups[:, :, None] != groups[:, None]
         # Zeroed as well as outweighed: when a batch has no context, some row still gets the attention.
         values = self._values(batch.rows) * batch.bias.isfinite()[..., None]
-        h = self._encode(batch.rows, batch.cell_dropout)
+        h = self._encode(batch.rows, batch.dropout_scale, batch.cell_dropout)
         for layer in self._datapoint_layers():
             keys = layer.keys(h)
             memory = torch.cat([keys, key_bias(keys, batch.bias)], -1)
             if layer is self.last:
                 h = self.peers.among(h, batch.peers, batch.groups)
-            h, vote = layer(h, keys, memory, values if layer is self.last else None, allowed)
-        return self._output(h, vote)
+            h, vote = layer(
+                h, keys, memory, values if layer is self.last else None, allowed, batch.dropout_scale
+            )
+        return self._output(h, vote, keys)
 
-    def encode_context(self, rows: Rows, bias: Tensor) -> Context:
+    def encode_context(self, rows: Rows, bias: Tensor) -> CompactContext:
         h = torch.cat([self._encode(chunk) for chunk in rows.split(self.chunk_size())], 1)
         positions, memories = torch.arange(len(rows), device=h.device), []
         for layer in self._datapoint_layers():
@@ -87,18 +94,22 @@ class CompactNetwork(Network):
                     for part in positions.split(1024)
                 ]
                 h = torch.cat(parts, 1)
-        return Context(memories, self._values(rows), rows.fingerprints)
+        return CompactContext(memories, self._values(rows), rows.fingerprints)
 
-    def predict(self, rows: Rows, context: Context, transductive: bool = False) -> Output:
+    def predict(self, rows: Rows, context: CompactContext, transductive: bool = False) -> Output:
         h = self._before_labels(rows, context)
         allowed = None
         if not self.schema.n_outputs and rows.levels.ndim == 2:
             # A row that is being filled learns nothing from its own copy, which would take all its attention.
             allowed = (rows.fingerprints[:, None] != context.fingerprints)[None]
         queries, h = self.last.keys(h), self.peers.in_groups(h) if transductive else h
-        return self._output(*self.last(h, queries, context.memories[-1], context.values, allowed))
+        h, vote = self.last(h, queries, context.memories[-1], context.values, allowed)
+        return self._output(h, vote, queries)
 
-    def attention(self, rows: Rows, context: Context) -> Tensor:
+    def context_keys(self, context: CompactContext) -> Tensor:
+        return context.memories[-1][..., :KEY_WIDTH]
+
+    def attention(self, rows: Rows, context: CompactContext) -> Tensor:
         queries = self.last.keys(self._before_labels(rows, context))
         with full_precision(queries):
             return F.pad(queries, (0, 1), value=1.0) @ context.memories[-1].mT
@@ -118,54 +129,56 @@ class CompactNetwork(Network):
         return numbers, self.level_index.log_softmax(logits)
 
     def floats_per_row(self) -> int:
-        cells = self.schema.n_columns * (2 + 2 * self.size.n_layers) + 8 * CELLS_PER_ROW * self.size.n_layers
+        cells = self.schema.n_columns * (2 + 2 * self.size.n_layers) * self.size.embedding_dim
+        layers = 8 * self.width * self.size.n_layers
         outputs = 4 * sum(self.schema.level_counts) + 10 * self._values_width
-        return self.size.members * (self.size.embedding_dim * cells + outputs) + 100 * self.schema.n_numbers
+        return self.size.members * (cells + layers + outputs) + 100 * self.schema.n_numbers
 
     def floats_per_context_row(self) -> int:
-        return self.size.members * (KEY_WIDTH + 1) * self.size.n_layers // 2 + self._values_width
+        return self.size.members * (KEY_WIDTH + 1) * (self.size.n_layers // 2 + 1) + 2 * self._values_width
 
     def floats_to_encode(self, n_rows: int) -> int:
-        return self.size.members * n_rows * (2 * CELLS_PER_ROW * self.size.embedding_dim + self._values_width)
+        return self.size.members * n_rows * (2 * self.width + self._values_width)
 
     def floats_to_attend(self, batch_size: int) -> int:
         return 3 * batch_size**2 // _count_blocks(batch_size)
 
-    def _encode(self, rows: Rows, cell_dropout: float = 0.0) -> Tensor:
+    def _encode(self, rows: Rows, dropout_scale: float = 0.0, cell_dropout: float = 0.0) -> Tensor:
         """(members, rows, width), from each row's own features."""
         with full_precision(rows.numbers):
-            cells = self.cells(self.basis(rows.numbers), rows.levels, self.basis.gain)
+            cells = self.cells(self.basis(rows.numbers), rows.levels, self.basis.weigh(self.cells.weight))
             if self.training and cell_dropout > 0:  # unlike masking, this is another draw for each member
                 draws = uniform(*cells.shape[:2], 1, len(rows), device=cells.device)
                 cells = cells * ((draws >= cell_dropout) / (1 - cell_dropout))
-            weight = self.to_row.weight.unflatten(1, cells.shape[1:3]) * (
-                1 + self.scale_rate * self.column_scale
-            )
+            scale = 1 + self.scale_rate * self.column_scale
+            weight = self.to_row.weight.unflatten(1, cells.shape[1:3]) * scale
             h = torch.baddbmm(self.to_row.bias.mT, weight.flatten(1, 2).mT, cells.flatten(1, 2))
-        h = h.mT.contiguous()
+        h, heads = h.mT.contiguous(), cells[:, :, : self.size.n_heads]
+        if self.size.constants.scaled_heads:
+            heads = heads * scale
         for layer in self.attributes:
-            h = layer(h, cells[:, :, : self.size.n_heads])
+            h = layer(h, heads, dropout_scale)
         return h
 
-    def _before_labels(self, rows: Rows, context: Context) -> Tensor:
+    def _before_labels(self, rows: Rows, context: CompactContext) -> Tensor:
         h = self._encode(rows)
         for layer, memory in zip(self._datapoint_layers()[:-1], context.memories, strict=False):
             h, _ = layer(h, layer.keys(h), memory, None, None)
         return h
 
     def _values(self, rows: Rows) -> Tensor:
-        """Context rows vote with their labels or, in a table that has none, with their numbers."""
+        """CompactContext rows vote with their labels or, in a table that has none, with their numbers."""
         if self.schema.n_outputs:
             return torch.cat([rows.labels.nan_to_num(), rows.labelled[:, None]], 1)
         z = rows.numbers[..., 0]
         return torch.cat([z.nan_to_num(), ~z.isnan()], 1)
 
-    def _output(self, h: Tensor, vote: Tensor) -> Output:
+    def _output(self, h: Tensor, vote: Tensor, keys: Tensor) -> Output:
         if not self.schema.n_outputs:
-            return Output(h[..., :0], torch.cat([h, vote], -1))
+            return Output(h[..., :0], torch.cat([h, vote], -1), keys)
         with full_precision(h):
             vote = (vote + 1e-3).log() if self.schema.classify else vote
-            return Output(self.label_head(h) + self.vote_scale * vote, h)
+            return Output(self.label_head(h) + self.vote_scale * vote, h, keys)
 
     def _datapoint_layers(self) -> list[DistanceABD]:
         return [layer for layer in (*self.early, self.last) if isinstance(layer, DistanceABD)]

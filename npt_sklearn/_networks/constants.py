@@ -7,13 +7,17 @@ from dataclasses import dataclass
 class Constants:
     """Each model stores its own, so changing a default here alters only new fits."""
 
+    min_row_width: int = 64
+    hidden_ratio: int = 1  # a feed-forward layer's hidden width over the row's
+    layer_norm: bool = False  # Muon bounds each update, and the norm would cost a fifth of a step
+    scaled_heads: bool = True  # whether the column scales also reach the attention between attributes
+    read_out_rows: int = 32  # near rows that the read-out solves over; 0 for no read-out
     peer_group: int = 128  # test rows see each other in groups of this size
-    peer_gain: float = (
-        0.1  # their term learns slowly, so that where peers have nothing to tell it stays near 0
-    )
+    peer_gain: float = 0.1  # their term learns slowly, and stays near 0 where peers have nothing to tell
     scale_rate: float = 6.0  # column scales learn this much faster: soft feature selection, as in RealMLP
     logit_limit: float = 30.0  # keeps exp finite without a pass that finds each column's largest logit
     region_overlap: int = 2  # a region has room for this many times its own rows
+    draws_in_full_cells: bool = True  # see `regions_around`
     kmeans_rows: int = 16_384
     kmeans_steps: int = 8
 

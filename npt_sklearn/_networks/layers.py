@@ -5,30 +5,35 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..nn._layers import Linear, uniform
+from .network import Size
 
 N_DROPOUT_MASKS = 16
 
 
 class FeedForward(nn.Module):
-    """A residual MLP. Members' dropout rates are spread around `dropout`."""
+    """A residual MLP. Members' dropout rates are spread around `size.dropout`."""
 
     rates: Tensor
 
-    def __init__(self, members: int, width: int, dropout: float) -> None:
+    def __init__(self, width: int, size: Size) -> None:
         super().__init__()
-        self.up = Linear(members, width, 2 * width, gain=1.0)
-        self.down = Linear(members, 2 * width, width, gain=0.1)
+        members, hidden_width = size.members, size.constants.hidden_ratio * width
+        self.layer_norm, self.dropout = size.constants.layer_norm, size.dropout
+        self.up = Linear(members, width, hidden_width, gain=1.0 if self.layer_norm else 2.0)
+        self.down = Linear(members, hidden_width, width, gain=0.1)
         # Dealt out of step with the members' detail, so that the two do not rise together.
         rates = member_positions(members)[(torch.arange(members) * 0.618 % 1).argsort()]
-        reach = min(dropout, (1 - dropout) / 2)
-        self.register_buffer("rates", (dropout + reach * (2 * rates - 1))[:, None, None])
+        reach = min(size.dropout, (1 - size.dropout) / 2)
+        self.register_buffer("rates", (size.dropout + reach * (2 * rates - 1))[:, None, None])
 
-    def forward(self, h: Tensor) -> Tensor:
-        hidden = F.silu(self.up(F.layer_norm(h, h.shape[-1:])))
-        if self.training:  # rows share a few masks, because random numbers are slow to draw on a CPU
+    def forward(self, h: Tensor, dropout_scale: float = 0.0) -> Tensor:
+        hidden = F.silu(self.up(F.layer_norm(h, h.shape[-1:]) if self.layer_norm else h))
+        if self.training and dropout_scale * self.dropout > 0:
             members, rows, width = hidden.shape
+            # Rows share a few masks, because random numbers are slow to draw on a CPU.
             n_masks = rows if rows % N_DROPOUT_MASKS else N_DROPOUT_MASKS
-            keep = (uniform(members, n_masks, width, device=h.device) >= self.rates) / (1 - self.rates)
+            kept = 1 - dropout_scale * self.rates
+            keep = (uniform(members, n_masks, width, device=h.device) < kept) / kept
             hidden = (hidden.unflatten(1, (-1, n_masks)) * keep[:, None].to(hidden.dtype)).flatten(1, 2)
         return h + self.down(hidden)
 

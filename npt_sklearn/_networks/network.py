@@ -44,6 +44,9 @@ class Network(nn.Module, ABC):
         n_targets = 0 if schema.classify else schema.n_outputs
         self.quantile_head = Linear(size.members, state_width, n_targets * len(KNOTS), gain=0.0)
 
+    def adapt_to(self, rows: Rows) -> None:
+        """Before the first training, set what depends on the table's values."""
+
     @abstractmethod
     def forward(self, batch: NetworkInput) -> Output:
         """One training pass, in which the batch brings its own context."""
@@ -55,6 +58,10 @@ class Network(nn.Module, ABC):
     @abstractmethod
     def predict(self, rows: Rows, context: Context, transductive: bool = False) -> Output:
         """Predict rows without labels, which see each other in consecutive groups if `transductive`."""
+
+    def context_keys(self, context: Context) -> Tensor:
+        """(members, context rows, width): as `Output.keys`. Only for a network that `attends_locally`."""
+        raise NotImplementedError
 
     @abstractmethod
     def attention(self, rows: Rows, context: Context) -> Tensor:

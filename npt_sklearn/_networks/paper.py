@@ -110,7 +110,9 @@ class PaperNetwork(Network):
         z = rows.numbers[..., 0].mT
         labels = torch.cat([rows.labels.nan_to_num(), ~rows.labelled[..., None]], -1)
         with full_precision(z):
-            features = self.cells(torch.stack([z.nan_to_num(), z.isnan()], -2), rows.levels)
+            features = self.cells(
+                torch.stack([z.nan_to_num(), z.isnan()], -2), rows.levels, self.cells.weight
+            )
             labels = self.label_cells(labels.expand(self.size.members, -1, -1))
         return self.dropout(torch.cat([features.flatten(1, 2).mT, labels], 2) + self.positions)
 
@@ -126,7 +128,7 @@ class PaperNetwork(Network):
         with full_precision(h):
             state = self.dropout(h.to(self.dtype))
             label_cells = state[..., self.schema.n_columns * self.size.embedding_dim :]
-            return Output(self.label_head(label_cells), state)
+            return Output(self.label_head(label_cells), state, state[..., :0])
 
     def _layers(self) -> list[_Layer]:
         return [layer for layer in self.layers if isinstance(layer, _Layer)]

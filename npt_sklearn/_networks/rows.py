@@ -85,9 +85,11 @@ class NetworkInput(NamedTuple):
     bias: Tensor  # (members, rows): the log of a row's weight in the context; -inf for a row outside it
     groups: Tensor  # (rows,): a row must read no label from its own group, to which it belongs itself
     peers: Tensor  # positions of the rows that play the test batch
+    dropout_scale: float = 1.0  # multiplies the rates of dropout
     cell_dropout: float = 0.0  # the chance that a member loses a whole cell
 
 
 class Output(NamedTuple):
     labels: Tensor  # (members, rows, outputs): logits or z-scores
     state: Tensor  # (members, rows, ...): what the network's other heads read
+    keys: Tensor  # (members, rows, width): where the rows lie, for a network that attends by distance

@@ -12,6 +12,7 @@ from .._networks.network import Network
 from .._networks.rows import Rows, Schema
 from .._prediction.calibration import LEVELS
 from .._prediction.model import FittedModel
+from .._prediction.read_out import ReadOut
 from .._prediction.table import RowEncoder, StoredTable
 from .._settings import Settings, build_network
 from ..nn._layers import drawing_from
@@ -35,13 +36,17 @@ def model_state(model: FittedModel) -> dict[str, Any]:
         "n_given": table.n_given,
         "label_range": model.label_range,
         "calibration": model.calibration,
+        "read_out": dataclasses.asdict(model.read_out),
         "history": [{key: pack_value(value) for key, value in epoch.items()} for epoch in model.history],
     }
 
 
 def model_from_state(state: dict[str, Any]) -> FittedModel:
     """Every size is compared with the arrays that are really there before anything is built from it."""
-    settings = Settings(**state["settings"] | {"constants": Constants(**state["settings"]["constants"])})
+    given = state["settings"]
+    settings = Settings(
+        **given | {"adaptive": tuple(given["adaptive"]), "constants": Constants(**given["constants"])}
+    )
     target: ClassEncoder | TargetScaler | None = None
     if state["classes"] is not None:
         target = ClassEncoder.from_state(state["classes"])
@@ -58,6 +63,7 @@ def model_from_state(state: dict[str, Any]) -> FittedModel:
         _array(state, "label_range", np.float32, (2, schema.n_outputs)),
         _array(state, "calibration", np.float64, (schema.n_outputs, len(LEVELS))) if calibrated else None,
         [{key: unpack_value(value) for key, value in epoch.items()} for epoch in state["history"]],
+        ReadOut(**state["read_out"]),
     )
 
 
@@ -94,4 +100,4 @@ def _array(state: dict[str, Any], name: str, dtype: type, shape: tuple[int, ...]
     array = state[name]
     if not isinstance(array, np.ndarray) or array.dtype != dtype or array.shape != shape:
         raise ValueError(f"Its {name} should be an array of {np.dtype(dtype)} with shape {tuple(shape)}.")
-    return np.array(array)
+    return np.array(array, order="C")

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+import numpy as np
+
 State = dict[str, Any]
 
 VERSION = 2
 
 #: For each parameter that a release has lacked, the value that keeps its behaviour.
-ADDED_PARAMETERS: dict[str, Any] = {}
+ADDED_PARAMETERS: dict[str, Any] = {"effort": 1.0}
 
 
 def check_version(version: Any) -> None:
@@ -34,11 +36,17 @@ def upgrade_parameters(given: Mapping[str, Any], names: Collection[str]) -> dict
 
 def _from_format_1(state: State) -> State:
     constants = {
+        "min_row_width": 0,
+        "hidden_ratio": 2,
+        "layer_norm": True,
+        "scaled_heads": False,
+        "read_out_rows": 0,
         "peer_group": 128,
         "peer_gain": 0.1,
         "scale_rate": 6.0,
         "logit_limit": 30.0,
         "region_overlap": 2,
+        "draws_in_full_cells": False,
         "kmeans_rows": 16_384,
         "kmeans_steps": 8,
     }
@@ -47,10 +55,34 @@ def _from_format_1(state: State) -> State:
         "spread.weight": "quantile_head.weight",
         "spread.bias": "quantile_head.bias",
     }
+    network = {renamed.get(name, name): weights for name, weights in state["network"].items()}
+    if "basis.gain" in network:
+        network |= _basis_of_format_1(network)
+    added = {
+        "effort": 1.0,
+        "planned_steps": state["settings"]["max_steps"],
+        "adaptive": [],
+        "constants": constants,
+    }
     return state | {
-        "settings": state["settings"] | {"constants": constants},
+        "settings": state["settings"] | added,
         "features": state["features"] | {"scaler": state["features"]["scaler"] | {"margin": 3.0}},
-        "network": {renamed.get(name, name): weights for name, weights in state["network"].items()},
+        "network": network,
+        "read_out": {"share": 0.0, "ridge": 1.0, "sharpness": 1.0},
+    }
+
+
+def _basis_of_format_1(network: State) -> State:
+    """All columns shared one basis, which was stored as its frequencies and the starts of its ramps."""
+    n_columns, gain = network["cells.weight"].shape[1], network["basis.gain"]
+    mixing = np.zeros((43, 4), gain.dtype)  # from the mask bit, the value, the rank and 1
+    mixing[[0, 1, 2], [0, 1, 2]] = 1, 1, 3.5
+    mixing[3:19, 1], mixing[3:11, 3] = np.tile(network["basis.frequencies"][:, 0], 2), np.pi / 2
+    mixing[19:, 2], mixing[19:, 3] = 24, -network["basis.ramp_starts"][:, 0]
+    return {
+        "basis.mixing": np.broadcast_to(mixing, (n_columns, 43, 4)),
+        "basis.gain": np.broadcast_to(gain, (len(gain), n_columns, 1, 43)),
+        "basis.is_step": np.zeros((n_columns, 1, 43), gain.dtype),
     }
 
 

@@ -18,6 +18,7 @@ from .calibration import read_quantiles
 from .memory import check_memory
 from .neighbors import neighbors_of, neighbors_within
 from .predictor import LazyRows, Predictor, Region
+from .read_out import ReadOut
 from .table import RowEncoder, StoredTable
 
 
@@ -38,6 +39,7 @@ class FittedModel:
     label_range: np.ndarray  # (2, outputs): the least and the greatest z-score that it has met
     calibration: np.ndarray | None  # of the quantiles; None without held-out rows or for classes
     history: list[dict[str, Any]]
+    read_out: ReadOut
     _predictors: dict[tuple[Hardware, int], Predictor] = field(default_factory=dict, init=False)
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
 
@@ -50,7 +52,9 @@ class FittedModel:
                 self.network.to(options.hardware.device)  # so that a move to the CPU frees the GPU
                 settings = replace(self.settings, max_context=options.max_context)
                 check_memory(self.encoder.schema, settings, len(self.table), options.hardware, training=False)
-                self._predictors[key] = Predictor(self.network, self.table, settings, options.hardware)
+                self._predictors[key] = Predictor(
+                    self.network, self.table, settings, self.read_out, options.hardware
+                )
             return self._predictors[key]
 
     def source(self, frame: pd.DataFrame) -> LazyRows:
@@ -60,25 +64,24 @@ class FittedModel:
 
     def predict(self, frame: pd.DataFrame, options: PredictOptions) -> np.ndarray:
         """(rows, outputs): class probabilities, or z-scores."""
-        return self._finish(
-            self._read(frame, options, lambda network, output: network.average(output.labels))
-        )
-
-    def _finish(self, means: np.ndarray) -> np.ndarray:
-        """Make probabilities sum to 1 in float64, and keep z-scores within the labels met so far."""
+        means = self._read(frame, options, lambda network, output, answer: answer)
+        # Probabilities are made to sum to 1 in float64, and z-scores kept within the labels met so far.
         if self.encoder.schema.classify:
             return means / means.sum(1, keepdims=True)
         return means.clip(*self.label_range)
 
     def quantiles(self, frame: pd.DataFrame, options: PredictOptions, levels: np.ndarray) -> np.ndarray:
         """(rows, targets, levels), as z-scores."""
-        knots = self._read(frame, options, lambda network, output: network.quantiles(output).mean(0))
-        return read_quantiles(knots, levels, self.calibration)
+
+        def knots(network: Network, output: Output, answer: Tensor) -> Tensor:
+            return network.quantiles(output._replace(labels=answer.expand_as(output.labels))).mean(0)
+
+        return read_quantiles(self._read(frame, options, knots), levels, self.calibration)
 
     def restore(self, frame: pd.DataFrame, options: PredictOptions) -> list[np.ndarray]:
         """Each cell as the network expects it: z-scores (rows, numbers), and probabilities (rows, levels)."""
 
-        def cells(network: Network, output: Output) -> Tensor:
+        def cells(network: Network, output: Output, _: Tensor) -> Tensor:
             numbers, log_probabilities = network.restore(output)
             return torch.cat([numbers, log_probabilities.exp()], 1).mean(0).T
 
@@ -94,14 +97,15 @@ class FittedModel:
         return neighbors_of(self.predictor(options), self.table, self.source(frame), count)
 
     def _read(
-        self, frame: pd.DataFrame, options: PredictOptions, reader: Callable[[Network, Output], Tensor]
+        self,
+        frame: pd.DataFrame,
+        options: PredictOptions,
+        reader: Callable[[Network, Output, Tensor], Tensor],
     ) -> np.ndarray:
         predictor = self.predictor(options)
 
         def head(rows: Rows, region: Region, _: np.ndarray) -> Tensor:
-            return reader(
-                predictor.network, predictor.network.predict(rows, region.context, options.transductive)
-            )
+            return reader(predictor.network, *predictor.predict(rows, region, options.transductive))
 
         return predictor.apply(head, self.source(frame))
 

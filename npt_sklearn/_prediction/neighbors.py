@@ -6,6 +6,7 @@ from torch import Tensor
 
 from .._networks.rows import Rows
 from .predictor import LazyRows, Predictor, Region
+from .read_out import positive_shares
 from .table import StoredTable
 
 CHUNK_ROWS = 64
@@ -43,4 +44,11 @@ def neighbors_within(predictor: Predictor, table: StoredTable, count: int) -> np
 
 def _shares(predictor: Predictor, region: Region, rows: Rows, barred: Tensor) -> Tensor:
     logits = predictor.network.attention(rows, region.context)
-    return logits.masked_fill(barred, -torch.inf).softmax(-1).mean(0)
+    shares = logits.masked_fill(barred, -torch.inf).softmax(-1).mean(0)
+    if region.candidates is None:
+        return shares
+    index, (weights,) = predictor.solve(
+        predictor.network.predict(rows, region.context).keys, region.candidates, barred
+    )
+    solved = torch.zeros_like(shares).scatter_(1, index, positive_shares(weights).to(shares.dtype))
+    return shares.lerp(solved, predictor.read_out.share * weights.sum(1, keepdim=True).to(shares.dtype))

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from .._hardware import Hardware
 from .._networks.network import Context, Network
-from .._networks.rows import Rows
+from .._networks.rows import Output, Rows
 from .._settings import Settings
+from .read_out import Candidates, ReadOut, Solution, solve
 from .regions import find_centres, nearest_centre, random_region, regions_around
 from .table import StoredTable
 
@@ -23,6 +24,7 @@ BLOCK_CELLS = 2**19  # cells that are encoded at once
 class Region(NamedTuple):
     rows: Tensor  # which of the stored rows it holds
     context: Context
+    candidates: Candidates | None  # for the read-out, if it has a share
 
 
 class LazyRows(NamedTuple):
@@ -39,14 +41,16 @@ Head = Callable[[Rows, Region, np.ndarray], Tensor]
 class Predictor:
     """A network on its device, with the keys and values of its context. Threads can share it."""
 
-    def __init__(self, network: Network, table: StoredTable, settings: Settings, hardware: Hardware) -> None:
-        self.hardware = hardware
+    def __init__(
+        self, network: Network, table: StoredTable, settings: Settings, read_out: ReadOut, hardware: Hardware
+    ) -> None:
+        self.hardware, self.read_out = hardware, read_out
         self.network = copy.deepcopy(network).to(hardware.device, hardware.dtype).eval()
         self.centres: Tensor | None = None
         rows = table.rows.without_labels() if settings.p_target == 1 else table.rows
         with self.running():
             self.regions = [
-                Region(index, self.encode_context(rows[index], table.weights[index]))
+                self._region(index, rows[index], table.weights[index])
                 for index in self._divide(table, settings)
             ]
 
@@ -58,9 +62,18 @@ class Predictor:
     def place(self, rows: Rows) -> Rows:
         return rows.to(self.hardware.device, self.hardware.dtype)
 
-    def encode_context(self, rows: Rows, weights: Tensor) -> Context:
-        bias = weights.to(self.hardware.device, self.hardware.dtype).log()
-        return self.network.encode_context(self.place(rows), bias.expand(self.network.size.members, -1))
+    def predict(self, rows: Rows, region: Region, transductive: bool) -> tuple[Output, Tensor]:
+        """The members' output, and the model's answer: (rows, outputs) of probabilities or z-scores."""
+        output = self.network.predict(rows, region.context, transductive)
+        own = solved = self.network.average(output.labels)
+        if region.candidates is not None:
+            solved = self.solve(output.keys, region.candidates).answers(region.candidates, own)[0]
+        return output, self.read_out.blend(own, solved, self.network.schema.classify)
+
+    def solve(self, keys: Tensor, candidates: Candidates, barred: Tensor | None = None) -> Solution:
+        return solve(
+            candidates, keys, self.network.size.constants.read_out_rows, [self.read_out.ridge], barred
+        )
 
     def apply(self, head: Head, source: LazyRows, *, distinct: bool = True) -> np.ndarray:
         """`head` of each row. A chunk holds whole peer groups, formed by content alone.
@@ -83,6 +96,14 @@ class Predictor:
         if not np.isfinite(answers).all():
             raise ValueError("The network overflowed on these rows. Set precision='float64'.")
         return answers[inverse]
+
+    def _region(self, index: Tensor, rows: Rows, weights: Tensor) -> Region:
+        rows, weights = self.place(rows), weights.to(self.hardware.device, self.hardware.dtype)
+        context = self.network.encode_context(rows, weights.log().expand(self.network.size.members, -1))
+        if not self.read_out.share:
+            return Region(index, context, None)
+        keys = self.network.context_keys(context)
+        return Region(index, context, Candidates.of(keys, rows.labels, weights * rows.labelled))
 
     def _chunks(
         self, head: Head, source: LazyRows, index: np.ndarray, region: Region
@@ -125,7 +146,7 @@ class Predictor:
         blocks = (self.place(table.rows[candidates[index]]) for index in self._blocks(len(candidates)))
         space = torch.cat([self.network.locate(rows).cpu() for rows in blocks])
         self.centres = find_centres(space, settings)
-        return [candidates[region] for region in regions_around(space, self.centres, size)]
+        return [candidates[region] for region in regions_around(space, self.centres, settings)]
 
     def _blocks(self, n_rows: int) -> Iterator[np.ndarray]:
         size = max(BLOCK_CELLS // max(self.network.schema.n_columns, 32), 1)

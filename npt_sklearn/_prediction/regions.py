@@ -46,11 +46,20 @@ def nearest_centre(space: Tensor, centres: Tensor) -> Tensor:
     return torch.cat([_distances(part, centres).argmin(1) for part in space.split(CHUNK_ROWS)])
 
 
-def regions_around(space: Tensor, centres: Tensor, size: int) -> list[Tensor]:
-    """For each centre, the rows that lie deepest in its cell or least far outside it."""
-    closest = torch.cat([_distances(part, centres).amin(1) for part in space.split(CHUNK_ROWS)])
-    margins = (_distances(space, centre[None])[:, 0] - closest for centre in centres)
-    return [margin.topk(size, largest=False).indices.sort().values for margin in margins]
+def regions_around(space: Tensor, centres: Tensor, settings: Settings) -> list[Tensor]:
+    """For each centre, the rows of its cell, or a random few if they are too many, and the nearest others."""
+    closest = [_distances(part, centres).min(1) for part in space.split(CHUNK_ROWS)]
+    distances, cells = (torch.cat(parts) for parts in zip(*closest, strict=True))
+    draws = torch.rand(
+        len(space), generator=torch.Generator().manual_seed(settings.seed), dtype=torch.float32
+    )
+    regions = []
+    for number, centre in enumerate(centres):
+        margins = _distances(space, centre[None])[:, 0] - distances
+        if settings.constants.draws_in_full_cells:  # or else rounding picks, since all their margins are 0
+            margins = margins.where(cells != number, -1 - draws)
+        regions.append(margins.topk(settings.max_context, largest=False).indices.sort().values)
+    return regions
 
 
 def _distances(space: Tensor, centres: Tensor) -> Tensor:

@@ -9,11 +9,11 @@ from torch import Tensor
 from .._networks.network import Network
 from .table import TrainingTable
 
-POOL_ROWS = 16_384
+POOL_ROWS = 8_192
 POOL_STEPS = 50
-SEARCH_ROWS = 1_024
+SEARCH_ROWS = 512
 NEIGHBOURHOOD = 6
-FEW_ROWS = 128  # so few that a random batch holds most of them, neighbours included
+DENSE_ROWS = 500  # for each column. With fewer, near rows are not so near as to make up for a narrower sample
 
 
 def draw_batches(
@@ -23,11 +23,14 @@ def draw_batches(
     with_label = table.trainable.nonzero()[:, 0]
     without = table.rows.lacks_label.nonzero()[:, 0]
     batch_size = min(batch_size, len(with_label) + min(len(with_label), len(without)))
+    dense = len(with_label) > DENSE_ROWS * max(network.schema.n_columns, 1) and batch_size > NEIGHBOURHOOD
+    # An imputer's neighbours would be picked by the very cells that it has to restore.
+    by_nearness = dense and network.attends_locally and network.schema.n_outputs > 0
     while True:
         # Rows without labels never outnumber the others, or a batch might have no label to learn from.
         pool = torch.cat([with_label, _shuffled(without, generator)[: len(with_label)]])
         pool = _shuffled(pool, generator)[: max(POOL_ROWS, batch_size)]
-        if network.attends_locally and len(pool) > FEW_ROWS and batch_size > NEIGHBOURHOOD:
+        if by_nearness:
             for batch in _neighbourhoods(network.locate(table.rows[pool]), batch_size, generator):
                 yield pool[batch]
         else:

@@ -9,12 +9,12 @@ from sklearn.exceptions import ConvergenceWarning
 from skorch.callbacks import Callback
 from tqdm.auto import tqdm
 
-from .schedule import WARM_UP_STEPS
-
 if TYPE_CHECKING:
     from .net import NPTNet
 
-PATIENCE = 3  # epochs in a row in which no member improves
+FEW_STEPS = 20
+TOLERANCE = 0.01  # later weights have seen more, so they are kept unless their score is worse by this share
+PATIENCE = 2  # epochs in a row in which no member improves
 
 
 class KeepBest(Callback):
@@ -38,10 +38,11 @@ class KeepBest(Callback):
         else:
             scores = torch.full_like(self.scores_, -len(net.history))
         better = finite & (scores < self.scores_)
+        good_enough = better | finite & (scores < (1 + TOLERANCE) * self.scores_)
         self.scores_ = scores.where(better, self.scores_)
         for kept, weights in zip(self.weights_, current, strict=True):
-            kept[better] = weights[better]
-        self.misses_ = 0 if better.any() else self.misses_ + 1
+            kept[good_enough] = weights[good_enough]
+        self.misses_ = 0 if good_enough.any() else self.misses_ + 1
         if self.misses_ >= PATIENCE or not finite.any():
             net.schedule_.stop()
 
@@ -68,7 +69,7 @@ class WarnOfTrouble(Callback):
                 ConvergenceWarning,
                 stacklevel=2,
             )
-        if net.schedule_.step < min(WARM_UP_STEPS, net.settings.max_steps) and not net.schedule_.stopped:
+        if net.schedule_.step < min(FEW_STEPS, net.settings.planned_steps) and not net.schedule_.stopped:
             warnings.warn(
                 f"max_time={net.settings.max_time} left room for only {net.schedule_.step} training steps, "
                 "too few to learn from. Raise it.",

@@ -3,10 +3,8 @@
 import copy
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 from sklearn.utils import check_random_state
 
@@ -14,12 +12,13 @@ from .._encoding import TableEncoder
 from .._hardware import Hardware
 from .._networks.network import Network
 from .._networks.rows import Schema
-from .._prediction.calibration import ENSEMBLE_SHRINK, calibrate
 from .._prediction.memory import check_memory
 from .._prediction.model import FittedModel, label_range
+from .._prediction.read_out import ReadOut
 from .._prediction.table import RowEncoder, StoredTable
 from .._settings import NETWORK_SETTINGS, Settings, build_network, resolve
 from ..nn._layers import drawing_from
+from .finishing import finish
 from .inputs import FitInputs
 from .net import NPTNet
 from .schedule import Schedule
@@ -51,7 +50,7 @@ def fit(
     history = earlier.history if earlier else []
     steps_before = history[-1]["step"] if history else 0
     generator = torch.Generator(hardware.device).manual_seed(settings.seed + 1 + steps_before)
-    network = _initial_network(schema, settings, earlier).to(hardware.device, hardware.dtype)
+    network = _initial_network(schema, stored, settings, earlier).to(hardware.device, hardware.dtype)
     validation = Validation(table, settings, generator) if table.held_out.any() else None
     with hardware.autocast():
         schedule = _schedule(network, table, validation, settings, began)
@@ -59,14 +58,15 @@ def fit(
         network, settings, callbacks=_copies(params["skorch_callbacks"]), verbose=int(params["verbose"])
     )
     net.train(table, validation, schedule, generator)
-    labels = label_range(stored.rows, earlier.label_range if earlier else None)
-    model = FittedModel(encoder, settings, network, stored, labels, None, _extended(history, net))
 
-    # Calibrate on the held-out rows. After a warm start, a member may have trained on those from X.
-    if validation and network.has_quantiles and (not earlier or stored.has_validation_rows):
-        with torch.no_grad(), hardware.autocast():
-            model = replace(model, calibration=_calibration(network, validation))
-    return model, net
+    # Let the held-out rows choose the read-out, and calibrate the quantiles.
+    with hardware.autocast():
+        read_out, calibration = finish(network, validation, settings) if validation else (ReadOut(), None)
+    if earlier and not stored.has_validation_rows:  # a member may have trained on the rows that it holds out
+        read_out, calibration = earlier.read_out, None
+    labels = label_range(stored.rows, earlier.label_range if earlier else None)
+    history = _extended(history, net)
+    return FittedModel(encoder, settings, network, stored, labels, calibration, history, read_out), net
 
 
 def _fit_encoder(
@@ -86,26 +86,30 @@ def _choose_settings(
     """A warm start keeps the network's shape, and the seed, so that members hold out the same rows."""
     if earlier is None:
         # With None, NumPy's global state decides the seed, as everywhere in scikit-learn.
-        seed = int(check_random_state(params["random_state"]).randint(2**31))
+        seed, kept = int(check_random_state(params["random_state"]).randint(2**31)), {}
     else:
         seed = earlier.settings.seed
         kept = {name: getattr(earlier.settings, name) for name in ("architecture", *NETWORK_SETTINGS)}
+        if "dropout" not in earlier.settings.adaptive and params["dropout"] == "auto":
+            params = {**params, "dropout": kept["dropout"]}
         if changed := [name for name in kept if params.get(name, "auto") not in ("auto", kept[name])]:
             raise ValueError(
                 f"warm_start=True continues the fitted network, so {', '.join(changed)} cannot change. "
                 "Set it back, or set warm_start=False."
             )
-        params = {**params, **kept}
     # Rows without labels fill at most half a batch, and those of X_val none of it.
     n_drawn = len(table.own) + min(len(table.own), int(table.rows.lacks_label.sum()))
-    return resolve(
-        params, schema, n_drawn, device=str(hardware.device), precision=hardware.precision, seed=seed
-    )
+    fixed = kept | {"device": str(hardware.device), "precision": hardware.precision, "seed": seed}
+    return resolve(params, schema, n_drawn, **fixed)
 
 
-def _initial_network(schema: Schema, settings: Settings, earlier: FittedModel | None) -> Network:
+def _initial_network(
+    schema: Schema, table: StoredTable, settings: Settings, earlier: FittedModel | None
+) -> Network:
     with drawing_from(torch.Generator().manual_seed(settings.seed)):
         network = copy.deepcopy(earlier.network) if earlier else build_network(settings, schema)
+        if not earlier:
+            network.adapt_to(table.rows)
     for weight in network.parameters():  # a callback may have frozen some; the empty ones only cause warnings
         weight.requires_grad_(weight.numel() > 0)
     return network
@@ -115,11 +119,9 @@ def _schedule(
     network: Network, table: TrainingTable, validation: Validation | None, settings: Settings, began: float
 ) -> Schedule:
     if settings.max_time is None:
-        return Schedule(settings.max_steps, None)
-    seconds = estimate_seconds(
-        network, table, len(validation.context) if validation else 0, settings.max_context
-    )
-    return Schedule(settings.max_steps, began + settings.max_time, *seconds)
+        return Schedule(settings.planned_steps, settings.max_steps)
+    seconds = estimate_seconds(network, table, len(validation.context) if validation else 0, settings)
+    return Schedule(settings.planned_steps, settings.max_steps, began + settings.max_time, *seconds)
 
 
 def _copies(callbacks: Any) -> list[Any]:
@@ -135,11 +137,3 @@ def _extended(history: list[dict[str, Any]], net: NPTNet) -> list[dict[str, Any]
     keys = ("epoch", "step", "train_loss", "valid_loss", "dur")
     epochs = [{key: epoch[key] for key in keys if key in epoch} for epoch in net.history]
     return history + [epoch | {key: epoch[key] + done[key] for key in ("epoch", "step")} for epoch in epochs]
-
-
-def _calibration(network: Network, validation: Validation) -> np.ndarray:
-    knots, held = network.quantiles(validation.predict(network)), validation.weights > 0
-    scores = calibrate(
-        knots[held], validation.truth.labels[held], validation.weights[held], validation.n_distinct
-    )
-    return scores * (ENSEMBLE_SHRINK if network.size.members > 1 else 1)

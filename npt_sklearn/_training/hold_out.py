@@ -4,7 +4,7 @@ import numpy as np
 
 from .._settings import Settings
 
-ROWS_COUNTED = 5_000  # validation_fraction is a share of at most this many rows: more would only cost time
+ROWS_COUNTED = (5_000, 20_000)  # beyond the first, a quarter of the rows count: more would only cost time
 
 
 def hold_out(classes: np.ndarray, groups: np.ndarray | None, settings: Settings) -> np.ndarray:
@@ -14,7 +14,7 @@ def hold_out(classes: np.ndarray, groups: np.ndarray | None, settings: Settings)
     """
     units = np.arange(len(classes)) if groups is None else np.unique(groups, return_inverse=True)[1]
     n_units = units.max() + 1
-    share = settings.validation_fraction * min(1, ROWS_COUNTED / len(classes))
+    share = settings.validation_fraction * min(1, np.clip(len(classes) / 4, *ROWS_COUNTED) / len(classes))
     at_least = 1 if groups is not None and share > 0 else 0
     n_held = min(max(round(share * n_units), at_least), n_units - 1)
 

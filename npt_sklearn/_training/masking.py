@@ -12,6 +12,7 @@ from torch import Tensor
 from .._networks.network import Network
 from .._networks.rows import NetworkInput, Rows
 from .._settings import Settings
+from .regularisation import Rates
 from .table import TrainingTable
 
 P_RANDOM = 0.1
@@ -22,7 +23,7 @@ class MaskedBatch(NamedTuple):
 
     inputs: NetworkInput
     truth: Rows
-    chosen: Tensor  # (rows, columns): the feature cells that are scored
+    chosen: Tensor | None  # (rows, columns): the feature cells that are scored, if any were drawn
     row_weights: Tensor  # (members, rows): the weight of those cells
     label_weights: Tensor  # (members, rows): 0 where a label is not scored
 
@@ -33,13 +34,17 @@ def mask_batch(
     network: Network,
     settings: Settings,
     generator: torch.Generator | None,
-    cell_dropout: float = 0.0,
+    rates: Rates,
+    with_peers: bool = True,
 ) -> MaskedBatch:
     """Mask the rows `index` of the table."""
     n_withheld = min(math.ceil(settings.p_target * len(index)), len(index))
-    first, withheld = _withhold(table.groups[index], n_withheld, generator)
+    groups = table.groups[index]
+    first, withheld = _withhold(groups, n_withheld, generator)
     truth, weights = table.rows[index], table.weights_of(index)
-    rows, chosen = _mask_features(truth, settings.p_feature, network.level_index.counts, generator)
+    rows, chosen = truth, None
+    if rates.p_feature:
+        rows, chosen = _mask_features(truth, rates.p_feature, network.level_index.counts, generator)
 
     if settings.p_target == 1:  # no label shows, so every row can be both context and scored
         labels, context_weights = torch.full_like(truth.labels, math.nan), weights
@@ -50,9 +55,10 @@ def mask_batch(
     inputs = NetworkInput(
         Rows(rows.numbers, rows.levels, labels),
         context_weights.log(),
-        table.groups[index],
-        first[: settings.constants.peer_group],
-        cell_dropout,
+        groups,
+        first[: settings.constants.peer_group if with_peers else 0],
+        rates.dropout_scale,
+        rates.cell_dropout,
     )
     return MaskedBatch(inputs, truth, chosen, weights, weights * scored)
 

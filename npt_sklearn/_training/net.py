@@ -20,7 +20,8 @@ from .host import CallbackHost
 from .masking import MaskedBatch, mask_batch
 from .objectives import LambdaLoss, quantile_loss
 from .optimisers import make_optimiser
-from .schedule import Schedule
+from .regularisation import Regularisation
+from .schedule import TURN, Schedule
 from .table import TrainingTable
 from .validation import Validation
 
@@ -74,19 +75,20 @@ class NPTNet(CallbackHost):
         self.initialize()
         self.hardware_ = Hardware(torch.device(self.device), self.settings.precision)
         self.schedule_, self.average_ = schedule, WeightAverage(self.module_)
+        self.regularisation_ = Regularisation(table, self.module_.schema, self.settings, schedule)
         self.batches_ = self._masked_batches(table, generator)
 
     def _masked_batches(
         self, table: TrainingTable, generator: torch.Generator | None
     ) -> Iterator[MaskedBatch]:
-        network, settings, cell_dropout = (
-            self.module_,
-            self.settings,
-            table.cell_dropout(self.settings.dropout),
-        )
+        network, settings = self.module_, self.settings
         for index in draw_batches(table, network, settings.batch_size, generator):
-            rate = cell_dropout * self.schedule_.cell_dropout_factor
-            yield mask_batch(table, index, network, settings, generator, rate)
+            rates = self.regularisation_.rates()
+            yield mask_batch(table, index, network, settings, generator, rates, with_peers=self._has_turn())
+
+    def _has_turn(self) -> bool:
+        """Whether this step trains the quantiles and the peers, which would cost "compact" a fifth."""
+        return self.schedule_.step % TURN == 1 or not self.module_.scores_context
 
     def __getstate__(self) -> dict[str, Any]:
         """For a Checkpoint that pickles the net in mid-fit, when it holds a running generator."""
@@ -97,12 +99,14 @@ class NPTNet(CallbackHost):
             self._refuse_monitors_of_validation()
         # A callback may have loaded the history of an earlier fit.
         self.earlier_steps_ = self.history[-1, "step"] if self.history else 0
+        unit = X.loss_unit() if self.module_.schema.classify else 1.0
         datasets = {"dataset_train": X, "dataset_valid": validation}
         while not self.schedule_.finished:
             self.notify("on_epoch_begin", **datasets)
             self._train_epoch(X)
             if validation is not None:
                 self._validate(validation)
+            self._adapt(unit)
             self._end_epoch(**datasets)
         return self
 
@@ -123,40 +127,59 @@ class NPTNet(CallbackHost):
             network.train()
         with self.hardware_.autocast():
             output = network(masked.inputs)
-            feature_weight = self.settings.feature_loss_weight * self.schedule_.feature_factor
+            feature_weight = self.regularisation_.feature_weight
             losses = self.criterion_(network, output, masked, feature_weight)
-            total = losses.sum()  # a sum, so that a member's gradient does not depend on how many there are
-            if network.has_quantiles:
-                total = total + quantile_loss(network, output, masked.truth, masked.label_weights).sum()
+            total = losses.total.sum()  # so that a member's gradient does not depend on how many there are
+            if network.has_quantiles and self._has_turn():
+                # Its gradient does not shrink with the errors, and would drown that of a precise fit.
+                pinball = quantile_loss(network, output, masked.truth, masked.label_weights)
+                total = total + (pinball * losses.task.detach().sqrt()).sum()
         total.backward()
-        return {"loss": losses.detach().mean(), "y_pred": network.average(output.labels.detach())}
+        return {
+            "loss": losses.total.detach().mean(),
+            "task_loss": losses.task.detach().mean(),
+            "y_pred": network.average(output.labels.detach()) if self.callbacks else None,
+        }
 
     def _train_epoch(self, table: TrainingTable) -> None:
-        losses, some_unlabelled = [], not table.rows.labelled.all()
+        losses, task_losses, some_unlabelled = [], [], not table.rows.labelled.all()
         for _ in self.schedule_.epoch():
             masked = next(self.batches_)
             batch = masked, self._as_y(masked.truth.labels)
             self.notify("on_batch_begin", batch=batch, training=True)
             step = self.train_step(batch)
             losses.append(step["loss"])
+            task_losses.append(step["task_loss"])
             self.history.record_batch("train_batch_size", len(masked.truth))
             if self.callbacks and some_unlabelled:  # a user's callback cannot score a row that has no label
                 labelled = masked.truth.labelled
                 batch, step = (masked, batch[1][labelled]), step | {"y_pred": step["y_pred"][labelled]}
             self.notify("on_batch_end", batch=batch, training=True, **step)
-        values = torch.stack(losses).tolist()  # the epoch's one sync with the device
+        # The epoch's one sync with the device.
+        values, task_values = torch.stack([torch.stack(losses), torch.stack(task_losses)]).tolist()
         for entry, value in zip(self.history[-1]["batches"], values, strict=True):
             entry["train_loss"] = value
         self.history.record("train_batch_count", len(values))
         self.history.record("step", self.earlier_steps_ + self.schedule_.step)
+        self.task_loss_ = float(np.mean(task_values[len(values) // 2 :]))
         self._record_loss("train_loss", float(np.mean(values)))
+
+    def _adapt(self, unit: float) -> None:
+        """Let validation steer the next epoch. Without it, regularisation fades with the learning rate."""
+        if "valid_loss" not in self.history[-1]:
+            self.regularisation_.strength = self.schedule_.cool_down
+            return
+        losses = [loss / unit for loss in self.history[-2:, "valid_loss"]]
+        self.regularisation_.follow(self.task_loss_ / unit, losses[-1])
+        if len(losses) == 2:
+            self.schedule_.extend_if_improving(losses[0], losses[1], self.module_.schema.classify)
 
     def _validate(self, validation: Validation) -> None:
         began, held = time.monotonic(), validation.weights > 0
         batch = validation.rows, self._as_y(validation.truth.labels[held])
         self.notify("on_batch_begin", batch=batch, training=False)
         with self.hardware_.autocast():
-            output = validation.predict(self.average_.network)
+            output, _ = validation.predict(self.average_.network)
             losses = validation.losses(self.average_.network, output)
         loss = losses[held.any(1)].mean()
         self.history.record_batch("valid_loss", loss.item())

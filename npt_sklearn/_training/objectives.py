@@ -1,5 +1,7 @@
 """The λ loss (Kossen et al., 2021, section 2.6) and its terms, each a weighted mean of shape (members,)."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
@@ -8,20 +10,27 @@ from .._networks.rows import Output, Rows
 from .masking import MaskedBatch
 
 
+class Losses(NamedTuple):
+    total: Tensor
+    task: Tensor  # the term that validation scores too
+
+
 class LambdaLoss(nn.Module):
     """``(1 - λ) · labels + λ · features``, where a table without labels has only the second term."""
 
-    def forward(self, network: Network, output: Output, batch: MaskedBatch, feature_weight: float) -> Tensor:
+    def forward(self, network: Network, output: Output, batch: MaskedBatch, feature_weight: float) -> Losses:
+        truth, chosen = batch.truth, batch.chosen
         if not network.schema.n_outputs:
-            return feature_loss(network, output, batch.truth, batch.chosen, batch.row_weights)
-        loss = (1 - feature_weight) * label_loss(
-            network, output, batch.truth, batch.label_weights, batch.chosen.any(1)
+            assert chosen is not None
+            features = feature_loss(network, output, truth, chosen, batch.row_weights)
+            return Losses(features, features)
+        labels = label_loss(
+            network, output, truth, batch.label_weights, None if chosen is None else chosen.any(1)
         )
-        if feature_weight > 0:
-            loss = loss + feature_weight * feature_loss(
-                network, output, batch.truth, batch.chosen, batch.row_weights
-            )
-        return loss
+        if chosen is None or feature_weight == 0:
+            return Losses(labels, labels)
+        features = feature_loss(network, output, truth, chosen, batch.row_weights)
+        return Losses(labels.lerp(features.to(labels.dtype), feature_weight), labels)
 
 
 def label_loss(

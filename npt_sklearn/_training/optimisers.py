@@ -1,4 +1,4 @@
-"""AdamW, and the paper's LAMB with Lookahead."""
+"""Muon, AdamW, and the paper's LAMB with Lookahead."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -8,21 +8,31 @@ from torch import Tensor
 
 from .._networks.network import Network
 from .._settings import Settings
+from .muon import Muon
 
 
 def make_optimiser(network: Network, settings: Settings) -> torch.optim.Optimizer:
-    named = [(name, p) for name, p in network.named_parameters() if p.numel()]
-    groups = [
-        {
-            "params": [p for name, p in named if name.endswith("weight")],
-            "weight_decay": settings.weight_decay,
-        },
-        {"params": [p for name, p in named if not name.endswith("weight")], "weight_decay": 0.0},
+    named = {name: p for name, p in network.named_parameters() if p.numel()}
+    hidden = [name for name, p in named.items() if settings.optimizer == "muon" and _is_hidden(name, p)]
+    matrices = [name for name in named if name.endswith("weight") and name not in hidden]
+    decay = {"weight_decay": settings.weight_decay}
+    groups: list[dict[str, Any]] = [
+        {"params": [named[name] for name in matrices], **decay},
+        {"params": [p for name, p in named.items() if not name.endswith("weight")], "weight_decay": 0.0},
     ]
     if settings.optimizer == "lamb":
         return LookaheadLamb(groups, lr=settings.learning_rate)
-    fused = named[0][1].device.type in ("cpu", "cuda")
-    return torch.optim.AdamW(groups, lr=settings.learning_rate, betas=(0.9, 0.99), fused=fused)
+    fused = network.device.type in ("cpu", "cuda")
+    adamw: dict[str, Any] = {"lr": settings.learning_rate, "betas": (0.9, 0.99), "fused": fused}
+    if settings.optimizer == "adamw":
+        return torch.optim.AdamW(groups, **adamw)
+    return Muon([*groups, {"params": [named[name] for name in hidden], "hidden": True, **decay}], **adamw)
+
+
+def _is_hidden(name: str, weight: Tensor) -> bool:
+    """A matrix from one wide layer to another. Muon does not suit embeddings and heads."""
+    is_matrix = name.endswith("weight") and weight.ndim == 3 and min(weight.shape[1:]) >= 16
+    return is_matrix and not any(part in name for part in ("cells", "head", "peers"))
 
 
 class LookaheadLamb(torch.optim.Optimizer):

@@ -4,10 +4,13 @@ import math
 import time
 from collections.abc import Iterator
 
-N_EPOCHS = 14
-WARM_UP_STEPS = 20
+WARM_UP_STEPS = 10
 MIN_EPOCH_STEPS = 10
-EPOCH_ENDS = [(i / (N_EPOCHS + 1)) ** 1.7 for i in range(2, N_EPOCHS + 2)]
+TURN = 4  # side tasks, which cost a step many small operations, run in one step of this many
+GROWTH = 1.5  # of the steps from one validation to the next, and of a schedule that is extended
+MIN_GAIN = 0.12  # the share by which the validation loss must have fallen in an epoch, to extend it
+NOISE_FREE = 0.01  # a validation loss
+RATE_CUT = 0.7  # of the learning rate at each extension, since what is left to learn is finer
 
 
 class Schedule:
@@ -19,16 +22,17 @@ class Schedule:
 
     def __init__(
         self,
+        planned_steps: int,
         max_steps: int,
-        deadline: float | None,
+        deadline: float | None = None,
         validation_seconds: float = 0.0,
         closing_seconds: float = 0.0,
     ) -> None:
-        self.max_steps, self.deadline = max_steps, deadline
+        self.planned_steps, self.max_steps, self.deadline = planned_steps, max_steps, deadline
         self.step, self.progress, self.stopped = 0, 0.0, False
         self.validation_seconds = validation_seconds
         self.closing_seconds = closing_seconds  # the work that follows the last validation
-        self._start = time.monotonic()
+        self._peak_rate, self._start = 1.0, time.monotonic()
 
     @property
     def finished(self) -> bool:
@@ -37,36 +41,50 @@ class Schedule:
     def stop(self) -> None:
         self.stopped = True
 
+    def extend_if_improving(self, loss_before: float, loss: float, classify: bool) -> None:
+        """Half way, where the rate would begin to fall, go on instead if validation still improves fast."""
+        half_way = 0.5 <= self.step / self.planned_steps < 0.7 and self._time_used() < 0.5 / GROWTH
+        # Without noise, classes are already told apart. A number's finer effects often follow a plateau.
+        improving = not classify if loss < NOISE_FREE else loss < (1 - MIN_GAIN) * loss_before
+        if half_way and improving and self.planned_steps < self.max_steps:
+            self.planned_steps = min(int(GROWTH * self.planned_steps), self.max_steps)
+            self.progress = self.step / self.planned_steps
+            self._peak_rate *= RATE_CUT
+
     @property
     def rate_factor(self) -> float:
         """A short warm-up, flat until half way, then down to 0."""
-        warm_up = max((self.step + 1) / min(WARM_UP_STEPS, self.max_steps / 5), 5 * self.progress)
-        return min(warm_up, 1.0, 2 * (1 - self.progress))
+        warm_up = max((self.step + 1) / min(WARM_UP_STEPS, self.planned_steps / 5), 5 * self.progress)
+        return self._peak_rate * min(warm_up, self.cool_down)
+
+    @property
+    def cool_down(self) -> float:
+        """1 until half way, then down to 0."""
+        return min(1.0, 2 * (1 - self.progress))
 
     @property
     def feature_factor(self) -> float:
         """The paper's cosine from 1 to 0, read at mid-step so that even a lone step learns labels."""
-        return (1 + math.cos(math.pi * min(self.progress + 0.5 / self.max_steps, 1))) / 2
-
-    @property
-    def cell_dropout_factor(self) -> float:
-        """1 for the first quarter, where small noisy tables peak, then down to 0 by half way."""
-        return min(max(2 - 4 * self.progress, 0.0), 1.0)
+        return (1 + math.cos(math.pi * min(self.progress + 0.5 / self.planned_steps, 1))) / 2
 
     def epoch(self) -> Iterator[int]:
         """Count the steps of the next epoch."""
-        first_step, began = self.step, time.monotonic()
+        first_step, began, end = self.step, time.monotonic(), self._next_end()
         if first_step == 0:
             self._start = began
-        end = next(end for end in EPOCH_ENDS if end > self.progress)
         while True:
             yield self.step
             self.step += 1
-            self.progress = min(1.0, max(self.progress, self.step / self.max_steps, self._time_used()))
+            self.progress = min(1.0, max(self.progress, self.step / self.planned_steps, self._time_used()))
             long_enough = self.step - first_step >= MIN_EPOCH_STEPS
             affordable = self.deadline is None or time.monotonic() - began > 5 * self.validation_seconds
             if self.progress == 1 or (self.progress >= end and long_enough and affordable):
                 return
+
+    def _next_end(self) -> float:
+        """Epochs end half way, and at its multiples by `GROWTH`, from a seventh or from 60 steps on."""
+        earliest = max(1.05 * self.progress, min(1 / 7, 60 / self.planned_steps))
+        return 0.5 * GROWTH ** math.ceil(math.log(2 * earliest, GROWTH))
 
     def _time_used(self) -> float:
         if self.deadline is None:

@@ -1,5 +1,6 @@
 """The training table as a step sees it."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,9 +11,6 @@ from .._hardware import Hardware
 from .._prediction.table import StoredTable
 from .._settings import Settings
 from .hold_out import hold_out
-
-ROWS_PER_COLUMN = (50, 200)  # few, and plenty
-CELL_DROPOUT = 1.6  # times the rate of other dropout, where rows are few
 
 
 @dataclass(frozen=True)
@@ -55,12 +53,10 @@ class TrainingTable(StoredTable):
         """(rows,): False for a row that no member trains on, or that lacks the label that others have."""
         return ~self.rows.lacks_label & (self.weights > 0) & ~self.held_out.all(0)
 
-    def cell_dropout(self, dropout: float) -> float:
-        """Highest for a table with few labels for each column, and 0 for one with plenty, or with none."""
-        n_labels, n_columns = int(self.rows.labelled.sum()), self.rows.observed.shape[1]
-        few, plenty = (n_columns * rows for rows in ROWS_PER_COLUMN)
-        share = float(np.interp(n_labels, [few, plenty], [1, 0])) if n_labels else 0.0
-        return share * min(CELL_DROPOUT * dropout, 0.5)
+    def loss_unit(self) -> float:
+        """The classes' entropy in bits, up to 1: with rare classes, a blind guess has a small log loss."""
+        totals = self.weights @ self.rows.labels.nan_to_num()
+        return float(torch.special.entr(totals / totals.sum()).sum().div(math.log(2)).clamp(1e-6, 1))
 
     def weights_of(self, index: Tensor) -> Tensor:
         """(members, rows): the weights of these rows, and 0 for a member that holds one out."""

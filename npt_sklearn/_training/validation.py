@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from .._networks.network import Network
+from .._networks.network import Context, Network
 from .._networks.rows import Output
 from .._settings import Settings
 from .masking import hide
@@ -13,7 +13,7 @@ from .objectives import feature_loss, label_loss
 from .table import TrainingTable
 
 MAX_SCORED_ROWS = 5_000
-MAX_CONTEXT_ROWS = 4_096
+CONTEXT_ROWS = 2_048
 MIN_HIDDEN_CELLS = 1_000  # without labels, few held-out rows are repeated under other masks to reach this
 
 
@@ -43,19 +43,23 @@ class Validation:
         rows = self.truth if self.chosen is None else hide(self.truth, self.chosen)
         self.rows = rows.without_labels()
 
-        trainable_first = order[(~table.trainable[order]).argsort(stable=True)]
-        context = trainable_first[: min(settings.max_context, MAX_CONTEXT_ROWS)]
-        self.context = table.rows[context].without_labels() if settings.p_target == 1 else table.rows[context]
-        self.bias = table.weights_of(context).log()
+        self._table, self._shows_labels = table, settings.p_target < 1
+        self._trainable_first = order[(~table.trainable[order]).argsort(stable=True)]
+        self.use_context(min(settings.max_context, CONTEXT_ROWS))
+
+    def use_context(self, n_rows: int) -> None:
+        index = self._trainable_first[:n_rows]
+        rows, self.context_weights = self._table.rows[index], self._table.weights_of(index)
+        self.context = rows if self._shows_labels else rows.without_labels()
 
     def __len__(self) -> int:
         return self.weights.numel()
 
     @torch.no_grad()
-    def predict(self, network: Network) -> Output:
-        context = network.eval().encode_context(self.context, self.bias)
+    def predict(self, network: Network) -> tuple[Output, Context]:
+        context = network.eval().encode_context(self.context, self.context_weights.log())
         chunks = [network.predict(rows, context) for rows in self.rows.split(min(network.chunk_size(), 1024))]
-        return Output(*(torch.cat(parts, 1) for parts in zip(*chunks, strict=True)))
+        return Output(*(torch.cat(parts, 1) for parts in zip(*chunks, strict=True))), context
 
     @torch.no_grad()
     def losses(self, network: Network, output: Output) -> Tensor:

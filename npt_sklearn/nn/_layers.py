@@ -6,8 +6,9 @@ equal parts, one for each member, so with one member it takes input of any shape
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -35,14 +36,11 @@ def uniform(*shape: int, device: torch.device | None = None) -> Tensor:
     return torch.rand(shape, generator=_generator.get(), device=device)
 
 
-@contextmanager
-def full_precision(like: Tensor) -> Iterator[None]:
+def full_precision(like: Tensor) -> AbstractContextManager[Any]:
     """Suspend mixed precision: bfloat16 has too few digits to tell near neighbours apart."""
-    if like.device.type == "meta":
-        yield
-    else:
-        with torch.autocast(like.device.type, enabled=False):
-            yield
+    if like.is_meta or not torch.is_autocast_enabled(like.device.type):
+        return nullcontext()
+    return torch.autocast(like.device.type, enabled=False)
 
 
 class Linear(nn.Module):
@@ -55,6 +53,8 @@ class Linear(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         members, n_in, n_out = self.weight.shape
+        if x.ndim == 3 and len(x) == members:  # a reshape that changes nothing would still cost its time
+            return torch.baddbmm(self.bias, x, self.weight)
         stacked = x.reshape(members, math.prod(x.shape[:-1]) // members, n_in)
         return torch.baddbmm(self.bias, stacked, self.weight).view(*x.shape[:-1], n_out)
 

@@ -4,6 +4,7 @@ import sys
 from types import SimpleNamespace
 
 import ablations
+import designed
 import features
 import gpu
 import numpy as np
@@ -119,3 +120,15 @@ def test_the_search_refits_with_the_best_parameters_of_its_space(split, monkeypa
     ratio = tuning.error(rows, learning_rate=0.03) / tuning.error(rows)
     assert ratio != 1
     assert list(tuning.search(split)) == [{"chosen": "learning_rate=0.03", "error ÷ the default's": ratio}]
+
+
+@pytest.mark.parametrize("shape", designed.DESIGNS, ids=str)
+def test_a_designed_table_is_a_full_grid_whose_effects_leave_one_percent_of_noise(shape):
+    table = designed.generate(shape, seed=0)
+    assert tuple(table.X.nunique()) == shape and len(table.X.drop_duplicates()) == np.prod(shape)
+    cells = [
+        table.X.groupby(list(table.X.columns[list(effect)])).ngroup() for effect in designed.DESIGNS[shape]
+    ]
+    indicators = np.hstack([pd.get_dummies(cell) for cell in cells]).astype(float)
+    residuals = table.y - indicators @ np.linalg.lstsq(indicators, table.y, rcond=None)[0]
+    assert residuals.std() / table.y.std() == pytest.approx(0.01, rel=0.15)

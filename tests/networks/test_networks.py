@@ -6,12 +6,14 @@ import torch
 from support import random_network, random_rows
 from torch.testing import assert_close
 
+from npt_sklearn._networks import cells
 from npt_sklearn._networks.cells import LevelIndex
 from npt_sklearn._networks.constants import Constants
 from npt_sklearn._networks.distance import attend_by_distance, key_bias
 from npt_sklearn._networks.peers import PeerAttention
 from npt_sklearn._networks.rows import NetworkInput, Rows
 from npt_sklearn._training.masking import mask_batch
+from npt_sklearn._training.regularisation import Rates
 
 NOBODY = torch.zeros(0, dtype=torch.long)
 
@@ -27,7 +29,9 @@ def context_of(network, rows):
 
 
 def masked_rows(table, index, network, settings):
-    return mask_batch(table, index, network, settings, torch.Generator().manual_seed(1))
+    return mask_batch(
+        table, index, network, settings, torch.Generator().manual_seed(1), Rates(settings.p_feature)
+    )
 
 
 def test_a_cached_context_gives_what_one_pass_over_all_rows_gives(build):
@@ -162,3 +166,11 @@ def test_cell_dropout_acts_in_training_alone():
     assert_close(network(dropping).labels, network(batch).labels)
     network.training = True  # not its layers, which have dropout of their own
     assert not torch.allclose(network(dropping).labels, network(batch).labels)
+
+
+def test_one_hot_rows_and_a_look_up_embed_levels_alike(build, monkeypatch):
+    _, network, table = build()
+    table.rows.levels[::3] = 0
+    by_product = network.embed(table.rows)
+    monkeypatch.setattr(cells, "FEW_LEVELS", 0)
+    assert_close(network.embed(table.rows), by_product)

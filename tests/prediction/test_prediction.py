@@ -161,3 +161,9 @@ def test_a_further_test_row_costs_less_memory_than_its_own_cells(monkeypatch):
         tracemalloc.stop()
     assert (peaks[1] - peaks[0]) / 10_000 < 40 * 8 / 2
     assert left[1] <= left[0]
+
+
+def test_rounding_does_not_pick_the_rows_of_a_cell_that_overflows_its_region():
+    model = tiny(NPTRegressor, max_context=12, transductive=False).fit(X, y)
+    single, double = (model.set_params(precision=p).predict(X_test) for p in ("float32", "float64"))
+    assert_allclose(single, double, atol=1e-3)

@@ -11,9 +11,11 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 from npt_sklearn import NPTClassifier, NPTImputer, NPTRegressor, _hardware, load
 from npt_sklearn._hardware import Hardware
+from npt_sklearn._prediction.read_out import Candidates, solve
 from npt_sklearn._training.batches import _neighbourhoods
 from npt_sklearn._training.masking import mask_batch
 from npt_sklearn._training.net import NPTNet
+from npt_sklearn._training.regularisation import Rates
 from npt_sklearn._training.schedule import Schedule
 
 
@@ -31,13 +33,17 @@ def test_a_step_and_a_prediction_stay_on_the_device_without_a_sync(architecture,
     meta = Hardware(torch.device("meta"), "float32")
     network, rows = network.to(meta.device, meta.dtype), rows.to(meta)
     net = NPTNet(network, replace(settings, precision="float32"), device="meta", verbose=0)
-    net.prepare(rows, Schedule(10, None), None)
+    net.prepare(rows, Schedule(10, 10), None)
+    net.schedule_.step = 1  # the turn of the side tasks
     with FakeTensorMode(allow_non_fake_inputs=True):
         index = next(_neighbourhoods(network.locate(rows.rows), 16, None))
-        step = net.train_step((mask_batch(rows, index, network, settings, None, cell_dropout=0.2), None))
+        step = net.train_step((mask_batch(rows, index, network, settings, None, Rates(0.1, 1.0, 0.2)), None))
         context = network.eval().encode_context(rows.rows, rows.weights_of(slice(None)).log())
         output = network.predict(rows.rows.without_labels(), context, transductive=True)
         attention = network.attention(rows.rows.without_labels(), context)
+        if network.attends_locally:
+            candidates = Candidates.of(network.context_keys(context), rows.rows.labels, rows.weights)
+            assert solve(candidates, output.keys, 8, [0.1]).answers(candidates, output.labels[0]).is_meta
         with pytest.raises(RuntimeError, match="device"):
             output.labels + torch.ones(output.labels.shape)
     assert step["loss"].is_meta and output.labels.shape[:2] == (2, 24) and attention.shape == (2, 24, 24)

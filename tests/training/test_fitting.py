@@ -87,6 +87,7 @@ def test_each_parameter_has_an_effect(architecture, change):
     ("params", "message"),
     [
         ({"architecture": "huge"}, "architecture must be 'compact' or 'paper'"),
+        ({"effort": 0}, "effort must be a number above 0"),
         ({"n_layers": 3}, "n_layers must be an even"),
         ({"max_steps": 2.5, "p_feature": 1}, "p_feature must be .* max_steps must be"),
         ({"learning_rate": float("nan")}, "learning_rate"),
@@ -103,6 +104,12 @@ def test_each_parameter_has_an_effect(architecture, change):
 def test_a_bad_parameter_is_named(params, message):
     with pytest.raises(ValueError, match=message):
         tiny(NPTRegressor, **params).fit(X, y)
+
+
+def test_the_other_architectures_optimiser_gives_another_model_that_learns_too(architecture):
+    usual = tiny(NPTRegressor, architecture, max_steps=60).fit(X, y)
+    other = clone(usual).set_params(optimizer="muon" if architecture == "paper" else "adamw").fit(X, y)
+    assert other.score(X, y) > 0.7 and not np.allclose(other.predict(X), usual.predict(X), atol=1e-4)
 
 
 def test_a_seed_fixes_the_model_and_global_state_is_left_alone(architecture):
@@ -191,7 +198,7 @@ def test_on_noise_it_stops_early_and_keeps_the_best_weights():
     X, y = rng.normal(size=(600, 8)), rng.normal(size=600)
     model = tiny(NPTRegressor, max_steps=1000).fit(X[:200], y[:200])
     assert model.n_steps_ < 600
-    assert model.history_[-1]["valid_loss"] > 1.2 * min(epoch["valid_loss"] for epoch in model.history_)
+    assert model.history_[-1]["valid_loss"] > min(epoch["valid_loss"] for epoch in model.history_)
     assert model.score(X[200:], y[200:]) > -0.3
 
     class SpoilTheLastEpoch(cb.Callback):
@@ -287,15 +294,3 @@ def test_groups_keep_twins_from_flattering_the_validation_loss():
 def test_too_few_groups_to_learn_from_each_other_are_refused(architecture, n_groups):
     with pytest.raises(ValueError, match=f"groups has {n_groups} distinct"):
         tiny(NPTRegressor, architecture).fit(X, y, groups=np.arange(len(X)) % n_groups)
-
-
-@pytest.mark.parametrize(("n_rows", "at_first"), [(120, 0.2), (500, 0.1), (800, 0)])
-def test_only_scarce_rows_lose_cells_to_dropout_and_only_early(n_rows, at_first):
-    seen = []
-
-    class Watch(cb.Callback):
-        def on_batch_begin(self, net, batch, training, **_):
-            seen.extend([batch[0].inputs.cell_dropout] if training else [])
-
-    tiny(NPTRegressor, skorch_callbacks=[Watch()]).fit(*table(n_rows))
-    assert seen[:4] == [at_first] * 4 and seen[6:] == [0] * 6

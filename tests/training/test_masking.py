@@ -6,13 +6,19 @@ from support import random_network
 
 from npt_sklearn._training.masking import mask_batch
 from npt_sklearn._training.objectives import LambdaLoss, feature_loss, label_loss
+from npt_sklearn._training.regularisation import Rates
 
 
 def draw(architecture, n_rows=4000, change=lambda table: None, **params):
     settings, network, table = random_network(architecture, n_rows=n_rows, **params)
     change(table)
     return network, mask_batch(
-        table, torch.arange(n_rows), network, settings, torch.Generator().manual_seed(0)
+        table,
+        torch.arange(n_rows),
+        network,
+        settings,
+        torch.Generator().manual_seed(0),
+        Rates(settings.p_feature),
     )
 
 
@@ -67,11 +73,11 @@ def test_the_loss_mixes_the_means_over_scored_labels_and_chosen_cells(architectu
     scored = masked.label_weights[0] > 0
     labels = torch.nn.functional.cross_entropy(output.labels[0, scored], masked.truth.labels[scored])
     expected = 0.7 * labels + 0.3 * torch.stack(cells).mean()
-    torch.testing.assert_close(LambdaLoss()(network, output, masked, 0.3)[0], expected)
+    torch.testing.assert_close(LambdaLoss()(network, output, masked, 0.3).total[0], expected)
 
 
 def test_a_step_with_nothing_to_score_has_a_loss_of_zero(architecture):
-    network, masked = draw(architecture, n_rows=5, p_feature=0.0)
+    network, masked = draw(architecture, n_rows=5, p_feature=1e-9)
     output = network(masked.inputs)
     assert not feature_loss(network, output, masked.truth, masked.chosen, masked.row_weights).any()
     assert not label_loss(network, output, masked.truth, 0 * masked.label_weights).any()

@@ -1,8 +1,6 @@
 import pytest
-import torch
 
 from npt_sklearn._training import schedule as schedule_module
-from npt_sklearn._training.optimisers import LookaheadLamb
 from npt_sklearn._training.schedule import Schedule
 
 
@@ -16,30 +14,45 @@ def run(schedule, tick=lambda: None):
 
 
 def test_the_rate_warms_up_and_ends_at_zero_while_lambda_follows_a_cosine():
-    rates, weights = run(Schedule(200, None))
+    rates, weights = run(Schedule(200, 200))
     assert len(rates) == 200
-    assert (rates[0], rates[50], rates[-1]) == pytest.approx((0.05, 1, 0.01))
+    assert (rates[0], rates[50], rates[-1]) == pytest.approx((0.1, 1, 0.01))
     assert (weights[0], weights[50], weights[100], weights[-1]) == pytest.approx((1, 0.85, 0.5, 0), abs=0.01)
 
 
 def test_a_deadline_shrinks_the_whole_schedule(monkeypatch):
     clock = [0.0]
     monkeypatch.setattr(schedule_module.time, "monotonic", lambda: clock[0])
-    schedule = Schedule(100_000, deadline=110.0)
+    schedule = Schedule(100_000, 100_000, deadline=110.0)
     schedule.closing_seconds = 10.0
     rates, weights = run(schedule, lambda: clock.__setitem__(0, clock[0] + 1))
     assert len(rates) == 100
     assert max(rates) == 1 and rates[-1] < 0.03 and weights[-1] < 0.01
 
 
-def test_lamb_moves_each_member_by_its_own_norm_and_lookahead_halves_the_way():
-    weight = torch.nn.Parameter(torch.tensor([[3.0, 4.0], [30.0, 40.0]]))
-    start, optimiser = weight.detach().clone(), LookaheadLamb([weight], lr=0.01)
-    weight.grad = torch.tensor([[5.0, 0.0], [0.0, 5.0]])
-    optimiser.step()
-    torch.testing.assert_close(
-        start - weight, torch.tensor([[0.05, 0.0], [0.0, 0.1]])
-    )  # a norm counts up to 10
-    for _ in range(5):
-        optimiser.step()
-    assert (start - weight)[1, 1].item() == pytest.approx(6 * 0.1 / 2, rel=1e-3)
+@pytest.mark.parametrize(
+    ("loss_at", "max_steps", "expected"),
+    [
+        (lambda step: 100 / step, 1000, 1000),
+        (lambda step: 100 / step, 200, 200),
+        (lambda step: 100 / min(step, 160), 1000, 450),
+        (lambda step: 1 - step / 1e4, 1000, 200),
+        (lambda step: 0.001, 700, 700),
+    ],
+    ids=["improving", "capped", "levelling off", "barely improving", "free of noise"],
+)
+def test_a_schedule_grows_while_validation_improves_fast(loss_at, max_steps, expected):
+    schedule, losses = Schedule(200, max_steps), [1e9]
+    while not schedule.finished:
+        last_rate = [schedule.rate_factor for _ in schedule.epoch()][-1]
+        losses.append(loss_at(schedule.step))
+        schedule.extend_if_improving(*losses[-2:], classify=False)
+    assert schedule.step == expected and last_rate < 0.02
+
+
+@pytest.mark.parametrize(("loss", "planned"), [(0.1, 300), (0.001, 200)])
+def test_a_classifier_that_makes_no_mistakes_does_not_go_on(loss, planned):
+    schedule = Schedule(200, 1000)
+    schedule.step = 100
+    schedule.extend_if_improving(2 * loss, loss, classify=True)
+    assert schedule.planned_steps == planned

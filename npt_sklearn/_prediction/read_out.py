@@ -1,0 +1,143 @@
+"""The solved read-out: attention over a row's nearest rows, with weights from kernel ridge regression.
+
+A softmax gives every near row a say, however much they repeat each other, and needs a long fit to grow
+sharp. Solved weights discount the repeats, and interpolate between the rows from the start.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .._networks.distance import OUT_OF_REACH
+from ..nn._layers import full_precision
+
+MAX_SCORES = 2**21  # of queries against candidates, at once
+TAPER = 0.25  # the outer share of a neighbourhood, over which a row's precision falls to 0
+TIE = 0.01  # squared distances within this share of each other count as equal
+
+
+@dataclass(frozen=True)
+class ReadOut:
+    """How the solved answer joins the network's own. The defaults leave that as it is."""
+
+    share: float = 0.0
+    ridge: float = 1.0
+    sharpness: float = 1.0  # the power of the class probabilities: an inverse temperature
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.share < 1 and 1e-3 <= self.ridge <= 1e3 and 0.1 <= self.sharpness <= 10):
+            raise ValueError(f"{self} is out of range.")
+
+    def blend(self, own: Tensor, solved: Tensor, classify: bool) -> Tensor:
+        """Both are probabilities or z-scores, along the last axis."""
+        if not classify:
+            return own.lerp(solved, self.share)
+        powers = own.lerp(positive_shares(solved), self.share) ** self.sharpness
+        return powers / powers.sum(-1, keepdim=True)
+
+
+class Candidates(NamedTuple):
+    """The context, as the read-out searches it."""
+
+    keys: Tensor  # (rows, width)
+    labels: Tensor  # (rows, outputs)
+    weights: Tensor  # (rows,): 0 for a row that must not be read
+
+    @classmethod
+    def of(cls, keys: Tensor, labels: Tensor, weights: Tensor) -> "Candidates":
+        return cls(_side_by_side(keys), labels.nan_to_num(), weights)
+
+
+class Solution(NamedTuple):
+    near: Tensor  # (queries, near rows): positions among the candidates
+    weights: Tensor  # (ridges, queries, near rows): some may be negative. They sum to 1, or to less amid ties
+
+    def answers(self, candidates: Candidates, own: Tensor) -> Tensor:
+        """(ridges, queries, outputs). What the weights leave over goes to the network's `own` answers."""
+        weights = self.weights.to(candidates.labels.dtype)
+        read = [
+            F.embedding_bag(self.near, candidates.labels, mode="sum", per_sample_weights=w) for w in weights
+        ]
+        return torch.stack(read) + (1 - weights.sum(-1, keepdim=True)) * own
+
+
+def solve(
+    candidates: Candidates, queries: Tensor, count: int, ridges: Sequence[float], barred: Tensor | None = None
+) -> Solution:
+    """`queries` is (members, rows, width), and `barred` (rows, candidates) marks what a row must not read."""
+    queries, size = _side_by_side(queries), min(max(MAX_SCORES // len(candidates.keys), 16), 1024)
+    parts = []
+    with full_precision(queries):
+        for part in (slice(start, start + size) for start in range(0, len(queries), size)):
+            index, weights = _nearest(
+                candidates, queries[part], count, None if barred is None else barred[part]
+            )
+            offsets = (candidates.keys[index] - queries[part, None]).double()
+            parts.append(Solution(index, _kernel_ridge(offsets, weights.double(), ridges)))
+    return Solution(torch.cat([part.near for part in parts]), torch.cat([part.weights for part in parts], 1))
+
+
+def positive_shares(weights: Tensor) -> Tensor:
+    positive = weights.clamp(min=0)
+    return positive / positive.sum(-1, keepdim=True).clamp(min=1e-20)
+
+
+def _side_by_side(keys: Tensor) -> Tensor:
+    """(members, rows, width) -> (rows, members × width), where a squared distance is the members' mean."""
+    return keys.transpose(0, 1).flatten(1) / len(keys) ** 0.5
+
+
+def _nearest(
+    candidates: Candidates, queries: Tensor, count: int, barred: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """Their positions and weights. As in the network's attention, a light row counts as further off."""
+    keys, _, weights = candidates
+    bias = (weights.clamp(max=1).log() - 0.5 * keys.square().sum(1)).clamp(min=OUT_OF_REACH)
+    scores = torch.addmm(bias, queries, keys.T)
+    if barred is not None:
+        scores.masked_fill_(barred, OUT_OF_REACH)
+    top = scores.topk(min(count, len(keys)), sorted=False)
+    return top.indices, weights[top.indices] * (top.values > OUT_OF_REACH / 2)
+
+
+def _kernel_ridge(offsets: Tensor, weights: Tensor, ridges: Sequence[float]) -> Tensor:
+    """`offsets` (queries, near rows, width) leads from a query to its rows, whose `weights` these are.
+
+    The kernel is Laplace's, as wide as the neighbourhood. With the ridge, the system is positive definite
+    whatever the keys are, also if all are the same.
+    """
+    products = offsets @ offsets.mT
+    squares = products.diagonal(dim1=1, dim2=2)
+    precisions, radius, distinctness = _taper(squares, weights)
+    bandwidth, roots = 2 * radius.clamp(min=1e-4), precisions.sqrt()
+
+    distances = (squares[:, :, None] + squares[:, None] - 2 * products).clamp_(min=0).sqrt_()
+    among = distances.div_(-bandwidth[..., None]).exp_().mul_(roots[:, :, None] * roots[:, None])
+    to_query = roots * torch.exp(-squares.sqrt() / bandwidth)
+    identity = torch.eye(weights.shape[1], dtype=weights.dtype, device=weights.device)
+    solved = roots * torch.stack(
+        [torch.linalg.solve_ex(among + r * identity, to_query).result for r in ridges]
+    )
+    to_local_mean = (1 - solved.sum(-1, keepdim=True)) * positive_shares(precisions)
+    return distinctness * (solved + to_local_mean)
+
+
+def _taper(squares: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each row's precision, from 0 to 1; the neighbourhood's radius; and 1, falling to 0 if all rows tie.
+
+    The furthest row has no precision, so an answer does not jump when another takes its place. Rows that all
+    tie may be a chance few of many, and are left to the softmax, which reads them all.
+    """
+    readable = weights > 0
+    remoteness = (squares - 2 * weights.clamp(max=1).log()).where(readable, 0)
+    edge = remoteness.amax(1, keepdim=True)
+    depths = (edge - remoteness) * readable
+    deepest = depths.amax(1, keepdim=True)
+    precisions = weights * (depths / (TAPER * deepest + 1e-30)).clamp(max=1)
+    furthest, nearest = squares.where(readable, 0).amax(1), squares.where(readable, torch.inf).amin(1)
+    distinctness = ((furthest - nearest) / (TIE * furthest + 1e-6) - 1).clamp(0, 1)[:, None]
+    return precisions / (precisions.amax(1, keepdim=True) + 1e-300), edge.sqrt(), distinctness

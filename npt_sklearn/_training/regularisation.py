@@ -1,0 +1,69 @@
+"""How much dropout and masking a step gets."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._networks.rows import Schema
+from .._settings import Settings
+from .schedule import TURN, Schedule
+from .table import TrainingTable
+
+TARGET_GAP = 1.2  # the validation loss over the training loss, at which the strength is left as it is
+MIN_STRENGTH, MAX_STRENGTH = 0.02, 3.0
+STRENGTH_PER_LOSS = (3, 20)  # at least and at most: what is left to explain is the noise there is to overfit
+NEGLIGIBLE = 0.05  # a strength under this counts as none: one lost cell can outweigh a batch's small errors
+MASKED_SHARE = 0.6  # of the schedule. The rest fits whole rows, such as prediction will see
+ROWS_PER_COLUMN = (50, 200)  # few, and plenty
+CELL_DROPOUT = 2.0  # times the rate of other dropout, where rows are few
+MAX_CELL_DROPOUT = 0.4
+
+
+class Rates(NamedTuple):
+    p_feature: float
+    dropout_scale: float = 1.0
+    cell_dropout: float = 0.0
+
+
+class Regularisation:
+    """A strength that rises while the network overfits, and fades while it does not, as with little noise.
+
+    It scales the rates that the user left to us, and the dropout of whole cells, which only a table with
+    few labels for each column gets.
+    """
+
+    def __init__(self, table: TrainingTable, schema: Schema, settings: Settings, schedule: Schedule) -> None:
+        self.settings, self.schedule, self.strength = settings, schedule, 1.0
+        n_labels, n_columns = len(table.own) if schema.n_outputs else 0, schema.n_columns
+        few, plenty = (n_columns * rows for rows in ROWS_PER_COLUMN)
+        self._cell_share = float(np.interp(n_labels, [few, plenty], [1, 0])) if n_labels else 0.0
+
+    def follow(self, train_loss: float, valid_loss: float) -> None:
+        if train_loss > 0 and np.isfinite(valid_loss):
+            change = np.clip(valid_loss / train_loss / TARGET_GAP, 0.3, 2) ** 2
+            least, most = (factor * valid_loss for factor in STRENGTH_PER_LOSS)
+            strength = np.clip(self.strength * change, min(least, 1), most)
+            self.strength = float(np.clip(strength, MIN_STRENGTH, MAX_STRENGTH))
+
+    @property
+    def feature_weight(self) -> float:
+        """It fades with the masking, or a mean over ever fewer cells would only add noise."""
+        return self.settings.feature_loss_weight * self._masking * self.schedule.feature_factor
+
+    def rates(self) -> Rates:
+        settings, p_feature = self.settings, self.settings.p_feature * self._masking
+        if "p_feature" in settings.adaptive:  # so few cells that it is cheaper to save them up
+            p_feature *= 0 if self.schedule.step % TURN else TURN
+        dropout_scale = self._in_force if "dropout" in settings.adaptive else 1.0
+        cell_dropout = min(CELL_DROPOUT * settings.dropout * self._in_force, MAX_CELL_DROPOUT)
+        return Rates(p_feature, dropout_scale, self._cell_share * cell_dropout)
+
+    @property
+    def _in_force(self) -> float:
+        return self.strength if self.strength >= NEGLIGIBLE else 0.0
+
+    @property
+    def _masking(self) -> float:
+        if "p_feature" not in self.settings.adaptive:
+            return 1.0
+        return min(self._in_force, 1) if self.schedule.progress < MASKED_SHARE else 0.0

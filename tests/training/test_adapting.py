@@ -1,0 +1,86 @@
+"""What validation and `effort` decide: the length of a fit, its dropout and its masking."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from skorch.callbacks import Callback
+from support import table, tiny
+
+from npt_sklearn import NPTClassifier, NPTRegressor
+from npt_sklearn._networks.rows import Schema
+from npt_sklearn._settings import resolve
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(300, 4))
+CLEAN, NOISY = X[:, 0] - X[:, 1], 0.3 * X[:, 0] + rng.normal(size=300)
+
+
+def watched(X, y, **params):
+    """The model, and a line for each of its steps."""
+    steps = []
+
+    class Watch(Callback):
+        def on_batch_begin(self, net, batch, training, **_):
+            if training:
+                masked = batch[0]
+                hidden = 0.0 if masked.chosen is None else masked.chosen.float().mean().item()
+                steps.append((hidden, masked.inputs.dropout_scale, masked.inputs.cell_dropout))
+
+    model = tiny(NPTRegressor, **{"max_steps": 120} | params, skorch_callbacks=[Watch()]).fit(X, y)
+    return model, pd.DataFrame(steps, columns=["hidden", "dropout", "cell_dropout"])
+
+
+def test_masking_and_dropout_fade_only_where_there_is_little_noise():
+    (_, clean), (_, noisy) = watched(X, CLEAN), watched(X, NOISY)
+    assert clean["hidden"][:16].mean() == pytest.approx(0.01, abs=0.004) and clean["dropout"][0] == 1
+    assert (noisy[40:56].mean() >= [0.005, 1, 0.1]).all()
+    assert (clean[40:56].mean() < noisy[40:56].mean() / 3).all()
+    assert not clean["hidden"][80:].any()
+
+
+def test_rates_that_the_user_gives_hold_in_every_step():
+    _, steps = watched(X, CLEAN, p_feature=0.2, dropout=0.1)
+    np.testing.assert_allclose(steps["hidden"], 0.2, atol=0.07)
+    assert (steps["dropout"] == 1).all()
+
+
+@pytest.mark.parametrize(("n_rows", "rate"), [(120, 0.2), (500, 0.1), (800, 0)])
+def test_only_a_table_with_few_rows_a_column_loses_whole_cells(n_rows, rate):
+    assert watched(*table(n_rows), max_steps=1)[1]["cell_dropout"][0] == pytest.approx(rate)
+
+
+def test_an_automatic_schedule_goes_on_for_a_clean_table_and_not_for_a_noisy_one():
+    clean, noisy = (tiny(NPTRegressor, max_steps="auto", effort=0.5).fit(X, y) for y in (CLEAN, NOISY))
+    assert noisy.n_steps_ <= noisy.settings_.planned_steps < clean.n_steps_ <= clean.settings_.max_steps
+    assert tiny(NPTRegressor, max_steps=70).fit(X, CLEAN).n_steps_ == 70
+
+
+def test_a_rare_class_is_not_taken_for_a_lack_of_noise():
+    X = np.random.default_rng(0).normal(size=(5000, 3))
+    model = tiny(NPTClassifier, max_steps="auto", effort=0.15).fit(X, np.arange(5000) % 1000 == 0)
+    assert model.n_steps_ <= model.settings_.planned_steps
+
+
+def test_a_designed_experiment_is_learnt_to_near_its_noise():
+    rng = np.random.default_rng(0)
+    grid = rng.permutation(list(itertools.product(range(8), range(5), range(8))))
+    y = 3 * rng.normal(size=8)[grid[:, 0]] + rng.normal(size=(8, 5))[grid[:, 0], grid[:, 1]]
+    X = rng.normal(size=8)[grid]
+    model = NPTRegressor(n_estimators=2, device="cpu", precision="float32", random_state=0)
+    assert model.fit(X[:270], y[:270]).score(X[270:], y[270:]) > 0.998
+
+
+@pytest.mark.parametrize("n_rows", [300, 50_000])
+@pytest.mark.parametrize("effort", [0.25, 4, 16])
+def test_effort_scales_the_work_of_a_fit(architecture, n_rows, effort):
+    def work(**params):
+        given = NPTRegressor(architecture=architecture, **params).get_params()
+        settings = resolve(given, Schema(5, (), 1, False), n_rows, device="cpu", precision="float32", seed=0)
+        return settings.planned_steps * settings.n_estimators * settings.n_layers
+
+    assert work(effort=effort) / work() == pytest.approx(effort, rel=0.05)
+    assert work(effort=effort, n_estimators=2) / work(n_estimators=2) == pytest.approx(effort, rel=0.05)
+    fixed = {"n_estimators": 2, "n_layers": 2, "max_steps": 9}
+    assert work(effort=effort, **fixed) == 36
