@@ -202,10 +202,9 @@ def test_on_noise_it_stops_early_and_keeps_the_best_weights():
     assert model.score(X[200:], y[200:]) > -0.3
 
     class SpoilTheLastEpoch(cb.Callback):
-        def on_epoch_begin(self, net, **_):
+        def on_batch_end(self, net, **_):
             if len(net.history) == len(model.history_):
-                for weights in net.module_.parameters():
-                    weights.data += 1
+                net.module_.label_head.bias.data.fill_(30)
 
     spoilt = clone(model).set_params(skorch_callbacks=[SpoilTheLastEpoch()]).fit(X[:200], y[:200])
     assert spoilt.history_[-1]["valid_loss"] > model.history_[-1]["valid_loss"]
