@@ -13,7 +13,7 @@ from ._networks.network import Network, Size
 from ._networks.paper import PaperNetwork
 from ._networks.rows import Schema
 
-MAX_GROWTH = 8  # of an automatic schedule, while validation still improves
+MAX_GROWTH = 8  # of an automatic schedule, while validation still improves. Effort takes its place
 LAMB_RATE = 0.01  # the share of a tensor's norm that a step may move it
 _IMPUTER_DEFAULTS = {"embedding_dim": 8, "dropout": 0.05, "p_feature": 0.2, "adaptive": ()}
 NETWORK_SETTINGS = (
@@ -114,7 +114,7 @@ def _compact_defaults(schema: Schema, n_rows: int, gpu: bool, given: Mapping[str
         "feature_loss_weight": 0.1,
         "adaptive": ("dropout", "p_feature"),
         "planned_steps": planned_steps,
-        "max_steps": MAX_GROWTH * planned_steps,
+        "max_steps": round(np.clip(MAX_GROWTH / given["effort"], 1, MAX_GROWTH) * planned_steps),
         "batch_size": batch_size,
         "learning_rate": {"muon": rate, "adamw": 2 / 3 * rate, "lamb": LAMB_RATE},
         "weight_decay": round(0.2 / max(thousands, 1), 3),

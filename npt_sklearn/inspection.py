@@ -51,7 +51,7 @@ def row_corruption(
     truth = model.encoder.encode(estimator._frame(X), y).labels.numpy()
 
     def error(context: StoredTable) -> float:
-        probe = estimator._with_model(replace(model, table=context)).set_params(transductive=False)
+        probe = estimator._with_model(model.with_table(context)).set_params(transductive=False)
         if isinstance(probe, NPTRegressor):
             return float(root_mean_squared_error(y, probe.predict(X)))
         return float(-np.log((probe.predict_proba(X) * truth).sum(1).clip(1e-7)).mean())
@@ -133,9 +133,8 @@ class NeighborsDisplay:
             raise ValueError(f"X must hold one row, such as X.iloc[[0]] or X[:1], but it has {n_rows}.")
         (weights,), (indices,) = estimator.neighbors(X, n_neighbors)
         table = estimator._model.table
-        labels = estimator._decode(
-            table.rows.labels.numpy()[np.searchsorted(table.positions.numpy(), indices)]
-        )
+        rows = table.rows[np.searchsorted(table.positions.numpy(), indices)]
+        labels = estimator._decode(estimator._model.with_trend(rows.labels, rows).numpy())
         display = cls(weights=weights, indices=indices, labels=labels, prediction=estimator.predict(X)[0])
         return display.plot(ax=ax)
 
@@ -170,7 +169,8 @@ def _shuffle_columns(table: StoredTable, rng: np.random.RandomState) -> StoredTa
         return cells[orders, torch.arange(cells.shape[1])]
 
     rows, order = table.rows, torch.from_numpy(rng.permutation(len(table)))
-    rows = Rows(shuffled(rows.numbers), shuffled(rows.levels), rows.labels[order])
+    features = {name: shuffled(field) for name, field in rows.fields.items() if name != "labels"}
+    rows = Rows(labels=rows.labels[order], **features)
     return replace(table, rows=rows, weights=table.weights[order])
 
 

@@ -49,6 +49,7 @@ def _benchmark(args: argparse.Namespace) -> int:
         raise InputError(f"--reference {args.reference} is not in this run. Choose from: {', '.join(names)}.")
 
     selection = _select(args)
+    selection.split_last(None if args.split == "last" else args.time_ordered)
     todo = runner.plan(selection, models, max_folds=args.max_folds, threads=args.threads, baselines=baselines)
     if not todo.jobs and not todo.rows:
         reasons = "".join(f" {name}: {reason}." for name, reason in selection.skipped.items())
@@ -84,7 +85,7 @@ def _models(args: argparse.Namespace, stored: Sequence[str]) -> list[Model]:
 def _reference(results: pd.DataFrame, models: Sequence[Model]) -> str:
     names = list(results["model"].unique())
     ours = [model.name for model in models if model.is_ours]
-    return min(names, key=lambda name: (name != "catboost", name in ours))
+    return min(names, key=lambda name: (name != "catboost-prepared", name != "catboost", name in ours))
 
 
 def _select(args: argparse.Namespace) -> sources.Selection:
@@ -141,6 +142,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--datasets", type=_items, default=(), metavar="NAME,...", help="only these datasets")
     add("--max-rows", type=count, metavar="N", help="skip datasets with more rows")
     add("--max-features", type=count, metavar="N", help="skip datasets with more features")
+    add("--split", choices=("folds", "last"), default="folds", help="last: score the last fifth of the rows")
+    add("--time-ordered", type=_items, default=(), metavar="NAME,...", help="--split last for these alone")
     add("--max-folds", type=count, metavar="N", help="score only the first N folds")
 
     add = parser.add_argument_group("models").add_argument

@@ -1,7 +1,7 @@
 """A table with its target and folds, in one form whatever its source."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -27,6 +27,12 @@ class Dataset:
     y: pd.Series
     folds: list[Fold]
     task_id: int | None = None
+    in_time_order: bool = False
+
+    def split_last(self) -> "Dataset":
+        """With one fold, which trains on the first four fifths of the rows and scores the rest."""
+        fold = Fold(*np.split(np.arange(len(self.y)), [len(self.y) * 4 // 5]))
+        return replace(self, folds=[fold], in_time_order=True)
 
     @property
     def is_classification(self) -> bool:

@@ -1,13 +1,16 @@
 """The forms in which models prefer their features. Each is learnt from the training rows alone."""
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 from sklearn.compose import make_column_transformer
+from sklearn.decomposition import TruncatedSVD
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 Frames = tuple[pd.DataFrame, pd.DataFrame]
@@ -46,6 +49,34 @@ def gaps_as_levels(train: pd.DataFrame, test: pd.DataFrame) -> Frames:
         for frame in (train, test):
             frame[name] = frame[name].cat.add_categories(gap).fillna(gap)
     return train, test
+
+
+def prepared(train: pd.DataFrame, test: pd.DataFrame) -> Frames:
+    """As ``gaps_as_levels``, with what a careful user would add: parts of dates, and components of text."""
+    frames = train.copy(), test.copy()
+    for name, column in train.items():
+        if types.is_datetime64_any_dtype(column):
+            for frame, part in itertools.product(frames, ("hour", "weekday", "day", "dayofyear")):
+                frame[f"{name}\0{part}"] = getattr(frame[name].dt, part)
+        elif types.is_string_dtype(column.dtype) and (reader := _text_reader(column)):
+            for frame in frames:
+                for i, component in enumerate(reader.transform(_as_text(frame[name])).T):
+                    frame[f"{name}\0{i}"] = component
+            frames = frames[0].copy(), frames[1].copy()  # which joins their many small blocks
+    return gaps_as_levels(*frames)
+
+
+def _text_reader(column: pd.Series) -> Pipeline | None:
+    """For a column of over 40 values and over 1.5 words a cell: 30 components of its TF-IDF."""
+    words = column.dropna().astype(str).str.split().str.len().mean()
+    if column.nunique() <= 40 or words <= 1.5:
+        return None
+    options = {"min_df": 2} if words > 12 else {"analyzer": "char_wb", "ngram_range": (3, 4)}
+    return make_pipeline(TfidfVectorizer(**options), TruncatedSVD(30, random_state=0)).fit(_as_text(column))
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    return column.fillna("").astype(str)
 
 
 def filled(train: pd.DataFrame, test: pd.DataFrame) -> Frames:

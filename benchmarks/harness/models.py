@@ -37,6 +37,11 @@ class Model:
     def is_pair(self) -> bool:
         return all(hasattr(_import(self.module), self.stem + suffix) for suffix in SUFFIXES.values())
 
+    def for_time_order(self) -> "Model":
+        """Ours validates on the newest rows, and lets no test row see a later one."""
+        defaults = {"validation_split": "last", "transductive": False} if self.is_ours else {}
+        return replace(self, params={**defaults, **self.params})
+
     def estimator_class(self, classification: bool) -> type:
         name = self.stem + SUFFIXES[classification] if self.is_pair else self.stem
         if not hasattr(_import(self.module), name):
@@ -74,6 +79,7 @@ class Model:
 
 
 SEED = {"random_state": 0}
+QUIET = {**SEED, "verbose": False, "allow_writing_files": False}
 BUILT_IN = {
     model.name: model
     for model in (
@@ -83,13 +89,9 @@ BUILT_IN = {
         Model(
             "random-forest", "sklearn.ensemble", "RandomForest", inputs.coded, SEED, threads_param="n_jobs"
         ),
+        Model("catboost", "catboost", "CatBoost", inputs.gaps_as_levels, QUIET, threads_param="thread_count"),
         Model(
-            "catboost",
-            "catboost",
-            "CatBoost",
-            inputs.gaps_as_levels,
-            {**SEED, "verbose": False, "allow_writing_files": False},
-            threads_param="thread_count",
+            "catboost-prepared", "catboost", "CatBoost", inputs.prepared, QUIET, threads_param="thread_count"
         ),
         Model(
             "xgboost",

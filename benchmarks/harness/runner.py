@@ -54,6 +54,7 @@ def plan(
 
 
 def _plan_fits(into: Plan, dataset: Dataset, model: Model, folds: range, threads: int) -> None:
+    model = model.for_time_order() if dataset.in_time_order else model
     try:
         if model.handles(dataset.is_classification):
             versions = versions_of(model, dataset.is_classification)

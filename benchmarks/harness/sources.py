@@ -42,6 +42,15 @@ class Selection:
     failed: dict[str, str] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
 
+    def split_last(self, names: Sequence[str] | None) -> None:
+        """Treat the datasets with these names, or all, as being in time order."""
+        known = [*(dataset.name for dataset in self.datasets), *self.failed, *self.skipped]
+        if unknown := [name for name in names or () if name not in known]:
+            raise InputError(
+                f"--time-ordered: {', '.join(unknown)} is not in this run, of: {', '.join(known)}."
+            )
+        self.datasets = [d.split_last() if names is None or d.name in names else d for d in self.datasets]
+
     def fail(self, name: str, error: Exception) -> None:
         self.failed[name] = describe(error)
         log.error("%s could not be loaded: %s", name, self.failed[name])

@@ -1,14 +1,17 @@
 """Any table -> arrays of numbers, level codes and gaps, and back."""
 
 from .arrays import as_array
+from .evidence import Residuals
 from .frames import as_frame
-from .table import TableEncoder
+from .table import Cells, TableEncoder
 from .tagging import pack_value, pickling, unpack_value
 from .targets import ClassEncoder, TargetScaler
 from .weights import check_weights, encode_groups
 
 __all__ = [
+    "Cells",
     "ClassEncoder",
+    "Residuals",
     "TableEncoder",
     "TargetScaler",
     "as_array",

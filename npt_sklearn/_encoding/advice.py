@@ -7,10 +7,12 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 
 import numpy as np
+import pandas as pd
 
 from .levels import Vocabulary
 from .parsing import read_value
 from .values import Distinct, as_text
+from .vectors import vector_lengths
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE_LIKE = re.compile(
@@ -39,8 +41,10 @@ def check_not_delimited(column: Distinct) -> None:
             )
 
 
-def doubt_about(column: Distinct) -> str | None:
+def doubt_about(column: Distinct, cells: pd.Series) -> str | None:
     """What to say of a categorical column that looks as if it were meant as numbers or dates."""
+    if lengths := vector_lengths(cells):
+        return f"has from {min(lengths)} to {max(lengths)} numbers a cell; pad them with NaN to one length"
     readings = [read_value(value) for value in column.values]
     texts = map(as_text, column.values)
     unread = sorted(text for text, reading in zip(texts, readings, strict=True) if text and not reading)
@@ -67,8 +71,8 @@ def doubt_about(column: Distinct) -> str | None:
 def warn_about(doubts: dict[Hashable, str], vocabularies: dict[Hashable, Vocabulary]) -> None:
     """One warning for the ambiguous columns and one for those like IDs. No column is named in both."""
     _warn(
-        "Some text columns are ambiguous. If one does hold categories, name it in categorical_features.",
-        [f"{name!r} ({_treatment(vocabularies[name])}) {doubt}" for name, doubt in doubts.items()],
+        "Some columns are ambiguous. If one does hold categories, name it in categorical_features.",
+        [f"{name!r} ({_treatment(vocabularies.get(name))}) {doubt}" for name, doubt in doubts.items()],
     )
     _warn(
         "Some columns have many rare values, like IDs or free text. Drop them, or derive features from them.",
@@ -80,7 +84,9 @@ def warn_about(doubts: dict[Hashable, str], vocabularies: dict[Hashable, Vocabul
     )
 
 
-def _treatment(vocabulary: Vocabulary) -> str:
+def _treatment(vocabulary: Vocabulary | None) -> str:
+    if vocabulary is None:
+        return "read as IDs or text"
     if vocabulary.ignored:
         return "ignored"
     if not vocabulary.levels:

@@ -11,6 +11,7 @@ from .levels import Vocabulary
 from .parsing import DAY, read_amounts
 from .quantities import Quantity
 from .values import NUMBER_TYPES, Distinct, as_text, canonical, object_array
+from .vectors import Vector
 
 
 def fill_quantity(column: pd.Series, quantity: Quantity, guesses: np.ndarray) -> pd.Series | None:
@@ -45,6 +46,18 @@ def fill_levels(column: pd.Series, vocabulary: Vocabulary, scores: np.ndarray) -
     spelt.update(zip(codes.tolist(), column.iloc[rows].tolist(), strict=True))
     best = scores[gaps, : len(vocabulary.levels)].argmax(axis=1) + 1
     return _put(column, gaps, [spelt[code] for code in best.tolist()])
+
+
+def fill_vectors(column: pd.Series, guesses: np.ndarray) -> pd.Series | None:
+    """The column with `guesses`, (rows, numbers), in its missing cells and numbers; None if it has none."""
+    numbers = Vector(guesses.shape[1]).read(column).T
+    missing = np.isnan(numbers)
+    gaps = missing.any(1)
+    if not gaps.any():
+        return None
+    example = type(column.iloc[int(missing.all(1).argmin())])
+    filled = np.where(missing, guesses, numbers)[gaps]
+    return _put(column, gaps, [example(row.tolist()) if example in (list, tuple) else row for row in filled])
 
 
 def _text_like(example: str | bytes, text: str) -> str | bytes:

@@ -2,20 +2,20 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
-from .parsing import parse_text
+from .spelling import retyped
 from .states import saved, saved_values
 from .tagging import pack_value
-from .values import Distinct, as_text, canonical, sort_key
+from .values import Distinct, sort_key
 
 MAX_LEVELS = 1_000
 MAX_TOTAL_LEVELS = 10_000
 FEW_LEVELS = 10  # too few to do harm, and in a tiny table even an honest level may be seen only once
 OPEN_SHARE = 0.2  # with more of its cells pooled, a column is expected to keep bringing new values
+MAX_ID_LEVELS, ROWS_PER_ID_LEVEL = 200, 20
 
 
 def frequent(counts: np.ndarray) -> np.ndarray:
@@ -43,13 +43,15 @@ class Vocabulary:
     open column (names, IDs) a new value is just what the pooled ones were in training, and is no gap.
     """
 
+    n_numbers = 0
+
     def __init__(
         self, levels: Sequence[Hashable], rare: Sequence[Hashable], *, is_open: bool, ignored: bool
     ) -> None:
         self.levels, self.rare, self.is_open, self.ignored = tuple(levels), tuple(rare), is_open, ignored
         self.size = len(levels) + bool(is_open or rare)
         self._codes = dict.fromkeys(rare, self.size) | {level: i + 1 for i, level in enumerate(levels)}
-        spellings = [(other, code) for value, code in self._codes.items() for other in _respell(value)]
+        spellings = [(other, code) for value, code in self._codes.items() for other in retyped(value)]
         claims = Counter(other for other, _ in spellings)
         self._respelt = {other: code for other, code in spellings if claims[other] == 1}
 
@@ -69,6 +71,13 @@ class Vocabulary:
         n_outcomes = len(levels) + (not keep.all()) + bool((column.codes < 0).any())
         return cls(levels, rare, is_open=is_open, ignored=n_outcomes < 2)
 
+    @classmethod
+    def of_ids(cls, column: Distinct) -> "Vocabulary":
+        """Levels only if they are few and each has many rows. Others would be learnt by heart."""
+        if len(column.values) <= min(MAX_ID_LEVELS, len(column.codes) / ROWS_PER_ID_LEVEL):
+            return cls.fit(column)
+        return cls([], [], is_open=True, ignored=not (column.codes < 0).any())
+
     @property
     def kind(self) -> str:
         return "ignored" if self.ignored else "categorical"
@@ -80,7 +89,7 @@ class Vocabulary:
         """An exact match comes first; then a level of another type that spells the same value."""
         if code := self._codes.get(value) or self._respelt.get(value):
             return code
-        matches = (self._codes.get(other) for other in _respell(value))
+        matches = (self._codes.get(other) for other in retyped(value))
         return next(filter(None, matches), self.size if self.is_open else 0)
 
     def get_state(self) -> dict[str, Any]:
@@ -102,22 +111,5 @@ class Vocabulary:
 
 def _level_order(value: Hashable) -> tuple[Any, ...]:
     """Text goes where the value that it spells would, so that "2" comes before "10" as 2 does before 10."""
-    spelt = _respell(value) if isinstance(value, str | bytes) else []
+    spelt = retyped(value) if isinstance(value, str | bytes) else []
     return sort_key(spelt[-1] if spelt else value), sort_key(value)
-
-
-def _respell(value: Hashable) -> list[Hashable]:
-    """What a value becomes when a CSV reader, or a cast, gives its column another type."""
-    if (text := as_text(value)) is not None:
-        others: list[Hashable] = [text] if isinstance(value, bytes) else []
-        if text.lower() in ("true", "false"):
-            return [*others, text.lower() == "true"]
-        if text.isascii() and text.isdigit() and len(text) < 100:
-            return [*others, int(text)]  # exact, where a float would merge long codes
-        parsed = parse_text(text)
-        return others if parsed is None else [*others, canonical(parsed)]
-    if isinstance(value, Decimal):
-        return [float(value)]
-    if isinstance(value, float) and abs(value) < 2**24:
-        return [float(np.float32(value))]
-    return []

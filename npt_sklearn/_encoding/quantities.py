@@ -64,6 +64,10 @@ class Quantity:
     def kind(self) -> str:
         return "ignored" if not self.parts else "numeric" if self.measure == "number" else "date"
 
+    @property
+    def n_numbers(self) -> int:
+        return len(self.parts)
+
     def expand(self, amounts: np.ndarray) -> list[np.ndarray]:
         return [_PARTS[name].compute(amounts) for name in self.parts]
 

@@ -32,6 +32,7 @@ class NumberScaler:
         exponents, moments, knots = [], [], []
         for column in values:
             seen = np.sort(column[~np.isnan(column)])  # sorted, so that sums do not depend on the row order
+            seen = seen if len(seen) else np.zeros(1)  # one place of a vector may always be empty
             exponents.append(binary_exponent(seen))
             seen = np.ldexp(seen, -exponents[-1])
             moments.append(_moments(seen))

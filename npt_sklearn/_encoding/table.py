@@ -5,19 +5,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from .containers import rebuild
-from .detection import Column, detect_columns
-from .filling import fill_levels, fill_quantity
+from .detection import Column, Declared, detect_columns
+from .evidence import Residuals
+from .filling import fill_levels, fill_quantity, fill_vectors
 from .frames import as_frame
+from .identifiers import Identifier
 from .levels import Vocabulary
 from .parsing import holds_floats, read_amounts
 from .quantities import Quantity
+from .revision import as_ids, is_open_to_revision, read_if_telling
 from .scaling import NumberScaler
 from .states import saved, saved_values
 from .tagging import pack_value
+from .text import Text
 from .values import Distinct, canonical, infinity_error, listing
+from .vectors import Vector
 
+MAX_COLUMNS = 10_000
+EVIDENCE_CELLS = 2_000_000
+_KINDS: dict[str, Any] = {"quantity": Quantity, "vocabulary": Vocabulary, "text": Text, "vector": Vector}
 _FEW_ROWS = 4
 
 
@@ -30,10 +39,25 @@ class Cells(NamedTuple):
         A bounded z-score, a robust value in [-3, 3] and a mid-rank in [-0.5, 0.5]. All are NaN for a gap.
     levels : int64 array (rows, n_categorical)
         0 for a gap or an unseen value, else from 1 to the column's count of levels.
+    ids : int64 array (rows, n_ids)
+        A hash of the value, or 0 for a gap.
+    terms : list of sparse matrices (rows, terms)
+        The TF-IDF of each text that is read.
     """
 
     numbers: np.ndarray
     levels: np.ndarray
+    ids: np.ndarray
+    terms: list[sparse.csr_matrix]
+
+
+class Sources(NamedTuple):
+    """For each part of `Cells`, the position of the column that each of its own comes from."""
+
+    numbers: np.ndarray
+    levels: np.ndarray
+    ids: np.ndarray
+    terms: np.ndarray
 
 
 class TableEncoder:
@@ -42,46 +66,105 @@ class TableEncoder:
     Attributes
     ----------
     n_numbers : int
-        One for each numeric column, and several for a date column.
+        One for each numeric column, and several for a date, a text or a vector.
     level_counts : tuple of int
         The levels of each categorical column, the pooled one included.
     """
 
-    def __init__(self, names: Sequence[Hashable], columns: Sequence[Column], scaler: NumberScaler) -> None:
+    def __init__(
+        self,
+        names: Sequence[Hashable],
+        columns: Sequence[Column],
+        identifiers: dict[int, Identifier],
+        scaler: NumberScaler,
+    ) -> None:
         self._names, self._columns, self._scaler = list(names), tuple(columns), scaler
+        self._identifiers = dict(sorted(identifiers.items()))
         self._categorical = {
             j: c for j, c in enumerate(columns) if isinstance(c, Vocabulary) and not c.ignored
         }
-        self.n_numbers = _count_numbers(columns)
+        self.n_numbers, self.n_ids = _count_numbers(columns), len(identifiers)
         self.level_counts = tuple(vocabulary.size for vocabulary in self._categorical.values())
+        self.term_counts = tuple(len(text.buckets) for text in _read_texts(columns).values())
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame, categorical_features: Any = "auto") -> "TableEncoder":
-        """`categorical_features` gives names, positions or a mask, added to the columns detected."""
-        columns = detect_columns(frame, categorical_features)
-        return cls(frame.columns.tolist(), columns, NumberScaler.fit(_read_numbers(frame, columns)))
+    def fit(
+        cls,
+        frame: pd.DataFrame,
+        categorical_features: Any = "auto",
+        text_features: Any = "auto",
+        labels: np.ndarray | None = None,
+        weights: np.ndarray | None = None,
+    ) -> "TableEncoder":
+        """The two kinds of features are names, positions or a mask, added to the columns detected.
+
+        Text and IDs need `labels`, of shape (rows, outputs). Those whose `weights` are 0 are not looked at.
+        """
+        _check_width(frame.shape[1])
+        declared = Declared.of(frame, categorical_features, text_features)
+        encoder = cls._scaled(frame, *detect_columns(frame, declared, matching=labels is not None))
+        if labels is None or not any(map(is_open_to_revision, encoder._columns)):
+            return encoder
+        return encoder._revised(frame, labels, np.ones(len(frame)) if weights is None else weights)
+
+    @classmethod
+    def _scaled(
+        cls, frame: pd.DataFrame, columns: Sequence[Column], identifiers: dict[int, Identifier]
+    ) -> "TableEncoder":
+        _check_width(sum(column.n_numbers for column in columns if isinstance(column, Vector)))
+        scaler = NumberScaler.fit(_read_numbers(frame, columns, _read_terms(frame, columns)))
+        return cls(frame.columns.tolist(), columns, identifiers, scaler)
+
+    def _revised(self, frame: pd.DataFrame, labels: np.ndarray, weights: np.ndarray) -> "TableEncoder":
+        rows, room = np.flatnonzero(weights), EVIDENCE_CELLS // max(self.n_numbers + len(self._columns), 20)
+        rows = np.sort(np.random.default_rng(0).permutation(rows)[:room])
+        cells, raw = self.transform(frame.iloc[rows]), Residuals.of(labels[rows], weights[rows])
+        residuals = Residuals.after(cells.numbers, cells.levels, labels[rows], weights[rows])
+        columns, identifiers = list(self._columns), dict(self._identifiers)
+        for j, column in enumerate(self._columns):
+            if isinstance(column, Text):
+                columns[j] = read_if_telling(frame.iloc[:, j], rows, residuals)
+            elif isinstance(column, Quantity) and is_open_to_revision(column):
+                if revision := as_ids(frame.iloc[:, j], column, rows, raw, residuals):
+                    columns[j], identifiers[j] = revision
+        if tuple(columns) == self._columns and identifiers == self._identifiers:
+            return self
+        return self._scaled(frame, columns, identifiers)
 
     @property
     def kinds(self) -> dict[Hashable, str]:
-        """Column name -> "numeric", "categorical", "date" or "ignored"."""
-        return {name: column.kind for name, column in zip(self._names, self._columns, strict=True)}
+        """Column name -> "numeric", "categorical", "date", "text", "vector" or "ignored"."""
+        return {
+            name: "categorical" if column.kind == "ignored" and j in self._identifiers else column.kind
+            for j, (name, column) in enumerate(zip(self._names, self._columns, strict=True))
+        }
+
+    @property
+    def sources(self) -> Sources:
+        numbers = [j for j, column in enumerate(self._columns) for _ in range(column.n_numbers)]
+        parts = numbers, self._categorical, self._identifiers, _read_texts(self._columns)
+        return Sources(*(np.array(list(part), dtype=np.int64) for part in parts))
 
     def transform(self, frame: pd.DataFrame) -> Cells:
         """Encodes each row on its own."""
         _check_names(frame.columns.tolist(), self._names)
-        return Cells(self._scaler.transform(_read_numbers(frame, self._columns)), self._read_levels(frame))
+        terms = _read_terms(frame, self._columns)
+        numbers = self._scaler.transform(_read_numbers(frame, self._columns, terms))
+        return Cells(numbers, *self._read_codes(frame), list(terms.values()))
 
-    def _read_levels(self, frame: pd.DataFrame) -> np.ndarray:
-        levels = np.empty((len(frame), len(self._categorical)), dtype=np.int64)
-        if not self._categorical:
-            return levels
+    def _read_codes(self, frame: pd.DataFrame) -> list[np.ndarray]:
+        """The levels, and the IDs."""
+        positions = self._categorical.keys() | self._identifiers.keys()
         # For a few rows, handing out each column as a Series would take longer than encoding it.
         # astype comes first, since to_numpy passes nullable integers through floats.
-        cells = frame.astype(object).to_numpy() if len(frame) <= _FEW_ROWS else None
-        for slot, (j, vocabulary) in enumerate(self._categorical.items()):
-            column = frame.iloc[:, j] if cells is None else cells[:, j]
-            levels[:, slot] = vocabulary.encode(Distinct.of(self._names[j], column))
-        return levels
+        cells = frame.astype(object).to_numpy() if positions and len(frame) <= _FEW_ROWS else None
+        codes: tuple[list[np.ndarray], list[np.ndarray]] = [], []
+        for j in sorted(positions):
+            column = Distinct.of(self._names[j], frame.iloc[:, j] if cells is None else cells[:, j])
+            for found, coders in zip(codes, (self._categorical, self._identifiers), strict=True):
+                if j in coders:
+                    found.append(coders[j].encode(column))
+        return [np.stack(found, 1) if found else np.empty((len(frame), 0), np.int64) for found in codes]
 
     def fill(self, X: Any, numbers: np.ndarray, level_scores: np.ndarray) -> Any:
         """A copy of X with its gaps filled.
@@ -110,55 +193,89 @@ class TableEncoder:
                     self._scaler.invert(number, numbers[:, number]) if column.parts else np.zeros(len(frame))
                 )
                 yield fill_quantity(cells, column, column.plausible(guesses))
-                number += len(column.parts)
+            elif not isinstance(column, Vocabulary):
+                places = range(number, number + column.n_numbers)
+                yield fill_vectors(
+                    cells, np.stack([self._scaler.invert(i, numbers[:, i]) for i in places], 1)
+                )
             elif column.ignored:
                 yield fill_levels(cells, column, np.ones((len(frame), 1)))
             else:
                 yield fill_levels(cells, column, level_scores[:, level : level + column.size])
                 level += column.size
+            number += column.n_numbers
 
     def get_state(self) -> dict[str, Any]:
         """JSON values and numeric arrays, from which `from_state` makes an equal encoder."""
         columns = []
-        for name, column in zip(self._names, self._columns, strict=True):
+        for j, (name, column) in enumerate(zip(self._names, self._columns, strict=True)):
+            identifier = self._identifiers[j].get_state() if j in self._identifiers else None
             try:
-                columns.append(column.get_state())
+                state = column.get_state()
             except TypeError as error:
                 raise TypeError(f"In column {name!r}: {error}") from None
+            columns.append(state | {"type": type(column).__name__.lower(), "identifier": identifier})
         names = [pack_value(name) for name in self._names]
         return {"names": names, "columns": columns, "scaler": self._scaler.get_state()}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "TableEncoder":
-        names = saved_values(state, "names")
-        columns: list[Column] = [
-            Quantity.from_state(column) if "measure" in column else Vocabulary.from_state(column)
-            for column in saved(state, "columns", list)
-        ]
+        names, states = saved_values(state, "names"), saved(state, "columns", list)
+        columns = [_KINDS[saved(column, "type", str)].from_state(column) for column in states]
         if not 0 < len(columns) == len(names) == len(set(names)):
             raise ValueError("The saved table does not have one distinct name for each column.")
-        return cls(names, columns, NumberScaler.from_state(state["scaler"], _count_numbers(columns)))
+        identifiers = {
+            j: Identifier.from_state(column["identifier"])
+            for j, column in enumerate(states)
+            if column["identifier"] is not None
+        }
+        scaler = NumberScaler.from_state(state["scaler"], _count_numbers(columns))
+        return cls(names, columns, identifiers, scaler)
 
 
 def _count_numbers(columns: Sequence[Column]) -> int:
-    return sum(len(column.parts) for column in columns if isinstance(column, Quantity))
+    return sum(column.n_numbers for column in columns)
 
 
-def _read_numbers(frame: pd.DataFrame, columns: Sequence[Column]) -> np.ndarray:
+def _check_width(n_columns: int) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise ValueError(
+            f"X has {n_columns:,} columns, counting each number of a vector, and the limit is {MAX_COLUMNS:,}. "
+            "Select features or reduce them first, for instance with TruncatedSVD. Categories need no "
+            "one-hot encoding."
+        )
+
+
+def _read_texts(columns: Sequence[Column]) -> dict[int, Text]:
+    return {j: column for j, column in enumerate(columns) if isinstance(column, Text) and len(column.buckets)}
+
+
+def _read_terms(frame: pd.DataFrame, columns: Sequence[Column]) -> dict[int, sparse.csr_matrix]:
+    texts = _read_texts(columns).items()
+    return {j: text.terms(Distinct.of(frame.columns[j], frame.iloc[:, j])) for j, text in texts}
+
+
+def _read_numbers(
+    frame: pd.DataFrame, columns: Sequence[Column], terms: dict[int, sparse.csr_matrix]
+) -> np.ndarray:
     """float64 (numbers, rows), in original units."""
     values = np.empty((_count_numbers(columns), len(frame)))
     plain: dict[int, int] = {}  # column -> number. Read all at once, since pandas is slow to hand out columns
     dtypes, number = frame.dtypes.tolist(), 0
     boxed = all(dtype == np.object_ for dtype in dtypes) and holds_floats(frame.to_numpy())
     for j, (column, dtype) in enumerate(zip(columns, dtypes, strict=True)):
-        if isinstance(column, Vocabulary) or not column.parts:
+        if isinstance(column, Vocabulary) or not column.n_numbers:
             continue
-        if column.measure == "number" and (boxed or dtype.kind in "iuf"):
+        own = slice(number, number + column.n_numbers)
+        if isinstance(column, Text):
+            values[own] = column.expand(terms[j])
+        elif isinstance(column, Vector):
+            values[own] = column.read(frame.iloc[:, j])
+        elif column.measure == "number" and (boxed or dtype.kind in "iuf"):
             plain[j] = number
         else:
-            amounts = read_amounts(frame.iloc[:, j], column.measure)
-            values[number : number + len(column.parts)] = column.expand(amounts)
-        number += len(column.parts)
+            values[own] = column.expand(read_amounts(frame.iloc[:, j], column.measure))
+        number = own.stop
     if plain:
         part = frame if len(plain) == len(columns) else frame.take(list(plain), axis=1)
         block = part.to_numpy(np.float64, na_value=np.nan)

@@ -3,19 +3,22 @@
 import math
 import re
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
 
+from .._losses import SQUARED_ERROR, Loss
 from .arrays import as_array
 from .parsing import read_value
 from .scaling import binary_exponent
 from .states import saved, saved_array, saved_values
 from .tagging import pack_value
 from .values import canonical, factorize, listing, object_array, sort_key
+
+SIGN_MARGIN = 1e-3  # of the target nearest to 0: an answer comes no nearer
 
 
 class ClassEncoder:
@@ -43,14 +46,14 @@ class ClassEncoder:
 
     def transform(self, y: Any, name: str = "y") -> np.ndarray:
         """float32 (rows, classes)."""
-        positions = self._locate(y, name)
+        positions = self.locate(y, name)
         one_hot = np.zeros((len(positions), self.n_outputs), dtype=np.float32)
         one_hot[np.arange(len(positions)), positions] = 1
         return one_hot
 
     def weights(self, y: Any, class_weight: Any) -> np.ndarray:
         """float64 (rows,): the weight of each row's class."""
-        positions = self._locate(y, "y")
+        positions = self.locate(y, "y")
         if class_weight is None:
             return np.ones(len(positions))
         if isinstance(class_weight, str) and class_weight == "balanced":
@@ -81,7 +84,8 @@ class ClassEncoder:
             )
         return np.array([given.get(label, 1) for label in self._positions], dtype=np.float64)
 
-    def _locate(self, y: Any, name: str) -> np.ndarray:
+    def locate(self, y: Any, name: str = "y") -> np.ndarray:
+        """Each label's position in `classes`."""
         _, codes, values = _read_labels(_target_array(y, name), name)
         if unknown := [value for value in values if value not in self._positions]:
             raise ValueError(
@@ -116,18 +120,26 @@ class TargetScaler:
     """One or several numeric targets <-> z-scores. The moments are in units of 2 ** exponent."""
 
     exponents: np.ndarray  # (targets,)
-    moments: np.ndarray  # (2, targets): mean, and standard deviation, which is 0 for a constant
+    moments: np.ndarray  # (2, targets): the centre, and the scale, which is 0 for a constant
     flat: bool  # whether y was 1-D
+    loss: Loss
+    extremes: np.ndarray  # (2, targets): the least and the greatest target. No answer has another sign
 
     @classmethod
-    def fit(cls, y: Any) -> "TargetScaler":
+    def fit(cls, y: Any, weights: np.ndarray | None = None, loss: Loss = SQUARED_ERROR) -> "TargetScaler":
         array = _target_array(y, "y")
-        targets = np.sort(np.ascontiguousarray(_read_targets(array, "y").T))
+        targets = np.ascontiguousarray(_read_targets(array, "y").T)
+        loss.check_targets(targets.T, "y")
+        weights = np.ones(len(array)) if weights is None else weights / weights.max()
         exponents = np.array([binary_exponent(target) for target in targets], dtype=np.int32)
-        targets = np.ldexp(targets, -exponents[:, None])
-        varies = targets[:, 0] < targets[:, -1]  # the mean of equal values need not equal them
-        moments = np.stack([np.where(varies, targets.mean(1), targets[:, 0]), varies * targets.std(1)])
-        return cls(exponents, moments, array.ndim == 1)
+        moments = [_moments(target, weights, loss) for target in np.ldexp(targets, -exponents[:, None])]
+        extremes = np.stack([targets.min(1), targets.max(1)])
+        return cls(exponents, np.stack(moments, 1), array.ndim == 1, loss, extremes)
+
+    def having_met(self, y: Any) -> "TargetScaler":
+        self.transform(y)  # which checks it
+        targets = np.concatenate([_read_targets(_target_array(y, "y"), "y"), self.extremes])
+        return replace(self, extremes=np.stack([targets.min(0), targets.max(0)]))
 
     @property
     def n_outputs(self) -> int:
@@ -138,6 +150,7 @@ class TargetScaler:
         targets = _read_targets(_target_array(y, name), name)
         if targets.shape[1] != self.n_outputs:
             raise ValueError(f"{name} has {targets.shape[1]} target(s), but fit had {self.n_outputs}.")
+        self.loss.check_targets(targets, name)
         mean, sd = self.moments
         with np.errstate(over="ignore"):
             z = ((np.ldexp(targets, -self.exponents) - mean) / np.where(sd > 0, sd, 1)).astype(np.float32)
@@ -149,11 +162,14 @@ class TargetScaler:
         """(rows, targets) or (rows, targets, quantiles) -> float64, with no targets axis if y had none."""
         z = np.moveaxis(np.asarray(z, dtype=np.float64), 1, -1)
         mean, sd = self.moments
-        y = np.ldexp(z * sd + mean, self.exponents)
+        least, greatest = self.extremes
+        low = np.where(least >= 0, SIGN_MARGIN * least, -np.inf)
+        high = np.where(greatest <= 0, SIGN_MARGIN * greatest, np.inf)
+        y = np.ldexp(z * sd + mean, self.exponents).clip(low, high)
         return y[..., 0] if self.flat else np.moveaxis(y, -1, 1)
 
     def get_state(self) -> dict[str, Any]:
-        return {"exponents": self.exponents.copy(), "moments": self.moments.copy(), "flat": self.flat}
+        return asdict(self)
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "TargetScaler":
@@ -162,7 +178,25 @@ class TargetScaler:
         moments = saved_array(state, "moments", np.float64, (2, n_targets))
         if not n_targets or (flat and n_targets > 1) or (moments[1] < 0).any():
             raise ValueError("The saved statistics of the targets are not valid.")
-        return cls(exponents, moments, flat)
+        extremes = saved_array(state, "extremes", np.float64, (2, n_targets))
+        return cls(exponents, moments, flat, Loss(**saved(state, "loss", dict)), extremes)
+
+
+def _moments(target: np.ndarray, weights: np.ndarray, loss: Loss) -> np.ndarray:
+    """The centre and the scale that suit the loss."""
+    order = np.lexsort((weights, target))  # sorted, so that sums do not depend on the row order
+    target, shares = target[order], weights[order] / weights[order].sum()
+    mean = shares @ target
+    if loss.has_log_link:
+        if mean == 0:
+            raise ValueError(f"y is 0 in every row, so loss={loss.name!r} has no rate to learn.")
+        return np.array([0.0, mean])
+    if target[0] == target[-1]:  # the mean of equal values need not equal them
+        return np.array([target[0], 0.0])
+    if loss.is_robust:
+        low, median, high = target[np.searchsorted(shares.cumsum(), [0.1, 0.5, 0.9])]
+        return np.array([median, (high - low) / 2.56 or shares @ np.abs(target - median)])
+    return np.array([mean, np.sqrt(shares @ (target - mean) ** 2)])
 
 
 def _target_array(y: Any, name: str) -> np.ndarray:

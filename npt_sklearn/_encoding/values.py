@@ -102,6 +102,11 @@ class Distinct(NamedTuple):
             values = [value for value, keep in zip(values, kept, strict=True) if keep]
         return cls(name, codes, values)
 
+    def take(self, rows: slice | np.ndarray) -> "Distinct":
+        """Some of its rows, and only their values."""
+        used, codes = np.unique(np.append(self.codes[rows], -1), return_inverse=True)
+        return Distinct(self.name, codes[:-1] - 1, [self.values[code] for code in used[1:]])
+
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
 

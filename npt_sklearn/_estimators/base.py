@@ -80,6 +80,9 @@ class BaseNPT(BaseEstimator):
             warnings.warn(
                 "save leaves out skorch_callbacks, which are code. Set them again after load.", stacklevel=2
             )
+        if callable(params.get("scoring")):
+            warnings.warn("save leaves out scoring, which is code. Set it again to refit.", stacklevel=2)
+            params["scoring"] = None
         _persistence.save(path, self._own_class().__name__, params, self._model)
 
     def _fit(self, *arguments: Any) -> Self:
@@ -93,11 +96,11 @@ class BaseNPT(BaseEstimator):
             self if earlier else BaseEstimator(), inputs.frame, skip_check_array=True, reset=not earlier
         )
         with cpu_settings(self.n_jobs), torch.inference_mode(False), torch.enable_grad():
-            model, net = fit(inputs, params, self._fit_target, earlier)
+            model, net = fit(inputs, params, self._target(inputs, earlier), earlier)
             model.predictor(self._options(model))
         return self._adopt(model, net)
 
-    def _fit_target(self, y: Any) -> ClassEncoder | TargetScaler | None:
+    def _target(self, inputs: FitInputs, earlier: FittedModel | None) -> ClassEncoder | TargetScaler | None:
         return None
 
     def _adopt(self, model: FittedModel, net: NPTNet | None = None) -> Self:

@@ -8,6 +8,8 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 
 from .._encoding import ClassEncoder
+from .._prediction.model import FittedModel
+from .._training.inputs import FitInputs
 from .docstrings import documented
 from .supervised import SupervisedNPT
 
@@ -48,9 +50,11 @@ class NPTClassifier(ClassifierMixin, SupervisedNPT):
         with self._predicting() as options:
             return self._model.predict(self._frame(X), options)
 
-    def _fit_target(self, y: Any) -> ClassEncoder:
-        encoder = ClassEncoder.fit(y)
-        _check_classes(y, encoder.n_outputs)
+    def _target(self, inputs: FitInputs, earlier: FittedModel | None) -> ClassEncoder:
+        if earlier and isinstance(earlier.encoder.target, ClassEncoder):
+            return earlier.encoder.target
+        encoder = ClassEncoder.fit(inputs.y)
+        _check_classes(inputs.y, encoder.n_outputs)
         return encoder
 
     def _decode(self, outputs: np.ndarray) -> np.ndarray:

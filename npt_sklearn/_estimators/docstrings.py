@@ -52,7 +52,8 @@ validation_fraction : float, default=0.1
     rows, it is a share of a quarter of them, but of 5,000 to 20,000. They rejoin the context afterwards.
     0 keeps the last weights, and has no read-out.
 validation_split : {"random", "last"}, default="random"
-    "random" gives each member other rows, stratified by class. "last" suits rows in time order.
+    "random" gives each member other rows, stratified by class. "last" is for rows in time order: it holds
+    out the newest, trains on them at the end, and carries a steady trend on.
 max_time : float or None, default=None
     Seconds for `fit`. The schedules shrink to end in time, so such a fit is not repeatable.
 max_context : int or "auto", default="auto"
@@ -63,6 +64,17 @@ transductive : bool, default=True
     Can be changed after `fit`.
 categorical_features : list or "auto", default="auto"
     Names, positions or a mask of columns to read as categories, besides those that are detected.
+text_features : list or "auto", default="auto"
+    Names, positions or a mask of columns to read as text, besides those that are detected.
+loss : {"squared_error", "absolute_error", "poisson", "gamma", "tweedie"}, default="squared_error"
+    "absolute_error" predicts the median, and resists outliers. The last three predict the mean through a log
+    link: "poisson" for counts and rates, with the exposure as `sample_weight`, "gamma" for amounts above 0,
+    and "tweedie" for amounts with many zeros.
+tweedie_power : float, default=1.5
+    From 1, which is Poisson, to 2, which is gamma. Only for `loss="tweedie"`.
+scoring : str, scorer or None, default=None
+    Picks each member's best weights on its held-out rows, in place of the loss. Of two classes,
+    `classes_[1]` is the positive one. `save` keeps a name, but not a scorer.
 class_weight : dict, "balanced" or None, default=None
     Weights by label, multiplied with `sample_weight`.
 device : str, default="auto"
@@ -87,7 +99,7 @@ n_features_in_ : int
 feature_names_in_ : ndarray of str
     Only when all column names are strings.
 column_kinds_ : dict
-    How each column was read: "numeric", "categorical", "date" or "ignored".
+    How each column was read: "numeric", "categorical", "date", "text", "vector" or "ignored".
 settings_ : dataclass
     The parameters, with every "auto" resolved.
 n_steps_ : int

@@ -1,11 +1,15 @@
 """What each parameter of the estimators may be."""
 
+import inspect
 import math
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.metrics import get_scorer_names
+
+from .._losses import LOSSES
 
 
 class _Rule(NamedTuple):
@@ -33,6 +37,15 @@ def _is_callback(entry: Any) -> bool:
     return hasattr(entry[-1] if isinstance(entry, list | tuple) and entry else entry, "on_epoch_end")
 
 
+def _is_scorer(value: Any) -> bool:
+    """A metric, such as f1_score, is none: it takes labels, where a scorer takes an estimator."""
+    if isinstance(value, str):
+        return value in get_scorer_names()
+    return callable(value) and not (
+        inspect.isfunction(value) and value.__module__.startswith("sklearn.metrics.")
+    )
+
+
 _AUTO = _one_of("auto")
 _NONE = _instance("None", type(None))
 _BOOL = _instance("True or False", bool, np.bool_)
@@ -40,6 +53,9 @@ _COUNT = _number("a whole number from 1", lambda v: v >= 1, Integral)
 _POSITIVE = _number("a number above 0", lambda v: 0 < v < math.inf)
 _SHARE = _number("a number from 0 to 1", lambda v: 0 <= v <= 1)
 _PART = _number("a number from 0 to below 1", lambda v: 0 <= v < 1)
+_COLUMNS = _Rule(
+    "a list of names, positions or booleans", lambda v: np.iterable(v) and not isinstance(v, str | Mapping)
+)
 
 _RULES = {
     "architecture": _one_of("compact", "paper"),
@@ -63,11 +79,11 @@ _RULES = {
     "max_time": _POSITIVE | _NONE,
     "max_context": _COUNT | _AUTO,
     "transductive": _BOOL,
-    "categorical_features": _Rule(
-        "a list of names, positions or booleans",
-        lambda v: np.iterable(v) and not isinstance(v, str | Mapping),
-    )
-    | _AUTO,
+    "categorical_features": _COLUMNS | _AUTO,
+    "text_features": _COLUMNS | _AUTO,
+    "loss": _one_of(*LOSSES),
+    "tweedie_power": _number("a number from 1 to 2", lambda v: 1 <= v <= 2),
+    "scoring": _Rule("a scorer, a name from sklearn.metrics.get_scorer_names()", _is_scorer) | _NONE,
     "class_weight": _instance("a dict from labels to weights", Mapping) | _one_of("balanced") | _NONE,
     "device": _instance("a string such as 'auto', 'cpu' or 'cuda:0'", str),
     "precision": _one_of("float32", "bfloat16", "float64", "auto"),

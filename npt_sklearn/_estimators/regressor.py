@@ -2,14 +2,17 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from .._encoding import TargetScaler
+from .._losses import Loss
 from .._prediction.calibration import check_levels
+from .._prediction.model import FittedModel
+from .._training.inputs import FitInputs
 from .docstrings import documented
 from .supervised import SupervisedNPT
 
@@ -35,6 +38,9 @@ class NPTRegressor(RegressorMixin, SupervisedNPT):
     (3, 2)
     """
 
+    loss: Literal["squared_error", "absolute_error", "poisson", "gamma", "tweedie"] = "squared_error"
+    tweedie_power: float = 1.5
+
     def predict(self, X: Any, quantiles: Any = None) -> np.ndarray:
         """The expected target of each row, or its quantiles.
 
@@ -49,7 +55,8 @@ class NPTRegressor(RegressorMixin, SupervisedNPT):
         -------
         ndarray
             Shaped as `y` was, with one more last axis for `quantiles`. An expected value stays within the
-            range of the training targets.
+            range of the training targets, unless it follows their trend in time. No answer has a sign that
+            they never had.
         """
         with self._predicting() as options:
             if quantiles is None:
@@ -63,8 +70,18 @@ class NPTRegressor(RegressorMixin, SupervisedNPT):
                 )
             return self._decode(self._model.quantiles(self._frame(X), options, check_levels(quantiles)))
 
-    def _fit_target(self, y: Any) -> TargetScaler:
-        return TargetScaler.fit(y)
+    def _target(self, inputs: FitInputs, earlier: FittedModel | None) -> TargetScaler:
+        loss = Loss.named(self.loss, self.tweedie_power)
+        if not (earlier and isinstance(earlier.encoder.target, TargetScaler)):
+            scaler = TargetScaler.fit(inputs.y, inputs.weights, loss)
+        elif loss == earlier.encoder.target.loss:
+            scaler = earlier.encoder.target.having_met(inputs.y)
+        else:
+            raise ValueError(
+                "warm_start=True continues the fitted network, so loss and tweedie_power cannot change. "
+                "Set them back, or set warm_start=False."
+            )
+        return scaler
 
     def _decode(self, outputs: np.ndarray) -> np.ndarray:
         assert isinstance(self._model.encoder.target, TargetScaler)

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._prediction.model import label_range
+from .._encoding import TargetScaler
 from .._training.inputs import FitInputs
 from .base import Auto, BaseNPT
 
@@ -15,6 +15,8 @@ from .base import Auto, BaseNPT
 class SupervisedNPT(BaseNPT):
     p_target: float | Auto = "auto"
     feature_loss_weight: float | Auto = "auto"
+    text_features: Any = "auto"
+    scoring: Any = None
 
     def fit(
         self,
@@ -88,11 +90,11 @@ class SupervisedNPT(BaseNPT):
         """
         _require(y)
         with self._predicting() as options:
-            table = FitInputs.read(self._frame(X), y).encode(
-                self._model.encoder, getattr(self, "class_weight", None)
-            )
-            labels = label_range(table.rows, self._model.label_range)
-            model = replace(self._model, table=table, label_range=labels)
+            inputs, encoder = FitInputs.read(self._frame(X), y), self._model.encoder
+            table, _ = inputs.encode(encoder, getattr(self, "class_weight", None))
+            if isinstance(encoder.target, TargetScaler):
+                encoder = replace(encoder, target=encoder.target.having_met(inputs.y))
+            model = replace(self._model, encoder=encoder).with_table(table)
             model.predictor(options)
         return self._with_model(model)
 

@@ -15,6 +15,8 @@ from .distance import KEY_WIDTH, attend_by_distance
 from .layers import FeedForward
 from .network import Size
 
+VOTE_FLOOR = 0.25
+
 
 class Memory(NamedTuple):
     """What one of the paper's layers keeps of the context."""
@@ -75,9 +77,9 @@ class InducedABD(nn.Module):
 class DistanceABD(nn.Module):
     """The compact one: attention by distance, with one map for queries and keys as in TabR, then an MLP."""
 
-    def __init__(self, n_values: int, width: int, size: Size) -> None:
+    def __init__(self, n_values: int, width: int, size: Size, log_vote: bool = False) -> None:
         super().__init__()
-        self.n_values = n_values
+        self.n_values, self.log_vote = n_values, log_vote
         self.key = Linear(size.members, width, KEY_WIDTH, gain=1.0)
         self.read = Linear(size.members, KEY_WIDTH + n_values, width, gain=1.0)
         self.feed_forward = FeedForward(width, size)
@@ -107,6 +109,8 @@ class DistanceABD(nn.Module):
                 [KEY_WIDTH, KEY_WIDTH + 1, KEY_WIDTH + 1 + self.n_values], -1
             )
             vote = sums / shares.clamp(min=1e-10)
+            if self.log_vote:  # 0 at the mean, which is 1. The floor is for rows that read only zeros
+                vote = (VOTE_FLOOR + (1 - VOTE_FLOOR) * vote.clamp(min=0)).log()
             h = h + self.read(torch.cat([queries - near, vote], -1))
         return self.feed_forward(h, dropout_scale), vote
 

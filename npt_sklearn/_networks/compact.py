@@ -24,6 +24,7 @@ from .cells import CellEmbedding
 from .distance import KEY_WIDTH, key_bias
 from .network import Network, Size
 from .peers import PeerAttention
+from .readings import Readings
 from .rows import NetworkInput, Output, Rows, Schema
 
 CELLS_PER_ROW = 8  # a row's vector is at least as wide as this many cells
@@ -58,10 +59,11 @@ class CompactNetwork(Network):
         self.attributes = nn.ModuleList(PoolingABA(schema.n_columns, width, size) for _ in range(depth))
         self.peers = PeerAttention(members, width, size.constants)
         self.early = nn.ModuleList(DistanceABD(0, width, size) for _ in range(depth - 1))
-        self.last = DistanceABD(schema.n_outputs or schema.n_numbers, width, size)
+        self.last = DistanceABD(schema.n_outputs or schema.n_numbers, width, size, schema.loss.has_log_link)
         self.label_head = Linear(members, width, schema.n_outputs, gain=0.1)
         self.vote_scale = nn.Parameter(torch.full((members, 1, 1), 0.5))
         self.feature_head = Linear(members, width, schema.n_numbers + sum(schema.level_counts), gain=0.1)
+        self.readings = Readings(schema.n_readings, width, size) if schema.n_readings else None
 
     def adapt_to(self, rows: Rows) -> None:
         self.basis.find_levels(rows.numbers, self.cells.weight)
@@ -77,6 +79,7 @@ class CompactNetwork(Network):
             memory = torch.cat([keys, key_bias(keys, batch.bias)], -1)
             if layer is self.last:
                 h = self.peers.among(h, batch.peers, batch.groups)
+                h = self.readings(h, batch.rows, batch.dropout_scale) if self.readings else h
             h, vote = layer(
                 h, keys, memory, values if layer is self.last else None, allowed, batch.dropout_scale
             )
@@ -103,6 +106,7 @@ class CompactNetwork(Network):
             # A row that is being filled learns nothing from its own copy, which would take all its attention.
             allowed = (rows.fingerprints[:, None] != context.fingerprints)[None]
         queries, h = self.last.keys(h), self.peers.in_groups(h) if transductive else h
+        h = self.readings(h, rows) if self.readings else h
         h, vote = self.last(h, queries, context.memories[-1], context.values, allowed)
         return self._output(h, vote, queries)
 
@@ -167,9 +171,9 @@ class CompactNetwork(Network):
         return h
 
     def _values(self, rows: Rows) -> Tensor:
-        """CompactContext rows vote with their labels or, in a table that has none, with their numbers."""
+        """Context rows vote with their labels or, in a table that has none, with their numbers."""
         if self.schema.n_outputs:
-            return torch.cat([rows.labels.nan_to_num(), rows.labelled[:, None]], 1)
+            return torch.cat([self.schema.loss.tame(rows.labels.nan_to_num()), rows.labelled[:, None]], 1)
         z = rows.numbers[..., 0]
         return torch.cat([z.nan_to_num(), ~z.isnan()], 1)
 
@@ -178,7 +182,7 @@ class CompactNetwork(Network):
             return Output(h[..., :0], torch.cat([h, vote], -1), keys)
         with full_precision(h):
             vote = (vote + 1e-3).log() if self.schema.classify else vote
-            return Output(self.label_head(h) + self.vote_scale * vote, h, keys)
+            return Output(self.inverse_link(self.label_head(h) + self.vote_scale * vote), h, keys)
 
     def _datapoint_layers(self) -> list[DistanceABD]:
         return [layer for layer in (*self.early, self.last) if isinstance(layer, DistanceABD)]

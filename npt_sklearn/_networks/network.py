@@ -106,7 +106,14 @@ class Network(nn.Module, ABC):
         shift, gaps = raw.unflatten(-1, (-1, len(KNOTS))).split([1, len(KNOTS) - 1], -1)
         edges = F.pad(F.softplus(gaps - 1.5).cumsum(-1), (1, 0))
         middle = len(KNOTS) // 2
-        return output.labels.detach()[..., None] + 0.1 * shift + edges - edges[..., middle : middle + 1]
+        point, unit = output.labels.detach()[..., None], 1.0
+        if self.schema.loss.has_log_link:  # the deviation grows with the mean
+            unit = point.clamp(min=1e-12) ** (self.schema.loss.power / 2)
+        return point + unit * 0.1 * shift + unit * edges - unit * edges[..., middle : middle + 1]
+
+    def inverse_link(self, x: Tensor) -> Tensor:
+        limit = self.size.constants.logit_limit
+        return x.clamp(-limit, limit).exp() if self.schema.loss.has_log_link else x
 
     @torch.no_grad()
     def locate(self, rows: Rows) -> Tensor:

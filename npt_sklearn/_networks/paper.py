@@ -22,6 +22,7 @@ from .cells import CellEmbedding
 from .distance import OUT_OF_REACH
 from .network import Network, Size
 from .peers import PeerAttention
+from .readings import Readings
 from .rows import NetworkInput, Output, Rows, Schema
 
 
@@ -58,9 +59,11 @@ class PaperNetwork(Network):
         n_restored = schema.n_numbers + sum(schema.level_counts)
         self.head_weight = nn.Parameter(normal(members, n_restored, width, 1, std=(3 * width) ** -0.5))
         self.head_bias = nn.Parameter(torch.zeros(members, n_restored, 1))
+        label_width = n_label_columns * width
+        self.readings = Readings(schema.n_readings, label_width, size) if schema.n_readings else None
 
     def forward(self, batch: NetworkInput) -> Output:
-        return self._output(self._run(batch.rows, batch.bias, batch.peers)[0])
+        return self._output(self._run(batch.rows, batch.bias, batch.peers)[0], batch.rows)
 
     def encode_context(self, rows: Rows, bias: Tensor) -> list[Memory]:
         return self._run(rows, bias)[1]
@@ -70,7 +73,7 @@ class PaperNetwork(Network):
         for layer, memory in zip(self._layers(), context, strict=True):
             h = layer.datapoints.read(h, memory)
             h = layer.attributes.within_rows(layer.peers.in_groups(h) if transductive else h)
-        return self._output(h)
+        return self._output(h, rows)
 
     def attention(self, rows: Rows, context: list[Memory]) -> Tensor:
         h, weights = self._embed_cells(rows), []
@@ -108,7 +111,10 @@ class PaperNetwork(Network):
     def _embed_cells(self, rows: Rows) -> Tensor:
         """(members, rows, columns × width). A hidden cell has zeros for its value, and a mask bit of 1."""
         z = rows.numbers[..., 0].mT
-        labels = torch.cat([rows.labels.nan_to_num(), ~rows.labelled[..., None]], -1)
+        labels = self.schema.loss.tame(rows.labels.nan_to_num())
+        labels = torch.cat(
+            [labels.asinh() if self.schema.loss.has_log_link else labels, ~rows.labelled[..., None]], -1
+        )
         with full_precision(z):
             features = self.cells(
                 torch.stack([z.nan_to_num(), z.isnan()], -2), rows.levels, self.cells.weight
@@ -124,11 +130,12 @@ class PaperNetwork(Network):
             memories.append(memory)
         return h, memories
 
-    def _output(self, h: Tensor) -> Output:
+    def _output(self, h: Tensor, rows: Rows) -> Output:
         with full_precision(h):
             state = self.dropout(h.to(self.dtype))
             label_cells = state[..., self.schema.n_columns * self.size.embedding_dim :]
-            return Output(self.label_head(label_cells), state, state[..., :0])
+            label_cells = self.readings(label_cells, rows) if self.readings else label_cells
+            return Output(self.inverse_link(self.label_head(label_cells)), state, state[..., :0])
 
     def _layers(self) -> list[_Layer]:
         return [layer for layer in self.layers if isinstance(layer, _Layer)]

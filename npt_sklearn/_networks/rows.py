@@ -1,10 +1,13 @@
 """The tensors that pass between the training loop, inference and a network."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+
+from .._losses import SQUARED_ERROR, Loss
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,8 @@ class Schema:
     level_counts: tuple[int, ...]  # of each categorical column
     n_outputs: int  # classes or regression targets; 0 for a table without labels
     classify: bool
+    n_readings: int = 0
+    loss: Loss = SQUARED_ERROR  # of a regressor
 
     @property
     def n_columns(self) -> int:
@@ -31,29 +36,39 @@ class Rows:
     numbers: Tensor  # (rows, numeric columns, 3): z-score, robust value and rank; NaN if hidden
     levels: Tensor  # (rows, categorical columns): codes from 1; 0 if hidden
     labels: Tensor  # (rows, outputs): a one-hot class or z-scores; NaN if hidden
+    # Only in a table with IDs or text:
+    ids: Tensor | None = None  # (rows, ID columns): hashes
+    text_scores: Tensor | None = None  # (rows, text columns, width): what each text says of the label
+    readings: Tensor | None = None  # (rows, readings): what a row has read from the rows that match it
 
     def __len__(self) -> int:
         return self.levels.shape[-2]
 
     def __getitem__(self, index: Any) -> "Rows":
-        return Rows(self.numbers[index], self.levels[index], self.labels[index])
+        return self.map(lambda field: field[index])
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Rows":
+        return Rows(**{name: change(field) for name, field in self.fields.items()})
+
+    @property
+    def fields(self) -> dict[str, Tensor]:
+        return {name: field for name, field in vars(self).items() if field is not None}
 
     def to(self, device: torch.device, dtype: torch.dtype) -> "Rows":
-        return Rows(self.numbers.to(device, dtype), self.levels.to(device), self.labels.to(device, dtype))
+        return self.map(lambda field: field.to(device, dtype if field.is_floating_point() else None))
 
     @staticmethod
     def join(parts: list["Rows"]) -> "Rows":
         if len(parts) == 1:
             return parts[0]
-        fields = zip(*((part.numbers, part.levels, part.labels) for part in parts), strict=True)
-        return Rows(*map(torch.cat, fields))
+        return Rows(**{name: torch.cat([part.fields[name] for part in parts]) for name in parts[0].fields})
 
     def split(self, size: int) -> list["Rows"]:
-        parts = self.numbers.split(size, -3), self.levels.split(size, -2), self.labels.split(size, -2)
-        return [Rows(*part) for part in zip(*parts, strict=True)]
+        members = (slice(None),) * (self.levels.ndim - 2)
+        return [self[(*members, slice(start, start + size))] for start in range(0, max(len(self), 1), size)]
 
     def without_labels(self) -> "Rows":
-        return Rows(self.numbers, self.levels, torch.full_like(self.labels, torch.nan))
+        return replace(self, labels=torch.full_like(self.labels, torch.nan))
 
     @property
     def observed(self) -> Tensor:

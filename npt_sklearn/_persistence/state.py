@@ -11,9 +11,11 @@ from .._networks.constants import Constants
 from .._networks.network import Network
 from .._networks.rows import Rows, Schema
 from .._prediction.calibration import LEVELS
+from .._prediction.matching import Matches, MatchPlan
 from .._prediction.model import FittedModel
 from .._prediction.read_out import ReadOut
 from .._prediction.table import RowEncoder, StoredTable
+from .._prediction.trend import Trend
 from .._settings import Settings, build_network
 from ..nn._layers import drawing_from
 from .upgrade import VERSION
@@ -28,9 +30,9 @@ def model_state(model: FittedModel) -> dict[str, Any]:
         "classes": target.get_state() if isinstance(target, ClassEncoder) else None,
         "targets": target.get_state() if isinstance(target, TargetScaler) else None,
         "network": {name: tensor.cpu().numpy() for name, tensor in model.network.state_dict().items()},
-        "numbers": table.rows.numbers.numpy(),
-        "levels": table.rows.levels.numpy(),
-        "labels": table.rows.labels.numpy(),
+        "trend": model.encoder.trend and dataclasses.asdict(model.encoder.trend),
+        "matching": model.matches and _matching_state(model.matches),
+        **{name: field.numpy() for name, field in table.rows.fields.items()},
         "weights": table.weights.numpy(),
         "positions": table.positions.numpy(),
         "n_given": table.n_given,
@@ -53,18 +55,75 @@ def model_from_state(state: dict[str, Any]) -> FittedModel:
     elif state["targets"] is not None:
         target = TargetScaler.from_state(state["targets"])
     encoder = RowEncoder(TableEncoder.from_state(state["features"]), target)
-    schema = encoder.schema
+    encoder = dataclasses.replace(
+        encoder, trend=_trend(state["trend"], encoder), matching=_match_plan(state["matching"], encoder)
+    )
+    schema, table = encoder.schema, _table(state, encoder)
     calibrated = state["calibration"] is not None
     return FittedModel(
         encoder,
         settings,
         _network(state["network"], schema, settings),
-        _table(state, schema),
+        table,
         _array(state, "label_range", np.float32, (2, schema.n_outputs)),
         _array(state, "calibration", np.float64, (schema.n_outputs, len(LEVELS))) if calibrated else None,
         [{key: unpack_value(value) for key, value in epoch.items()} for epoch in state["history"]],
         ReadOut(**state["read_out"]),
+        _matches(state["matching"], table, encoder),
     )
+
+
+def _trend(state: dict[str, Any] | None, encoder: RowEncoder) -> Trend | None:
+    if state is None:
+        return None
+    if state["number"] not in range(encoder.schema.n_numbers):
+        raise ValueError("Its trend follows a column that it lacks.")
+    slopes = _array(state, "slopes", np.float32, (encoder.schema.n_outputs,))
+    return Trend(state["number"], slopes, bool(state["in_logs"]), _array(state, "limits", np.float32, (2,)))
+
+
+def _matching_state(matches: Matches) -> dict[str, Any]:
+    """The sums are made again from the rows, exactly. The ridge's solver might give other digits."""
+    plan = vars(matches.plan) | {"coefficients": matches.coefficients}
+    return {
+        name: v.numpy() if isinstance(v, torch.Tensor) else v
+        for name, v in plan.items()
+        if name != "level_counts"
+    }
+
+
+def _match_plan(state: dict[str, Any] | None, encoder: RowEncoder) -> MatchPlan | None:
+    features = encoder.features
+    if state is None:
+        if features.n_ids or features.term_counts:
+            raise ValueError("It has IDs or text, and nothing to read them with.")
+        return None
+    n_keys, width = len(state["keys"]), state["projection"].shape[-1]
+    n_readings = width * (2 + len(features.term_counts) + n_keys) + n_keys
+    keys = _array(state, "keys", np.int64, (n_keys, 2))
+    if ((keys < 0) | (keys >= features.n_ids + len(features.level_counts))).any():
+        raise ValueError("It matches rows by columns that it lacks.")
+    shapes = {
+        "variances": (n_keys,),
+        "projection": (encoder.schema.n_outputs, width),
+        "text_weights": (sum(features.term_counts), width),
+        "moments": (2, n_readings),
+    }
+    return MatchPlan(
+        keys=torch.from_numpy(keys),
+        ridge=float(state["ridge"]),
+        level_counts=features.level_counts,
+        link=str(state["link"]),
+        **{name: torch.from_numpy(_array(state, name, np.float32, shape)) for name, shape in shapes.items()},
+    )
+
+
+def _matches(state: dict[str, Any] | None, table: StoredTable, encoder: RowEncoder) -> Matches | None:
+    matches = table.matches(encoder, solve=False)
+    if matches is None or state is None:
+        return None
+    coefficients = _array(state, "coefficients", np.float32, matches.coefficients.shape)
+    return dataclasses.replace(matches, coefficients=torch.from_numpy(coefficients))
 
 
 def _network(arrays: dict[str, np.ndarray], schema: Schema, settings: Settings) -> Network:
@@ -80,15 +139,20 @@ def _network(arrays: dict[str, np.ndarray], schema: Schema, settings: Settings) 
     return network.eval()
 
 
-def _table(state: dict[str, Any], schema: Schema) -> StoredTable:
-    n_rows = len(state["weights"])
+def _table(state: dict[str, Any], encoder: RowEncoder) -> StoredTable:
+    schema, n_rows = encoder.schema, len(state["weights"])
     numbers = _array(state, "numbers", np.float32, (n_rows, schema.n_numbers, 3))
     levels = _array(state, "levels", np.int64, (n_rows, len(schema.level_counts)))
     labels = _array(state, "labels", np.float32, (n_rows, schema.n_outputs))
     if not n_rows or (levels < 0).any() or (levels > schema.level_counts).any():
         raise ValueError("It has no training rows, or rows with levels that their columns lack.")
+    fields = [numbers, levels, labels]
+    if encoder.matching:
+        shape = n_rows, len(encoder.features.term_counts), encoder.matching.projection.shape[1]
+        fields.append(_array(state, "ids", np.int64, (n_rows, encoder.features.n_ids)))
+        fields.append(_array(state, "text_scores", np.float32, shape))
     return StoredTable(
-        Rows(*map(torch.from_numpy, (numbers, levels, labels))),
+        Rows(*map(torch.from_numpy, fields)),
         torch.from_numpy(_array(state, "weights", np.float32, (n_rows,))),
         torch.from_numpy(_array(state, "positions", np.int64, (n_rows,))),
         int(state["n_given"]),

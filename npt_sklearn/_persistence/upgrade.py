@@ -10,7 +10,13 @@ State = dict[str, Any]
 VERSION = 2
 
 #: For each parameter that a release has lacked, the value that keeps its behaviour.
-ADDED_PARAMETERS: dict[str, Any] = {"effort": 1.0}
+ADDED_PARAMETERS: dict[str, Any] = {
+    "effort": 1.0,
+    "text_features": "auto",
+    "scoring": None,
+    "loss": "squared_error",
+    "tweedie_power": 1.5,
+}
 
 
 def check_version(version: Any) -> None:
@@ -66,10 +72,27 @@ def _from_format_1(state: State) -> State:
     }
     return state | {
         "settings": state["settings"] | added,
-        "features": state["features"] | {"scaler": state["features"]["scaler"] | {"margin": 3.0}},
+        "features": _features_of_format_1(state["features"]),
+        "targets": state["targets"] and _targets_of_format_1(state["targets"]),
+        "trend": None,
+        "matching": None,
         "network": network,
         "read_out": {"share": 0.0, "ridge": 1.0, "sharpness": 1.0},
     }
+
+
+def _features_of_format_1(features: State) -> State:
+    columns = [
+        column | {"type": "quantity" if "measure" in column else "vocabulary", "identifier": None}
+        for column in features["columns"]
+    ]
+    return features | {"columns": columns, "scaler": features["scaler"] | {"margin": 3.0}}
+
+
+def _targets_of_format_1(targets: State) -> State:
+    """Answers could have either sign."""
+    extremes = np.tile([[-1.0], [1.0]], len(targets["exponents"]))
+    return targets | {"loss": {"name": "squared_error", "power": 0.0}, "extremes": extremes}
 
 
 def _basis_of_format_1(network: State) -> State:

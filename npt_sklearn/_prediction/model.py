@@ -15,6 +15,7 @@ from .._networks.network import Network
 from .._networks.rows import Output, Rows
 from .._settings import Settings
 from .calibration import read_quantiles
+from .matching import Matches
 from .memory import check_memory
 from .neighbors import neighbors_of, neighbors_within
 from .predictor import LazyRows, Predictor, Region
@@ -40,6 +41,7 @@ class FittedModel:
     calibration: np.ndarray | None  # of the quantiles; None without held-out rows or for classes
     history: list[dict[str, Any]]
     read_out: ReadOut
+    matches: Matches | None
     _predictors: dict[tuple[Hardware, int], Predictor] = field(default_factory=dict, init=False)
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
 
@@ -53,9 +55,14 @@ class FittedModel:
                 settings = replace(self.settings, max_context=options.max_context)
                 check_memory(self.encoder.schema, settings, len(self.table), options.hardware, training=False)
                 self._predictors[key] = Predictor(
-                    self.network, self.table, settings, self.read_out, options.hardware
+                    self.network, self.table, self.matches, settings, self.read_out, options.hardware
                 )
             return self._predictors[key]
+
+    def with_table(self, table: StoredTable) -> "FittedModel":
+        """The same weights, over another context."""
+        labels = label_range(table.rows, self.label_range)
+        return replace(self, table=table, label_range=labels, matches=table.matches(self.encoder))
 
     def source(self, frame: pd.DataFrame) -> LazyRows:
         if len(frame) <= 4096:
@@ -64,24 +71,31 @@ class FittedModel:
 
     def predict(self, frame: pd.DataFrame, options: PredictOptions) -> np.ndarray:
         """(rows, outputs): class probabilities, or z-scores."""
-        means = self._read(frame, options, lambda network, output, answer: answer)
-        # Probabilities are made to sum to 1 in float64, and z-scores kept within the labels met so far.
         if self.encoder.schema.classify:
-            return means / means.sum(1, keepdims=True)
-        return means.clip(*self.label_range)
+            shares = self._read(frame, options, lambda network, rows, output, answer: answer)
+            return shares / shares.sum(1, keepdims=True)  # so that they sum to 1 in float64
+
+        def means(network: Network, rows: Rows, output: Output, answer: Tensor) -> Tensor:
+            return self.with_trend(answer.clamp(*torch.from_numpy(self.label_range).to(answer)), rows)
+
+        return self._read(frame, options, means)
 
     def quantiles(self, frame: pd.DataFrame, options: PredictOptions, levels: np.ndarray) -> np.ndarray:
         """(rows, targets, levels), as z-scores."""
 
-        def knots(network: Network, output: Output, answer: Tensor) -> Tensor:
-            return network.quantiles(output._replace(labels=answer.expand_as(output.labels))).mean(0)
+        def knots(network: Network, rows: Rows, output: Output, answer: Tensor) -> Tensor:
+            knots = network.quantiles(output._replace(labels=answer.expand_as(output.labels))).mean(0)
+            return self.with_trend(knots.movedim(-1, 0), rows).movedim(0, -1)
 
         return read_quantiles(self._read(frame, options, knots), levels, self.calibration)
+
+    def with_trend(self, answers: Tensor, rows: Rows) -> Tensor:
+        return self.encoder.trend.put_back(answers, rows.numbers) if self.encoder.trend else answers
 
     def restore(self, frame: pd.DataFrame, options: PredictOptions) -> list[np.ndarray]:
         """Each cell as the network expects it: z-scores (rows, numbers), and probabilities (rows, levels)."""
 
-        def cells(network: Network, output: Output, _: Tensor) -> Tensor:
+        def cells(network: Network, rows: Rows, output: Output, _: Tensor) -> Tensor:
             numbers, log_probabilities = network.restore(output)
             return torch.cat([numbers, log_probabilities.exp()], 1).mean(0).T
 
@@ -100,12 +114,12 @@ class FittedModel:
         self,
         frame: pd.DataFrame,
         options: PredictOptions,
-        reader: Callable[[Network, Output, Tensor], Tensor],
+        reader: Callable[[Network, Rows, Output, Tensor], Tensor],
     ) -> np.ndarray:
         predictor = self.predictor(options)
 
         def head(rows: Rows, region: Region, _: np.ndarray) -> Tensor:
-            return reader(predictor.network, *predictor.predict(rows, region, options.transductive))
+            return reader(predictor.network, rows, *predictor.predict(rows, region, options.transductive))
 
         return predictor.apply(head, self.source(frame))
 

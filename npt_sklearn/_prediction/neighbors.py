@@ -48,7 +48,9 @@ def _shares(predictor: Predictor, region: Region, rows: Rows, barred: Tensor) ->
     if region.candidates is None:
         return shares
     index, (weights,) = predictor.solve(
-        predictor.network.predict(rows, region.context).keys, region.candidates, barred
+        predictor.network.predict(predictor.with_readings(rows), region.context).keys,
+        region.candidates,
+        barred,
     )
     solved = torch.zeros_like(shares).scatter_(1, index, positive_shares(weights).to(shares.dtype))
     return shares.lerp(solved, predictor.read_out.share * weights.sum(1, keepdim=True).to(shares.dtype))

@@ -4,6 +4,7 @@ import copy
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from .._hardware import Hardware
 from .._networks.network import Context, Network
 from .._networks.rows import Output, Rows
 from .._settings import Settings
+from .matching import Matches
 from .read_out import Candidates, ReadOut, Solution, solve
 from .regions import find_centres, nearest_centre, random_region, regions_around
 from .table import StoredTable
@@ -42,10 +44,17 @@ class Predictor:
     """A network on its device, with the keys and values of its context. Threads can share it."""
 
     def __init__(
-        self, network: Network, table: StoredTable, settings: Settings, read_out: ReadOut, hardware: Hardware
+        self,
+        network: Network,
+        table: StoredTable,
+        matches: Matches | None,
+        settings: Settings,
+        read_out: ReadOut,
+        hardware: Hardware,
     ) -> None:
         self.hardware, self.read_out = hardware, read_out
         self.network = copy.deepcopy(network).to(hardware.device, hardware.dtype).eval()
+        self.matches = matches and matches.to(hardware.device, hardware.dtype)
         self.centres: Tensor | None = None
         rows = table.rows.without_labels() if settings.p_target == 1 else table.rows
         with self.running():
@@ -64,11 +73,16 @@ class Predictor:
 
     def predict(self, rows: Rows, region: Region, transductive: bool) -> tuple[Output, Tensor]:
         """The members' output, and the model's answer: (rows, outputs) of probabilities or z-scores."""
-        output = self.network.predict(rows, region.context, transductive)
+        output = self.network.predict(self.with_readings(rows), region.context, transductive)
         own = solved = self.network.average(output.labels)
         if region.candidates is not None:
             solved = self.solve(output.keys, region.candidates).answers(region.candidates, own)[0]
-        return output, self.read_out.blend(own, solved, self.network.schema.classify)
+        return output, self.read_out.blend(own, solved, self.network.schema)
+
+    def with_readings(self, rows: Rows) -> Rows:
+        if self.matches is None:
+            return rows
+        return replace(rows, readings=self.matches.plan.standardise(self.matches.read(rows)))
 
     def solve(self, keys: Tensor, candidates: Candidates, barred: Tensor | None = None) -> Solution:
         return solve(
@@ -103,7 +117,11 @@ class Predictor:
         if not self.read_out.share:
             return Region(index, context, None)
         keys = self.network.context_keys(context)
-        return Region(index, context, Candidates.of(keys, rows.labels, weights * rows.labelled))
+        return Region(
+            index,
+            context,
+            Candidates.of(keys, self.network.schema.loss.tame(rows.labels), weights * rows.labelled),
+        )
 
     def _chunks(
         self, head: Head, source: LazyRows, index: np.ndarray, region: Region
@@ -131,6 +149,15 @@ class Predictor:
             rows = source.take(index)
             # One spelling for every gap, and for zero.
             content = torch.cat([rows.numbers.flatten(1).nan_to_num(torch.inf) + 0.0, rows.levels.float()], 1)
+            if rows.ids is not None and rows.text_scores is not None:
+                content = torch.cat(
+                    [
+                        content,
+                        rows.ids.flatten().view(torch.float32).view(len(rows), -1),
+                        rows.text_scores.flatten(1),
+                    ],
+                    1,
+                )
             digests[index] = [
                 hashlib.blake2b(row.tobytes(), digest_size=16).digest() for row in content.numpy()
             ]

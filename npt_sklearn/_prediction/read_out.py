@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .._networks.distance import OUT_OF_REACH
+from .._networks.rows import Schema
 from ..nn._layers import full_precision
 
 MAX_SCORES = 2**21  # of queries against candidates, at once
@@ -32,10 +33,10 @@ class ReadOut:
         if not (0 <= self.share < 1 and 1e-3 <= self.ridge <= 1e3 and 0.1 <= self.sharpness <= 10):
             raise ValueError(f"{self} is out of range.")
 
-    def blend(self, own: Tensor, solved: Tensor, classify: bool) -> Tensor:
+    def blend(self, own: Tensor, solved: Tensor, schema: Schema) -> Tensor:
         """Both are probabilities or z-scores, along the last axis."""
-        if not classify:
-            return own.lerp(solved, self.share)
+        if not schema.classify:
+            return own.lerp(solved.clamp(min=0) if schema.loss.has_log_link else solved, self.share)
         powers = own.lerp(positive_shares(solved), self.share) ** self.sharpness
         return powers / powers.sum(-1, keepdim=True)
 

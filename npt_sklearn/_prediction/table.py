@@ -1,6 +1,6 @@
 """The encoded rows that a model stores, and the encoder that makes them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from .._encoding import ClassEncoder, TableEncoder, TargetScaler
+from .._encoding import Cells, ClassEncoder, TableEncoder, TargetScaler
+from .._losses import SQUARED_ERROR
 from .._networks.rows import Rows, Schema
+from .matching import Matches, MatchPlan
+from .trend import Trend
 
 
 @dataclass(frozen=True)
@@ -18,22 +21,37 @@ class RowEncoder:
 
     features: TableEncoder
     target: ClassEncoder | TargetScaler | None
+    trend: Trend | None = None
+    matching: MatchPlan | None = None
 
     @property
     def schema(self) -> Schema:
-        n_outputs = 0 if self.target is None else self.target.n_outputs
-        classify = isinstance(self.target, ClassEncoder)
-        return Schema(self.features.n_numbers, self.features.level_counts, n_outputs, classify)
+        return Schema(
+            self.features.n_numbers,
+            self.features.level_counts,
+            n_outputs=0 if self.target is None else self.target.n_outputs,
+            classify=isinstance(self.target, ClassEncoder),
+            n_readings=0 if self.matching is None else self.matching.moments.shape[1],
+            loss=self.target.loss if isinstance(self.target, TargetScaler) else SQUARED_ERROR,
+        )
 
     def encode(self, frame: pd.DataFrame, y: Any = None, name: str = "y") -> Rows:
-        numbers, levels = self.features.transform(frame)
+        return self.assemble(self.features.transform(frame), y, name)
+
+    def assemble(self, cells: Cells, y: Any = None, name: str = "y") -> Rows:
+        n_rows = len(cells.numbers)
         if y is None or self.target is None:
-            labels = np.full((len(frame), self.schema.n_outputs), np.nan, dtype=np.float32)
+            labels = np.full((n_rows, self.schema.n_outputs), np.nan, dtype=np.float32)
         else:
             labels = self.target.transform(y, name)
-        if len(labels) != len(frame):
-            raise unequal_lengths(name, len(frame), len(labels))
-        return Rows(torch.from_numpy(numbers), torch.from_numpy(levels), torch.from_numpy(labels))
+        if len(labels) != n_rows:
+            raise unequal_lengths(name, n_rows, len(labels))
+        rows = Rows(*map(torch.from_numpy, (cells.numbers, cells.levels, labels)))
+        if self.features.n_ids or cells.terms:
+            rows = replace(rows, ids=torch.from_numpy(cells.ids))
+        if self.matching:
+            rows = replace(rows, text_scores=self.matching.text_scores(cells.terms, n_rows))
+        return self.trend.take_out(rows) if self.trend else rows
 
 
 @dataclass(frozen=True)
@@ -61,6 +79,16 @@ class StoredTable:
     def informative(self) -> Tensor:
         """(rows,): False for a row that has no weight, or lacks the label that others have."""
         return (self.weights > 0) & ~self.rows.lacks_label
+
+    def matches(self, encoder: RowEncoder, solve: bool = True) -> Matches | None:
+        """These rows, summed by their IDs. A saved model need not `solve` their ridge again."""
+        if encoder.matching is None:
+            return None
+        useful = slice(None) if self.informative.all() else self.informative
+        rows, weights = self.rows[useful], self.weights[useful]
+        labels = encoder.schema.loss.tame(rows.labels) @ encoder.matching.projection
+        matches = Matches.count(encoder.matching, rows, labels, weights)
+        return matches.solve(rows, labels, weights) if solve else matches
 
 
 def unequal_lengths(name: str, n_rows: int, n_labels: int) -> ValueError:

@@ -21,9 +21,13 @@ def draw_batches(
 ) -> Iterator[Tensor]:
     """Endless batches of row indices, drawn from a bounded pool that is renewed now and then."""
     with_label = table.trainable.nonzero()[:, 0]
+    with_label = with_label.repeat_interleave(table.boosts[with_label].long())
     without = table.rows.lacks_label.nonzero()[:, 0]
     batch_size = min(batch_size, len(with_label) + min(len(with_label), len(without)))
-    dense = len(with_label) > DENSE_ROWS * max(network.schema.n_columns, 1) and batch_size > NEIGHBOURHOOD
+    dense = (
+        len(with_label) > DENSE_ROWS * max(network.schema.n_columns + network.schema.n_readings, 1)
+        and batch_size > NEIGHBOURHOOD
+    )
     # An imputer's neighbours would be picked by the very cells that it has to restore.
     by_nearness = dense and network.attends_locally and network.schema.n_outputs > 0
     while True:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from sklearn.exceptions import ConvergenceWarning
 from skorch.callbacks import Callback
+from torch import Tensor
 from tqdm.auto import tqdm
 
 if TYPE_CHECKING:
@@ -27,24 +28,33 @@ class KeepBest(Callback):
     def on_train_begin(self, net: "NPTNet", **_: Any) -> None:
         self.weights_ = [p.detach().clone() for p in net.module_.parameters()]
         self.scores_ = torch.full((net.settings.n_estimators,), math.inf)
-        self.misses_ = 0
+        self.scorer_best_, self.misses_ = -self.scores_, 0
 
     def on_epoch_end(self, net: "NPTNet", **_: Any) -> None:
         current = [p.detach() for p in net.average_.network.parameters()]
         finite = torch.stack([p.flatten(1).isfinite().all(1) for p in current]).all(0).cpu()
-        if "member_losses" in net.history[-1]:
-            losses = torch.tensor(net.history[-1]["member_losses"])
-            scores = losses + losses[losses.isfinite()].mean()
-        else:
-            scores = torch.full_like(self.scores_, -len(net.history))
+        epoch = net.history[-1]
+        scores = _pooled(epoch.get("member_losses", [-len(net.history) / 2] * len(finite)))
         better = finite & (scores < self.scores_)
         good_enough = better | finite & (scores < (1 + TOLERANCE) * self.scores_)
         self.scores_ = scores.where(better, self.scores_)
+        keep = (
+            self._follow_scorer(epoch["member_scores"], finite, good_enough)
+            if "member_scores" in epoch
+            else good_enough
+        )
         for kept, weights in zip(self.weights_, current, strict=True):
-            kept[good_enough] = weights[good_enough]
-        self.misses_ = 0 if good_enough.any() else self.misses_ + 1
+            kept[keep] = weights[keep]
+        self.misses_ = 0 if (good_enough | keep).any() else self.misses_ + 1
         if self.misses_ >= PATIENCE or not finite.any():
             net.schedule_.stop()
+
+    def _follow_scorer(self, member_scores: list[float], finite: Tensor, by_loss: Tensor) -> Tensor:
+        """Which members are at their best by `scoring`. For one that it cannot score, the loss decides."""
+        scores = _pooled(member_scores)
+        at_best = finite & (scores >= self.scorer_best_)
+        self.scorer_best_ = scores.where(at_best, self.scorer_best_)
+        return at_best | by_loss & scores.isnan()
 
     def on_train_end(self, net: "NPTNet", **_: Any) -> None:
         if not self.scores_.isfinite().all():
@@ -58,6 +68,11 @@ class KeepBest(Callback):
         del self.weights_
 
 
+def _pooled(of_members: list[float]) -> Tensor:
+    values = torch.tensor(of_members)
+    return values + values[values.isfinite()].mean()
+
+
 class WarnOfTrouble(Callback):
     def on_train_end(self, net: "NPTNet", **_: Any) -> None:
         losses = net.history[:, "train_loss"]
@@ -69,7 +84,7 @@ class WarnOfTrouble(Callback):
                 ConvergenceWarning,
                 stacklevel=2,
             )
-        if net.schedule_.step < min(FEW_STEPS, net.settings.planned_steps) and not net.schedule_.stopped:
+        if net.schedule_.step < min(FEW_STEPS, net.schedule_.planned_steps) and not net.schedule_.stopped:
             warnings.warn(
                 f"max_time={net.settings.max_time} left room for only {net.schedule_.step} training steps, "
                 "too few to learn from. Raise it.",

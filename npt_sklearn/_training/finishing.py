@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from .._networks.network import Context, Network
-from .._networks.rows import Output
+from .._networks.rows import Output, Schema
 from .._prediction.calibration import ENSEMBLE_SHRINK, calibrate
 from .._prediction.read_out import Candidates, ReadOut, solve
 from .._settings import Settings
+from .errors import answer_errors
 from .validation import Validation
 
 MAX_CONTEXT_ROWS = 16_384
@@ -36,10 +37,21 @@ def finish(network: Network, validation: Validation, settings: Settings) -> tupl
         return read_out, None
     validation.use_context(n_rows)
     output, context = validation.predict(network)
+    # Members that hold out the same rows are judged together, as they will predict. Otherwise each is alone.
+    members = list(range(network.size.members))
+    teams = [members] if validation.is_shared else [[member] for member in members]
+    answers = torch.stack([network.average(output.labels[team]) for team in teams])
     if _has_read_out(network, settings):
-        read_out, answers = _choose_read_out(network, validation, output, context)
-        output = output._replace(labels=answers)
-    return read_out, _calibration(network, validation, output) if network.has_quantiles else None
+        solved = [
+            _solved(network, validation, output, context, *pair) for pair in zip(teams, answers, strict=True)
+        ]
+        read_out, answers = _choose_read_out(
+            network.schema, validation, answers, torch.stack(solved, 1), settings
+        )
+    if not network.has_quantiles:
+        return read_out, None
+    knots = network.quantiles(output._replace(labels=answers.expand_as(output.labels)))
+    return read_out, _calibration(torch.stack([knots[team].mean(0) for team in teams]), validation)
 
 
 def _has_read_out(network: Network, settings: Settings) -> bool:
@@ -47,44 +59,44 @@ def _has_read_out(network: Network, settings: Settings) -> bool:
     return reads_labels and network.attends_locally and settings.constants.read_out_rows > 0
 
 
+def _solved(
+    network: Network, validation: Validation, output: Output, context: Context, team: list[int], own: Tensor
+) -> Tensor:
+    """(ridges, rows, outputs): the read-out's answers, through a team's own keys and training rows."""
+    rows = validation.context
+    weights = validation.context_weights[team[0]] * rows.labelled
+    candidates = Candidates.of(
+        network.context_keys(context)[team], network.schema.loss.tame(rows.labels), weights
+    )
+    solution = solve(candidates, output.keys[team], network.size.constants.read_out_rows, RIDGES)
+    return solution.answers(candidates, own)
+
+
 def _choose_read_out(
-    network: Network, validation: Validation, output: Output, context: Context
+    schema: Schema, validation: Validation, own: Tensor, solved: Tensor, settings: Settings
 ) -> tuple[ReadOut, Tensor]:
-    """The best of a small grid, and its answers. Each member reads through its own keys, and its own rows."""
-    classify, truth = network.schema.classify, validation.truth.labels.nan_to_num()
-    own = output.labels.softmax(-1) if classify else output.labels
-    weights = validation.context_weights * validation.context.labelled
-    context_keys = network.context_keys(context)
-
-    def solved_answers(member: int) -> Tensor:
-        candidates = Candidates.of(context_keys[[member]], validation.context.labels, weights[member])
-        solution = solve(candidates, output.keys[[member]], network.size.constants.read_out_rows, RIDGES)
-        return solution.answers(candidates, own[member])
-
-    solved = torch.stack([solved_answers(member) for member in range(len(own))], 1)
+    """The best of a small grid, and its answers: like `own`, (teams, rows, outputs)."""
+    truth, weights = validation.truth.labels[: len(own)].nan_to_num(), validation.weights[: len(own)]
 
     def answers(choice: ReadOut) -> Tensor:
-        return choice.blend(own, solved[RIDGES.index(choice.ridge)], classify)
+        return choice.blend(own, solved[RIDGES.index(choice.ridge)], schema)
 
     def score(choice: ReadOut) -> Tensor:
-        given = answers(choice)
-        losses = (
-            -(given.clamp(min=1e-7).log() * truth).sum(-1) if classify else (given - truth).square().mean(-1)
-        )
         prior = (math.log(choice.sharpness) / SHARPNESS_PRIOR) ** 2 / (2 * validation.n_distinct)
-        return (losses * validation.weights).sum() / validation.weights.sum() + prior
+        return (answer_errors(schema, answers(choice), truth) * weights).sum() / weights.sum() + prior
 
-    grid = [
-        ReadOut(*values) for values in itertools.product(SHARES, RIDGES, SHARPNESSES if classify else [1.0])
-    ]
+    # That one period bore out bolder answers says little of the next.
+    limit = 1 if settings.validation_split == "last" else math.inf
+    sharpnesses = [power for power in SHARPNESSES if power <= limit] if schema.classify else [1.0]
+    grid = [ReadOut(*values) for values in itertools.product(SHARES, RIDGES, sharpnesses)]
     best = grid[int(torch.stack([score(choice) for choice in grid]).nan_to_num(math.inf).argmin())]
-    boost = ENSEMBLE_SHARPNESS if classify and network.size.members > 1 else 1
+    boost = ENSEMBLE_SHARPNESS if schema.classify and len(own) > 1 else 1
     return ReadOut(best.share, best.ridge, best.sharpness * boost), answers(best)
 
 
-def _calibration(network: Network, validation: Validation, output: Output) -> np.ndarray:
-    knots, held = network.quantiles(output), validation.weights > 0
-    scores = calibrate(
-        knots[held], validation.truth.labels[held], validation.weights[held], validation.n_distinct
-    )
-    return scores * (ENSEMBLE_SHRINK if network.size.members > 1 else 1)
+def _calibration(knots: Tensor, validation: Validation) -> np.ndarray:
+    """`knots` is (teams, rows, targets, knots)."""
+    labels, weights = validation.truth.labels[: len(knots)], validation.weights[: len(knots)]
+    held = weights > 0
+    scores = calibrate(knots[held], labels[held], weights[held], validation.n_distinct)
+    return scores * (ENSEMBLE_SHRINK if len(knots) > 1 else 1)

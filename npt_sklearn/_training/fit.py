@@ -1,79 +1,105 @@
 """The whole of a fit, as one list of steps."""
 
 import copy
+import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
 from sklearn.utils import check_random_state
 
-from .._encoding import TableEncoder
 from .._hardware import Hardware
 from .._networks.network import Network
 from .._networks.rows import Schema
 from .._prediction.memory import check_memory
 from .._prediction.model import FittedModel, label_range
 from .._prediction.read_out import ReadOut
-from .._prediction.table import RowEncoder, StoredTable
+from .._prediction.table import StoredTable
 from .._settings import NETWORK_SETTINGS, Settings, build_network, resolve
 from ..nn._layers import drawing_from
 from .finishing import finish
 from .inputs import FitInputs
 from .net import NPTNet
+from .preparing import Target, prepare
 from .schedule import Schedule
+from .scoring import Scoring
 from .table import TrainingTable
 from .timing import estimate_seconds
 from .validation import Validation
 
+CLOSING_SHARE = 0.15  # of the steps, for training on the rows that all members have held out
+CLOSING_RATE = 0.25  # of the learning rate
+
 
 def fit(
-    inputs: FitInputs,
-    params: Mapping[str, Any],
-    fit_target: Callable[[Any], Any],
-    earlier: FittedModel | None,
+    inputs: FitInputs, params: Mapping[str, Any], target: Target, earlier: FittedModel | None
 ) -> tuple[FittedModel, NPTNet]:
-    """`earlier` is the model that a warm start continues."""
+    """`earlier` is the model that a warm start continues. It keeps the seed, and so its held-out rows."""
     began = time.monotonic()
     hardware = Hardware.resolve(params["device"], params["precision"], training=True)
+    # With None, NumPy's global state decides the seed, as everywhere in scikit-learn.
+    seed = (
+        earlier.settings.seed if earlier else int(check_random_state(params["random_state"]).randint(2**31))
+    )
 
-    # Encode the table.
-    encoder = earlier.encoder if earlier else _fit_encoder(inputs, params, fit_target)
-    stored, schema = inputs.encode(encoder, params.get("class_weight")), encoder.schema
+    # Encode the table, and let each row read those that share its IDs and words.
+    prepared = prepare(inputs, params, target, earlier and replace(earlier.encoder, target=target), seed)
+    encoder, stored, schema = prepared.encoder, prepared.stored, prepared.encoder.schema
 
     # Choose the sizes, and the rows that each member holds out.
-    settings = _choose_settings(params, schema, stored, hardware, earlier)
+    settings = _choose_settings(params, schema, stored, hardware, earlier, seed)
     check_memory(schema, settings, len(stored), hardware, training=True)
-    table = TrainingTable.split(stored, inputs.groups, settings, schema.classify).to(hardware)
+    table = prepared.training_table(settings.n_estimators)
+    if inputs.groups is not None and settings.p_target < 1:
+        table.check_groups()
+    table = table.to(hardware)
 
     # Train.
     history = earlier.history if earlier else []
     steps_before = history[-1]["step"] if history else 0
-    generator = torch.Generator(hardware.device).manual_seed(settings.seed + 1 + steps_before)
+    generator = torch.Generator(hardware.device).manual_seed(seed + 1 + steps_before)
     network = _initial_network(schema, stored, settings, earlier).to(hardware.device, hardware.dtype)
-    validation = Validation(table, settings, generator) if table.held_out.any() else None
+    scoring = None if params.get("scoring") is None else Scoring(params["scoring"], encoder, inputs)
+    validation = Validation(table, settings, generator, scoring) if table.held_out.any() else None
+    closing_share = CLOSING_SHARE if validation and prepared.shares_hold_out else 0.0
     with hardware.autocast():
-        schedule = _schedule(network, table, validation, settings, began)
+        schedule = _schedule(network, table, validation, settings, began, closing_share)
     net = NPTNet(
         network, settings, callbacks=_copies(params["skorch_callbacks"]), verbose=int(params["verbose"])
     )
     net.train(table, validation, schedule, generator)
+    history = _extended(history, net)
 
     # Let the held-out rows choose the read-out, and calibrate the quantiles.
     with hardware.autocast():
         read_out, calibration = finish(network, validation, settings) if validation else (ReadOut(), None)
     if earlier and not stored.has_validation_rows:  # a member may have trained on the rows that it holds out
         read_out, calibration = earlier.read_out, None
-    labels = label_range(stored.rows, earlier.label_range if earlier else None)
-    history = _extended(history, net)
-    return FittedModel(encoder, settings, network, stored, labels, calibration, history, read_out), net
+
+    # Train on those rows too, if no member has.
+    if closing_share:
+        history[-1]["step"] += _close(net, table, generator)
+    labels, matches = (
+        label_range(stored.rows, earlier.label_range if earlier else None),
+        stored.matches(encoder),
+    )
+    return FittedModel(
+        encoder, settings, network, stored, labels, calibration, history, read_out, matches
+    ), net
 
 
-def _fit_encoder(
-    inputs: FitInputs, params: Mapping[str, Any], fit_target: Callable[[Any], Any]
-) -> RowEncoder:
-    target = fit_target(inputs.y)
-    return RowEncoder(TableEncoder.fit(inputs.frame, params["categorical_features"]), target)
+def _close(net: NPTNet, table: TrainingTable, generator: torch.Generator) -> int:
+    """A short run on all rows, in which the held-out ones catch up. It returns its steps."""
+    settings, done = net.settings, net.schedule_.step
+    n_steps = min(round(done * CLOSING_SHARE / (1 - CLOSING_SHARE)), settings.max_steps - done)
+    if n_steps < 1:
+        return 0
+    settings = replace(settings, learning_rate=CLOSING_RATE * settings.learning_rate, planned_steps=n_steps)
+    closing = NPTNet(net.module_, settings, net.regularisation_.strength, callbacks=[], verbose=0)
+    closing.train(table.with_held_out_rows(), None, Schedule(n_steps, n_steps), generator)
+    return n_steps
 
 
 def _choose_settings(
@@ -82,13 +108,11 @@ def _choose_settings(
     table: StoredTable,
     hardware: Hardware,
     earlier: FittedModel | None,
+    seed: int,
 ) -> Settings:
-    """A warm start keeps the network's shape, and the seed, so that members hold out the same rows."""
-    if earlier is None:
-        # With None, NumPy's global state decides the seed, as everywhere in scikit-learn.
-        seed, kept = int(check_random_state(params["random_state"]).randint(2**31)), {}
-    else:
-        seed = earlier.settings.seed
+    """A warm start keeps the network's shape."""
+    kept = {}
+    if earlier:
         kept = {name: getattr(earlier.settings, name) for name in ("architecture", *NETWORK_SETTINGS)}
         if "dropout" not in earlier.settings.adaptive and params["dropout"] == "auto":
             params = {**params, "dropout": kept["dropout"]}
@@ -116,12 +140,20 @@ def _initial_network(
 
 
 def _schedule(
-    network: Network, table: TrainingTable, validation: Validation | None, settings: Settings, began: float
+    network: Network,
+    table: TrainingTable,
+    validation: Validation | None,
+    settings: Settings,
+    began: float,
+    closing_share: float,
 ) -> Schedule:
+    """It leaves the closing steps their share of the steps and the time."""
+    planned, most = (math.ceil((1 - closing_share) * n) for n in (settings.planned_steps, settings.max_steps))
     if settings.max_time is None:
-        return Schedule(settings.planned_steps, settings.max_steps)
+        return Schedule(planned, most)
     seconds = estimate_seconds(network, table, len(validation.context) if validation else 0, settings)
-    return Schedule(settings.planned_steps, settings.max_steps, began + settings.max_time, *seconds)
+    deadline = began + settings.max_time
+    return Schedule(planned, most, deadline - closing_share * max(deadline - time.monotonic(), 0), *seconds)
 
 
 def _copies(callbacks: Any) -> list[Any]:

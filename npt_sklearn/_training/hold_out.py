@@ -1,29 +1,40 @@
 """Which rows each member holds out."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from .._settings import Settings
-
 ROWS_COUNTED = (5_000, 20_000)  # beyond the first, a quarter of the rows count: more would only cost time
+RARE_ROWS = 50  # of the rarest class, for which more rows count
 
 
-def hold_out(classes: np.ndarray, groups: np.ndarray | None, settings: Settings) -> np.ndarray:
+class HoldOut(NamedTuple):
+    fraction: float
+    split: str
+    seed: int
+
+
+def hold_out(
+    classes: np.ndarray, groups: np.ndarray | None, plan: HoldOut, members: int | None
+) -> np.ndarray:
     """(members, rows): each member's validation rows. `classes` are codes, all 0 without classification.
 
     Units, which are rows or whole groups, are put in a ring, and each member takes the next stretch of it.
+    Without `members` there is one stretch for all to share, which is longer.
     """
     units = np.arange(len(classes)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    n_units = units.max() + 1
-    share = settings.validation_fraction * min(1, np.clip(len(classes) / 4, *ROWS_COUNTED) / len(classes))
+    n_units, rarest = units.max() + 1, np.unique(classes, return_counts=True)[1].min()
+    counted = np.clip(len(classes) / (4 if members else 1), *ROWS_COUNTED)
+    share = min(plan.fraction, max(plan.fraction * counted / len(classes), RARE_ROWS / rarest))
     at_least = 1 if groups is not None and share > 0 else 0
     n_held = min(max(round(share * n_units), at_least), n_units - 1)
 
-    if settings.validation_split == "last":
-        ring, starts = _latest_first(units), np.zeros(settings.n_estimators, dtype=int)
+    if plan.split == "last":
+        ring, starts = _latest_first(units), np.zeros(members or 1, dtype=int)
     else:
-        rng = np.random.default_rng(settings.seed)
+        rng = np.random.default_rng(plan.seed)
         ring = _stratified_order(classes, rng) if groups is None else rng.permutation(n_units)
-        starts = np.arange(settings.n_estimators) * n_held
+        starts = np.arange(members or 1) * n_held
     places_past_start = (np.argsort(ring) - starts[:, None]) % n_units
     held = (places_past_start < n_held)[:, units]
 

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from scipy import sparse
 
 from .._encoding import ClassEncoder, as_array, as_frame, check_weights, encode_groups
 from .._networks.rows import Rows
 from .._prediction.table import RowEncoder, StoredTable, unequal_lengths
-
-MAX_COLUMNS = 10_000
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,6 @@ class FitInputs:
         cls, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, *extras: Any
     ) -> "FitInputs":
         frame = as_frame(X)
-        _check_columns(frame.shape[1])
         if y is not None:
             if not isinstance(y, pd.Series):  # a Series stays one: its dtype may say that it holds classes
                 y = as_array(y, "y")
@@ -46,18 +44,31 @@ class FitInputs:
             frame, y = as_frame(frame[kept]), None if y is None else y[kept]
         return cls(frame, y, weights[kept], groups, kept, *extras)
 
-    def encode(self, encoder: RowEncoder, class_weight: Any) -> StoredTable:
-        rows = Rows.join([encoder.encode(self.frame, self.y), *self._extra_rows(encoder)])
+    def encode(self, encoder: RowEncoder, class_weight: Any) -> tuple[StoredTable, list[sparse.csr_matrix]]:
+        """All the rows, and the terms of each text."""
+        cells = encoder.features.transform(self.frame)
+        parts = [(encoder.assemble(cells, self.y), cells.terms), *self._extra_rows(encoder)]
+        rows = Rows.join([rows for rows, _ in parts])
+        terms = [sparse.vstack(text, "csr") for text in zip(*(terms for _, terms in parts), strict=True)]
         n_extra, relative = len(rows) - len(self.frame), self.weights / self.weights.max()
         weights = np.concatenate([relative / relative.mean(), np.ones(n_extra)])
         if isinstance(encoder.target, ClassEncoder) and class_weight is not None:
             weights *= self._class_weights(rows, encoder.target.weights(self.y, class_weight))
         positions = np.flatnonzero(np.concatenate([self.kept, np.ones(n_extra, dtype=bool)]))
-        return StoredTable(
+        table = StoredTable(
             rows, torch.from_numpy(weights).float(), torch.from_numpy(positions), len(self.kept)
         )
+        return table, terms
 
-    def _extra_rows(self, encoder: RowEncoder) -> list[Rows]:
+    def rows_at(self, index: np.ndarray) -> pd.DataFrame:
+        """Validation rows, which are all from X or all from X_val, by their positions in the encoded table."""
+        return (
+            self.frame.iloc[index]
+            if self.X_val is None
+            else as_frame(self.X_val).iloc[index - len(self.frame)]
+        )
+
+    def _extra_rows(self, encoder: RowEncoder) -> list[tuple[Rows, list[sparse.csr_matrix]]]:
         if (self.X_val is None) != (self.y_val is None):
             raise ValueError("X_val and y_val must be given together. Rows without labels go in X_unlabeled.")
         extras = (self.X_val, self.y_val, "X_val"), (self.X_unlabeled, None, "X_unlabeled")
@@ -74,19 +85,12 @@ class FitInputs:
         return weights
 
 
-def _encode_extra(encoder: RowEncoder, X: Any, y: Any, name: str) -> Rows:
+def _encode_extra(encoder: RowEncoder, X: Any, y: Any, name: str) -> tuple[Rows, list[sparse.csr_matrix]]:
     try:
         frame = as_frame(X)
         if frame.shape[1] != len(encoder.features.kinds):
             raise ValueError(f"It has {frame.shape[1]} columns, but X has {len(encoder.features.kinds)}.")
-        return encoder.encode(frame, y, "y_val")
+        cells = encoder.features.transform(frame)
+        return encoder.assemble(cells, y, "y_val"), cells.terms
     except ValueError as error:
         raise ValueError(f"In {name}: {error}") from None
-
-
-def _check_columns(n_columns: int) -> None:
-    if n_columns > MAX_COLUMNS:
-        raise ValueError(
-            f"X has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. Select features or reduce them "
-            "first, for instance with TruncatedSVD. Categories need no one-hot encoding."
-        )

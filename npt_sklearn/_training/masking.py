@@ -4,13 +4,14 @@ Of the cells that are chosen, nine in ten are hidden and one gets a random value
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from .._networks.network import Network
-from .._networks.rows import NetworkInput, Rows
+from .._networks.rows import NetworkInput, Rows, Schema
 from .._settings import Settings
 from .regularisation import Rates
 from .table import TrainingTable
@@ -41,7 +42,7 @@ def mask_batch(
     n_withheld = min(math.ceil(settings.p_target * len(index)), len(index))
     groups = table.groups[index]
     first, withheld = _withhold(groups, n_withheld, generator)
-    truth, weights = table.rows[index], table.weights_of(index)
+    truth, weights = table.rows[index], table.weights_of(index) / table.boosts[index]
     rows, chosen = truth, None
     if rates.p_feature:
         rows, chosen = _mask_features(truth, rates.p_feature, network.level_index.counts, generator)
@@ -49,11 +50,11 @@ def mask_batch(
     if settings.p_target == 1:  # no label shows, so every row can be both context and scored
         labels, context_weights = torch.full_like(truth.labels, math.nan), weights
     else:
-        labels = _mask_labels(truth.labels, withheld, network.schema.classify, generator)
+        labels = _mask_labels(truth.labels, withheld, network.schema, generator)
         context_weights = weights * ~withheld
     scored = truth.labelled if network.scores_context else truth.labelled & withheld
     inputs = NetworkInput(
-        Rows(rows.numbers, rows.levels, labels),
+        replace(rows, labels=labels),
         context_weights.log(),
         groups,
         first[: settings.constants.peer_group if with_peers else 0],
@@ -66,11 +67,11 @@ def mask_batch(
 def hide(rows: Rows, cells: Tensor) -> Rows:
     """Hide the feature cells that `cells` (rows, columns) marks."""
     numeric, categorical = cells.split([rows.numbers.shape[-2], rows.levels.shape[-1]], -1)
-    return Rows(
+    numbers, levels = (
         rows.numbers.masked_fill(numeric[..., None], math.nan),
         rows.levels.masked_fill(categorical, 0),
-        rows.labels,
     )
+    return replace(rows, numbers=numbers, levels=levels)
 
 
 def _withhold(groups: Tensor, count: int, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
@@ -98,14 +99,16 @@ def _mask_features(
 
     rows = hide(rows, chosen)
     numbers, levels = numbers.where(numeric[..., None], rows.numbers), levels.where(categorical, rows.levels)
-    return Rows(numbers, levels, rows.labels), chosen
+    return replace(rows, numbers=numbers, levels=levels), chosen
 
 
 def _mask_labels(
-    labels: Tensor, withheld: Tensor, classify: bool, generator: torch.Generator | None
+    labels: Tensor, withheld: Tensor, schema: Schema, generator: torch.Generator | None
 ) -> Tensor:
     noise = torch.randn(labels.shape, generator=generator, device=labels.device, dtype=labels.dtype)
-    if classify:
+    if schema.classify:
         noise = (noise == noise.amax(1, keepdim=True)).to(labels.dtype)
+    elif schema.loss.has_log_link:
+        noise = noise.abs()
     hidden = torch.rand(len(labels), 1, generator=generator, device=labels.device) >= P_RANDOM
     return noise.masked_fill(hidden, math.nan).where(withheld[:, None], labels)

@@ -35,11 +35,16 @@ class NPTNet(CallbackHost):
     """
 
     def __init__(
-        self, module: Network, settings: Settings, criterion: Any = LambdaLoss, **kwargs: Any
+        self,
+        module: Network,
+        settings: Settings,
+        strength: float = 1.0,
+        criterion: Any = LambdaLoss,
+        **kwargs: Any,
     ) -> None:
         shown_to_callbacks = {"lr": settings.learning_rate, "batch_size": settings.batch_size}
         super().__init__(module, criterion, **({"device": str(module.device)} | shown_to_callbacks | kwargs))
-        self.settings = settings
+        self.settings, self.strength = settings, strength  # of the regularisation, at the start
 
     def get_default_callbacks(self) -> list[tuple[str, Callback]]:
         callbacks = [("epoch_timer", EpochTimer()), ("keep_best", KeepBest()), ("warn", WarnOfTrouble())]
@@ -75,7 +80,9 @@ class NPTNet(CallbackHost):
         self.initialize()
         self.hardware_ = Hardware(torch.device(self.device), self.settings.precision)
         self.schedule_, self.average_ = schedule, WeightAverage(self.module_)
-        self.regularisation_ = Regularisation(table, self.module_.schema, self.settings, schedule)
+        self.regularisation_ = Regularisation(
+            table, self.module_.schema, self.settings, schedule, self.strength
+        )
         self.batches_ = self._masked_batches(table, generator)
 
     def _masked_batches(
@@ -99,7 +106,7 @@ class NPTNet(CallbackHost):
             self._refuse_monitors_of_validation()
         # A callback may have loaded the history of an earlier fit.
         self.earlier_steps_ = self.history[-1, "step"] if self.history else 0
-        unit = X.loss_unit() if self.module_.schema.classify else 1.0
+        unit = X.loss_unit(self.module_.schema)
         datasets = {"dataset_train": X, "dataset_valid": validation}
         while not self.schedule_.finished:
             self.notify("on_epoch_begin", **datasets)
@@ -167,7 +174,7 @@ class NPTNet(CallbackHost):
     def _adapt(self, unit: float) -> None:
         """Let validation steer the next epoch. Without it, regularisation fades with the learning rate."""
         if "valid_loss" not in self.history[-1]:
-            self.regularisation_.strength = self.schedule_.cool_down
+            self.regularisation_.strength = self.strength * self.schedule_.cool_down
             return
         losses = [loss / unit for loss in self.history[-2:, "valid_loss"]]
         self.regularisation_.follow(self.task_loss_ / unit, losses[-1])
@@ -188,5 +195,7 @@ class NPTNet(CallbackHost):
         self.notify("on_batch_end", batch=batch, training=False, loss=loss, y_pred=y_pred)
         self.history.record("valid_batch_count", 1)
         self.history.record("member_losses", losses.tolist())
+        if validation.scoring:
+            self.history.record("member_scores", validation.scoring(validation, output.labels))
         self._record_loss("valid_loss", loss.item())
         self.schedule_.validation_seconds = time.monotonic() - began

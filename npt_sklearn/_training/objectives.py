@@ -5,8 +5,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from .._losses import SQUARED_ERROR
 from .._networks.network import KNOTS, Network
 from .._networks.rows import Output, Rows
+from .errors import regression_errors
 from .masking import MaskedBatch
 
 
@@ -36,16 +38,16 @@ class LambdaLoss(nn.Module):
 def label_loss(
     network: Network, output: Output, truth: Rows, weights: Tensor, masked: Tensor | None = None
 ) -> Tensor:
-    """Cross-entropy, or the squared error of z-scores.
+    """Cross-entropy, or the regression loss.
 
     A row that has lost a vital cell to masking can be wrong by a hundred times the usual error, and its
-    gradient would drown the rest. So for the `masked` rows, the loss turns linear beyond the usual error.
+    gradient would drown the rest. So for the `masked` rows, a squared error turns linear beyond the usual error.
     """
     labels = truth.labels.nan_to_num()
     if network.schema.classify:
         return _mean(-(output.labels.log_softmax(-1) * labels).sum(-1), weights)
-    squares = (output.labels - labels).square().mean(-1)
-    if masked is not None:
+    squares = regression_errors(network.schema.loss, output.labels, labels)
+    if masked is not None and network.schema.loss == SQUARED_ERROR:
         usual = _mean(squares.detach(), weights)[:, None].clamp(min=1e-12)
         huber = 2 * (usual * squares.maximum(usual)).sqrt() - usual
         squares = huber.where(masked & (squares > usual), squares)
@@ -66,6 +68,8 @@ def feature_loss(network: Network, output: Output, truth: Rows, chosen: Tensor, 
 def quantile_loss(network: Network, output: Output, truth: Rows, weights: Tensor) -> Tensor:
     """The pinball loss at the network's knots."""
     errors = truth.labels.nan_to_num()[..., None] - network.quantiles(output)
+    if network.schema.loss.has_log_link:  # or the rows with the largest means would drown the rest
+        errors = errors / output.labels.detach().clamp(min=1)[..., None] ** (network.schema.loss.power / 2)
     knots = torch.linspace(KNOTS[0], KNOTS[-1], len(KNOTS), device=errors.device)
     return _mean((errors * (torch.special.ndtr(knots) - (errors < 0).to(errors.dtype))).mean((2, 3)), weights)
 

@@ -32,8 +32,15 @@ class Regularisation:
     few labels for each column gets.
     """
 
-    def __init__(self, table: TrainingTable, schema: Schema, settings: Settings, schedule: Schedule) -> None:
-        self.settings, self.schedule, self.strength = settings, schedule, 1.0
+    def __init__(
+        self,
+        table: TrainingTable,
+        schema: Schema,
+        settings: Settings,
+        schedule: Schedule,
+        strength: float = 1.0,
+    ) -> None:
+        self.settings, self.schedule, self.strength = settings, schedule, strength
         n_labels, n_columns = len(table.own) if schema.n_outputs else 0, schema.n_columns
         few, plenty = (n_columns * rows for rows in ROWS_PER_COLUMN)
         self._cell_share = float(np.interp(n_labels, [few, plenty], [1, 0])) if n_labels else 0.0

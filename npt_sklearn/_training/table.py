@@ -8,56 +8,74 @@ import torch
 from torch import Tensor
 
 from .._hardware import Hardware
+from .._networks.rows import Schema
 from .._prediction.table import StoredTable
-from .._settings import Settings
-from .hold_out import hold_out
+from .errors import regression_errors
+
+RARE_SHARE = 0.1  # a class is drawn as if it had at least this share of an even class's rows
+MAX_BOOST = 50
+CATCH_UP = 3
 
 
 @dataclass(frozen=True)
 class TrainingTable(StoredTable):
     groups: Tensor  # (rows,): without groups, each row has a code of its own
     held_out: Tensor  # (members, rows): True where a member neither trains on a row nor reads it
+    boosts: Tensor  # (rows,): how many times as often as others a row is drawn, with that much less weight
 
     @classmethod
-    def split(
-        cls, table: StoredTable, groups: np.ndarray | None, settings: Settings, classify: bool
+    def of(
+        cls, table: StoredTable, groups: np.ndarray, held_out: np.ndarray, classify: bool
     ) -> "TrainingTable":
-        """Members hold out X_val if there is one, and otherwise rows of X."""
-        n_own = len(table.own)
-        held_out = table.rows.labelled.repeat(settings.n_estimators, 1)
-        held_out[:, :n_own] = False
-        if not held_out.any():
-            classes = table.rows.labels[:n_own].argmax(1).numpy() if classify else np.zeros(n_own, dtype=int)
-            held_out[:, :n_own] = torch.from_numpy(hold_out(classes, groups, settings))
-        codes = torch.arange(len(table))
-        if groups is not None:
-            codes[:n_own] = torch.from_numpy(groups)
-            fewest = min(len(codes[:n_own][~held[:n_own]].unique()) for held in held_out)
-            if settings.p_target < 1 and fewest < 2:
-                raise ValueError(
-                    f"groups has {groups.max() + 1} distinct values, which leaves under two to train on. "
-                    "A row learns from the labels of other groups, so give more groups, hold out fewer "
-                    "(validation_fraction, X_val), or leave out groups."
-                )
-        return cls(**vars(table), groups=codes, held_out=held_out)
+        boosts = _boosts(table.rows.labels) if classify else torch.ones(len(table))
+        return cls(
+            **vars(table), groups=torch.from_numpy(groups), held_out=torch.from_numpy(held_out), boosts=boosts
+        )
+
+    def check_groups(self) -> None:
+        own, held_out = self.groups[self.own], self.held_out[:, self.own]
+        if min(len(own[~held].unique()) for held in held_out) < 2:
+            raise ValueError(
+                f"groups has {len(own.unique())} distinct values, which leaves under two to train on. "
+                "A row learns from the labels of other groups, so give more groups, hold out fewer "
+                "(validation_fraction, X_val), or leave out groups."
+            )
+
+    def with_held_out_rows(self) -> "TrainingTable":
+        """For the closing steps, in which those rows count several times, to catch up with the others."""
+        factors = 1 + (CATCH_UP - 1) * self.held_out[0]
+        none = torch.zeros_like(self.held_out)
+        return replace(self, held_out=none, weights=self.weights * factors, boosts=self.boosts * factors)
 
     def to(self, hardware: Hardware) -> "TrainingTable":
         device, dtype = hardware.device, hardware.dtype
         rows, weights = self.rows.to(device, dtype), self.weights.to(device, dtype)
-        return replace(
-            self, rows=rows, weights=weights, groups=self.groups.to(device), held_out=self.held_out.to(device)
-        )
+        masks = {name: getattr(self, name).to(device) for name in ("groups", "held_out")}
+        return replace(self, rows=rows, weights=weights, boosts=self.boosts.to(device, dtype), **masks)
 
     @property
     def trainable(self) -> Tensor:
         """(rows,): False for a row that no member trains on, or that lacks the label that others have."""
         return ~self.rows.lacks_label & (self.weights > 0) & ~self.held_out.all(0)
 
-    def loss_unit(self) -> float:
-        """The classes' entropy in bits, up to 1: with rare classes, a blind guess has a small log loss."""
-        totals = self.weights @ self.rows.labels.nan_to_num()
-        return float(torch.special.entr(totals / totals.sum()).sum().div(math.log(2)).clamp(1e-6, 1))
+    def loss_unit(self, schema: Schema) -> float:
+        """About a blind guess's loss, up to 1: with rare classes or counts, that is small."""
+        weights, labels = self.weights * self.rows.labelled, self.rows.labels.nan_to_num(1.0)
+        mean = weights @ labels / weights.sum()
+        if schema.classify:
+            return float(torch.special.entr(mean).sum().div(math.log(2)).clamp(1e-6, 1))
+        if schema.loss.has_log_link:
+            return float(
+                (weights @ regression_errors(schema.loss, mean, labels) / weights.sum()).clamp(min=1e-6)
+            )
+        return 1.0
 
     def weights_of(self, index: Tensor) -> Tensor:
         """(members, rows): the weights of these rows, and 0 for a member that holds one out."""
         return self.weights[index] * ~self.held_out[:, index]
+
+
+def _boosts(labels: Tensor) -> Tensor:
+    counts = labels.nansum(0)
+    wanted = RARE_SHARE * counts.sum() / len(counts)
+    return (labels @ (wanted / counts.clamp(min=1)).round().clamp(1, MAX_BOOST)).nan_to_num(1.0)

@@ -1,6 +1,7 @@
 """Scoring each member on the rows that it holds out."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -20,14 +21,18 @@ MIN_HIDDEN_CELLS = 1_000  # without labels, few held-out rows are repeated under
 class Validation:
     """Fixed held-out rows for each member, and a fixed context that leaves them out."""
 
-    def __init__(self, table: TrainingTable, settings: Settings, generator: torch.Generator | None) -> None:
-        device = table.weights.device
+    def __init__(
+        self,
+        table: TrainingTable,
+        settings: Settings,
+        generator: torch.Generator | None,
+        scoring: Callable[["Validation", Tensor], list[float]] | None = None,
+    ) -> None:
+        self.scoring, device = scoring, table.weights.device
         order = torch.randperm(len(table), generator=generator, device=device)
-        n_scored = min(int(table.held_out.sum(1).max()), MAX_SCORED_ROWS)
-        held, places = table.held_out[:, order].to(torch.int8).sort(dim=1, descending=True, stable=True)
-        index = order[places[:, :n_scored]]  # (members, rows), padded with rows of weight 0
-        self.weights = table.weights[index] * held[:, :n_scored]
-        # Members may hold out the same rows.
+        index, self.weights = _scored_rows(table, order)
+        n_scored = index.shape[1]
+        self.is_shared = bool((table.held_out == table.held_out[0]).all())
         self.n_distinct = min(int(table.held_out.any(0).sum()), int((self.weights > 0).sum()))
 
         self.chosen = None
@@ -39,7 +44,7 @@ class Validation:
             self.chosen = observed & (
                 torch.rand(observed.shape, generator=generator, device=device) < settings.p_feature
             )
-        self.truth = table.rows[index]
+        self.index, self.truth = index, table.rows[index]
         rows = self.truth if self.chosen is None else hide(self.truth, self.chosen)
         self.rows = rows.without_labels()
 
@@ -67,3 +72,23 @@ class Validation:
         if self.chosen is None:
             return label_loss(network, output, self.truth, self.weights)
         return feature_loss(network, output, self.truth, self.chosen, self.weights)
+
+
+def _scored_rows(table: TrainingTable, order: Tensor) -> tuple[Tensor, Tensor]:
+    """(members, rows), padded with rows of weight 0; and their weights.
+
+    Where more are held out than are scored, those of a rare class have the better chance, and less weight.
+    """
+    n_held = int(table.held_out.sum(1).max())
+    draws = torch.empty_like(table.weights).index_put_((order,), torch.arange(len(order)).to(table.weights))
+    priorities = (draws + 1) / len(order) / (table.boosts if n_held > MAX_SCORED_ROWS else 1)
+    chosen = [
+        priorities.where(held, math.inf).topk(min(n_held, MAX_SCORED_ROWS), largest=False)
+        for held in table.held_out
+    ]
+    lowest, index = (torch.stack(parts) for parts in zip(*chosen, strict=True))
+    weights = table.weights[index] * lowest.isfinite()
+    if n_held > MAX_SCORED_ROWS:
+        common_chance = lowest[:, -1:].clamp(max=1)
+        weights = weights * common_chance / (common_chance * table.boosts[index]).clamp(max=1)
+    return index, weights

@@ -1,0 +1,89 @@
+"""Whether the labels show that a column matters, and how much."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+
+N_SIGN_FLIPS = 32
+TEXT_Z = 3.5  # standard errors
+MAX_PREDICTORS = 256
+
+
+class Effect(NamedTuple):
+    """The variance of a random effect, as a share of the residuals'."""
+
+    variance: float
+    standard_error: float
+
+    @property
+    def z(self) -> float:
+        return self.variance / self.standard_error
+
+
+class Residuals(NamedTuple):
+    """What is left of the labels, with a variance of 1 over all outputs, times each row's weight."""
+
+    weighted: np.ndarray  # (rows, outputs)
+    weights: np.ndarray  # (rows,)
+
+    @classmethod
+    def of(cls, labels: np.ndarray, weights: np.ndarray) -> "Residuals":
+        centred = labels - np.average(labels, axis=0, weights=weights)
+        deviation = np.sqrt(np.average(np.square(centred).sum(1), weights=weights)) or 1
+        return cls(centred * weights[:, None] / deviation, weights)
+
+    @classmethod
+    def after(
+        cls, numbers: np.ndarray, levels: np.ndarray, labels: np.ndarray, weights: np.ndarray
+    ) -> "Residuals":
+        """Of a linear model of the encoded cells, in which faint effects stand out better."""
+        ranks, room = np.nan_to_num(numbers[..., 2]), min(MAX_PREDICTORS, len(labels) // 5)
+        indicators = (column == level for column in levels.T for level in np.unique(column)[1:])
+        columns = [column for column, _ in zip((*ranks.T, *indicators), range(room), strict=False)]
+        design = np.column_stack([np.ones(len(labels)), *columns])
+        weighted = design.T * weights
+        gram = weighted @ design + 1e-3 * weights.mean() * np.eye(design.shape[1])
+        centred = labels - np.average(labels, axis=0, weights=weights)
+        return cls.of(
+            centred - design @ linalg.cho_solve(linalg.cho_factor(gram), weighted @ centred), weights
+        )
+
+    def effect_of(self, values: np.ndarray) -> Effect:
+        """From the covariance of rows that share a value. Each value counts by its rows, not their pairs."""
+        members = _members(values)
+        shares, squares = 1 / members.getnnz(axis=1), np.square(self.weighted).sum(1)
+        products = np.square(members @ self.weighted).sum(1) - members @ squares
+        pairs = shares @ (np.square(members @ self.weights) - members @ self.weights**2)
+        null_variance = 2 * shares**2 @ (np.square(members @ squares) - members @ squares**2)
+        if pairs <= 1e-9 or null_variance <= 1e-18:
+            return Effect(0.0, np.inf)
+        return Effect(shares @ products / pairs, np.sqrt(null_variance) / pairs)
+
+    def smoothness(self, values: np.ndarray) -> float:
+        """How much of a value's effect the next values share: about 1 for a quantity, and 0 for an ID."""
+        members = _members(values)
+        counts, sums, totals = members.getnnz(axis=1), members @ self.weighted, members @ self.weights
+        means = np.pad(sums / totals[:, None], [(1, 1), (0, 0)], mode="reflect")
+        others = (np.square(totals) - members @ self.weights**2) / totals  # the weight of a row's fellows
+        shared = (others / counts) @ (sums * (means[:-2] + means[2:]) / 2).sum(1)
+        own = (np.square(sums).sum(1) - members @ np.square(self.weighted).sum(1)) @ (1 / counts)
+        return shared / own if own > 0 else 1.0
+
+    def depend_on(self, terms: sparse.csr_matrix) -> bool:
+        """Whether one term, or all together, go with the labels more than they would by chance."""
+        if not terms.nnz:
+            return False
+        sums, spreads = terms.T @ self.weighted, np.sqrt(terms.power(2).T @ self.weighted**2)
+        if (np.abs(sums) > spreads * (np.sqrt(2 * np.log(sums.size)) + 1)).any():
+            return True
+        signs = np.random.default_rng(0).choice([-1, 1], (N_SIGN_FLIPS, len(self.weights), 1))
+        flipped = (self.weighted * sign for sign in signs)
+        by_chance = [np.square(terms.T @ (residuals - residuals.mean(0))).sum() for residuals in flipped]
+        return bool(np.square(sums).sum() > np.mean(by_chance) + TEXT_Z * np.std(by_chance))
+
+
+def _members(values: np.ndarray) -> sparse.csr_matrix:
+    """(distinct values, rows): 1 where a row has a value. The values are in order."""
+    codes = np.unique(values, return_inverse=True)[1]
+    return sparse.csr_matrix((np.ones(len(codes)), (codes, np.arange(len(codes)))))

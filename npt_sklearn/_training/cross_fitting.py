@@ -1,0 +1,165 @@
+"""What each training row reads by its IDs and words, from rows other than its own, its group's and the held-out."""
+
+import itertools
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from .._encoding import Residuals
+from .._networks.rows import Rows, Schema
+from .._prediction.matching import Matches, MatchPlan
+
+N_FOLDS = 5  # leaving out only the row itself would give its label away, as what the others' mean lacks
+N_PERIODS = 8  # of a table in time order
+MAX_WIDTH = 32  # more classes or targets are read through a random projection
+MAX_PAIRS, MAX_CANDIDATES, MAX_MEANS, MAX_MATCHED_CELLS = 24, 200, 256, 10_000_000
+PAIR_Z = 2.0  # standard errors by which a pair must tell more than either of its columns
+EVIDENCE_ROWS = 100_000
+VARIANCES = (0.001, 2.0)
+RIDGES = (0.1, 0.3, 1.0, 3.0, 10.0)
+HIDDEN_IDS = 0.03  # the share that is read as new, so that the network meets new values in any table
+
+
+@dataclass(frozen=True)
+class Folds:
+    """A row reads the other folds or, in time order, the earlier ones. Held-out rows come last, and read all."""
+
+    numbers: np.ndarray  # (rows,)
+    groups: np.ndarray
+    readable: np.ndarray
+    in_time_order: bool
+
+    @classmethod
+    def draw(cls, groups: np.ndarray, readable: np.ndarray, in_time_order: bool, seed: int) -> "Folds":
+        if in_time_order:
+            numbers = (readable.cumsum() - 1) * N_PERIODS // readable.sum()
+        else:
+            units = np.unique(groups, return_inverse=True)[1]
+            numbers = np.random.default_rng(seed).permutation(units.max() + 1)[units] % N_FOLDS
+        return cls(np.where(readable, numbers, max(N_FOLDS, N_PERIODS)), groups, readable, in_time_order)
+
+    def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The rows of each fold, and the rows that they read."""
+        for number in np.unique(self.numbers):
+            own = self.numbers == number
+            others = self.numbers < number if self.in_time_order else ~own
+            strangers = ~np.isin(self.groups, self.groups[own])
+            yield np.flatnonzero(own), np.flatnonzero(others & strangers & self.readable)
+
+
+@dataclass(frozen=True)
+class CrossFit:
+    rows: Rows
+    terms: Sequence[sparse.csr_matrix]
+    weights: Tensor
+    schema: Schema
+    folds: Folds
+    repeated: Collection[int]  # among the IDs and then the levels, the levels of a column that is an ID too
+
+    def plan(self) -> MatchPlan:
+        """Choose the keys and the ridge. The texts' weights and the moments are yet to come."""
+        projection = _projection(self.schema)
+        keys, variances = self._choose_keys(projection)
+        n_terms = sum(part.shape[1] for part in self.terms)
+        plan = MatchPlan(
+            keys,
+            variances,
+            ridge=1.0,
+            projection=projection,
+            level_counts=self.schema.level_counts,
+            link=_link(self.schema),
+            text_weights=torch.zeros(n_terms, projection.shape[1]),
+            moments=torch.empty(2, 0),
+        )
+        return replace(plan, ridge=self._choose_ridge(plan))
+
+    def run(self, plan: MatchPlan, seed: int) -> tuple[MatchPlan, Tensor]:
+        """The finished plan, and each row's readings. A warm start's plan keeps its moments."""
+        assert self.rows.ids is not None
+        draws = torch.rand(self.rows.ids.shape, generator=torch.Generator().manual_seed(seed))
+        hidden = (draws < HIDDEN_IDS) & torch.from_numpy(self.folds.readable)[:, None]
+        readings = None
+        for own, others in self.folds:
+            rows = replace(self.rows[own], ids=self.rows.ids[own] + hidden[own])  # no value has such a hash
+            part = self._read(self._matches(plan, others), rows, own)
+            readings = torch.empty(len(self.rows), part.shape[1]) if readings is None else readings
+            readings[own] = part
+        assert readings is not None
+        if not plan.moments.numel():
+            deviation, mean = torch.std_mean(readings[self.folds.readable], 0, correction=0)
+            plan = replace(plan, moments=torch.stack([mean, (1 / deviation).where(deviation > 1e-6, 0)]))
+        if self.terms:
+            plan = self._matches(plan, np.flatnonzero(self.rows.labelled.numpy())).plan
+        return plan, plan.standardise(readings)
+
+    def _labels(self, projection: Tensor, index: np.ndarray) -> Tensor:
+        return self.schema.loss.tame(self.rows.labels[index]) @ projection
+
+    def _matches(self, plan: MatchPlan, index: np.ndarray) -> Matches:
+        context = self.rows[index], self._labels(plan.projection, index), self.weights[index]
+        plan = replace(plan, text_weights=torch.zeros_like(plan.text_weights))
+        return Matches.count(plan, *context).solve(*context, [part[index] for part in self.terms])
+
+    def _read(self, matches: Matches, rows: Rows, index: np.ndarray) -> Tensor:
+        scores = matches.plan.text_scores([part[index] for part in self.terms], len(index))
+        return matches.read(replace(rows, text_scores=scores))
+
+    def _choose_keys(self, projection: Tensor) -> tuple[Tensor, Tensor]:
+        """Every ID, and the pairs whose effects most clearly exceed those of their two columns."""
+        assert self.rows.ids is not None
+        readable = np.flatnonzero(self.folds.readable)
+        index = np.random.default_rng(0).permutation(readable)[:EVIDENCE_ROWS]
+        rows, labels = self.rows[index], self._labels(projection, index)
+        residuals = Residuals.after(
+            *(t.numpy() for t in (rows.numbers, rows.levels, labels, self.weights[index]))
+        )
+        codes, n_ids = torch.cat([self.rows.ids[index], rows.levels], 1).numpy(), self.rows.ids.shape[1]
+        effects = {(a, a): residuals.effect_of(codes[:, a]) for a in range(n_ids)}
+        variances, gains = {key: effect.variance for key, effect in effects.items()}, {}
+        others = [b for b in range(codes.shape[1]) if b not in self.repeated]
+        pairs = ((a, b) for b in others for a in range(min(b, n_ids)))
+        for a, b in itertools.islice(pairs, MAX_CANDIDATES):
+            effect = residuals.effect_of(codes[:, a] * 1_000_003 + codes[:, b])
+            variances[a, b] = effect.variance - max(variances[a, a], variances.get((b, b), 0), 0)
+            gains[a, b] = variances[a, b] - PAIR_Z * effect.standard_error
+        room = min(
+            MAX_PAIRS, MAX_MEANS // labels.shape[1] - n_ids, MAX_MATCHED_CELLS // len(readable) - n_ids
+        )
+        # Columns that say the same, such as a code and its name, give pairs that do.
+        distinct = {round(gain, 9): pair for pair, gain in gains.items()}
+        best = [distinct[gain] for gain in sorted(distinct, reverse=True)[: max(room, 0)]]
+        keys = [*effects, *(pair for pair in best if gains[pair] > 0)]
+        shares = np.array([variances[key] for key in keys]).clip(0, 0.99)
+        ratios = torch.from_numpy((shares / (1 - shares)).clip(*VARIANCES)).float()
+        return torch.tensor(keys, dtype=torch.long).view(-1, 2), ratios
+
+    def _choose_ridge(self, plan: MatchPlan) -> float:
+        """By its error on the last fold of training rows."""
+        own, others = [fold for fold in self.folds if self.folds.readable[fold[0][0]]][-1]
+        labels = self._labels(plan.projection, own)
+
+        def error(ridge: float) -> float:
+            matches = self._matches(replace(plan, ridge=ridge), others)
+            answers = matches.mean + self._read(matches, self.rows[own], own)[:, : labels.shape[1]]
+            return float(self.weights[own] @ (answers - labels).square().sum(1))
+
+        return min(RIDGES, key=error)
+
+
+def _link(schema: Schema) -> str:
+    if schema.n_outputs > MAX_WIDTH:
+        return "identity"
+    return "logit" if schema.classify else "log" if schema.loss.has_log_link else "identity"
+
+
+def _projection(schema: Schema) -> Tensor:
+    """Of two classes, one says it all."""
+    if schema.n_outputs > MAX_WIDTH:
+        draws = torch.randn(schema.n_outputs, MAX_WIDTH, generator=torch.Generator().manual_seed(0))
+        return torch.linalg.qr(draws).Q.contiguous()
+    identity = torch.eye(schema.n_outputs)
+    return identity[:, 1:].contiguous() if schema.classify and schema.n_outputs == 2 else identity

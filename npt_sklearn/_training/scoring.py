@@ -1,0 +1,82 @@
+"""A scikit-learn scorer, applied to the answers that a member gives for its held-out rows."""
+
+import inspect
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import get_scorer
+from torch import Tensor
+
+from .._encoding import ClassEncoder, TargetScaler
+from .._prediction.table import RowEncoder
+from .inputs import FitInputs
+from .validation import Validation
+
+
+class _GivenNumbers(RegressorMixin, BaseEstimator):
+    """Stands in for the regressor, with the answers that are known already."""
+
+    def __init__(self, answers: np.ndarray) -> None:
+        self.answers = answers
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.answers
+
+
+class _GivenProbabilities(ClassifierMixin, BaseEstimator):
+    def __init__(self, answers: np.ndarray, classes_: np.ndarray) -> None:
+        self.answers, self.classes_ = answers, classes_
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.classes_[self.answers.argmax(1)]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self.answers
+
+
+@dataclass(frozen=True)
+class Scoring:
+    scoring: Any
+    encoder: RowEncoder
+    inputs: FitInputs
+
+    def __call__(self, validation: Validation, outputs: Tensor) -> list[float]:
+        """Each member's score, from its `outputs` (members, rows, outputs). NaN where it has none."""
+        scores = []
+        for member, weights in enumerate(validation.weights.double().cpu().numpy()):
+            held = np.flatnonzero(weights)
+            rows, answers = validation.truth[member][held], outputs[member, held]
+            if not len(held) or not answers.isfinite().all():
+                scores.append(np.nan)
+                continue
+            labels = rows.labels
+            if self.encoder.schema.classify:
+                answers = answers.double().softmax(-1)
+            elif trend := self.encoder.trend:
+                answers, labels = (trend.put_back(values, rows.numbers) for values in (answers, labels))
+            X = self.inputs.rows_at(validation.index[member, held].cpu().numpy())
+            scores.append(self._score(X, answers.cpu().numpy(), labels.cpu().numpy(), weights[held]))
+        return scores
+
+    def _score(self, X: Any, answers: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
+        scorer, target = get_scorer(self.scoring), self.encoder.target
+        # scikit-learn has no public way to ask what a scorer's metric takes, or has been given.
+        metric, given = getattr(scorer, "_score_func", scorer), getattr(scorer, "_kwargs", {})
+        accepted = inspect.signature(metric).parameters
+        extras: dict[str, Any] = {}
+        if "sample_weight" in accepted and np.ptp(weights) > 0:
+            extras["sample_weight"] = weights
+        if isinstance(target, TargetScaler):
+            return float(scorer(_GivenNumbers(target.inverse(answers)), X, target.inverse(labels), **extras))
+        assert isinstance(target, ClassEncoder)
+        codes = labels.argmax(1)
+        if "labels" in accepted and "labels" not in given and len(set(codes)) < target.n_outputs:
+            if "predict_proba" in np.ravel(getattr(scorer, "_response_method", "")):
+                return np.nan  # the metric would refuse probabilities of a class that these rows lack
+        # With codes for labels, the positive class is `classes_[1]`, unless the user has named another.
+        names_classes = {"pos_label", "labels"} & given.keys() or not metric.__module__.startswith("sklearn.")
+        by_name = names_classes and ("pos_label" in given or "pos_label" not in accepted)
+        classes = target.classes if by_name else np.arange(target.n_outputs)
+        return float(scorer(_GivenProbabilities(answers, classes), X, classes[codes], **extras))
