@@ -6,7 +6,6 @@ threads  one thread against two
 """
 
 import argparse
-import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -57,6 +56,8 @@ def measure(kind: str, n_train: int, n_test: int, params: dict[str, Any]) -> dic
 
 
 def peak_gigabytes() -> float:
+    import resource  # which Windows lacks
+
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
 
 

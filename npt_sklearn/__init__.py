@@ -8,10 +8,11 @@ from ._estimators.classifier import NPTClassifier
 from ._estimators.imputer import NPTImputer
 from ._estimators.load import load
 from ._estimators.regressor import NPTRegressor
+from ._warnings import DataWarning
 
 __version__ = "0.1.0"
 
-__all__ = ["NPTClassifier", "NPTImputer", "NPTRegressor", "inspection", "load", "nn"]
+__all__ = ["DataWarning", "NPTClassifier", "NPTImputer", "NPTRegressor", "inspection", "load", "nn"]
 
 
 def _new_estimator(name: str) -> Any:

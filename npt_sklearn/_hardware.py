@@ -1,5 +1,6 @@
 """Where a call runs: device, precision and threads. Torch's own settings are left as they were found."""
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -65,6 +66,13 @@ class _ThreadCount:
 
     def __init__(self) -> None:
         self._lock, self._borrowers, self._original = threading.Lock(), 0, 0
+        self.pool_started = self.pool_lost = False
+
+    def after_fork(self) -> None:
+        """A child inherits OpenMP's pool without its threads, and would wait for them for ever."""
+        self._lock, self._borrowers, self.pool_lost = threading.Lock(), 0, self.pool_started
+        if self.pool_lost:
+            torch.set_num_threads(1)
 
     @contextmanager
     def set_to(self, n_threads: int) -> Iterator[None]:
@@ -83,16 +91,22 @@ class _ThreadCount:
 
 
 _thread_count = _ThreadCount()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_thread_count.after_fork)
 
 
 @contextmanager
 def cpu_settings(n_jobs: int | None) -> Iterator[None]:
     """Use `n_jobs` threads, and flush denormal numbers, which are slow and abound in sharp attention."""
-    if n_jobs is not None and n_jobs < 0:
+    if _thread_count.pool_lost:
+        n_jobs = 1
+    elif n_jobs is not None and n_jobs < 0:
         n_jobs = effective_n_jobs(n_jobs)
     with nullcontext() if n_jobs is None else _thread_count.set_to(int(n_jobs)):
+        threaded = torch.get_num_threads() > 1
+        _thread_count.pool_started |= threaded
         # Big enough to start torch's worker threads, which would otherwise inherit the flag for good.
-        was_flushing = not torch.full((2**16,), 1e-30, dtype=torch.float32).mul_(1e-10)[0]
+        was_flushing = not torch.full((2**16 if threaded else 1,), 1e-30, dtype=torch.float32).mul_(1e-10)[0]
         torch.set_flush_denormal(True)
         try:
             yield

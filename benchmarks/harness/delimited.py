@@ -8,28 +8,24 @@ from collections import Counter
 from pathlib import Path
 
 import charset_normalizer
+import numpy as np
 import pandas as pd
 
 from . import InputError, log
+from .columns import typed_columns
 
 Rows = dict[int, list[str]]  # cells by line number
 
 DELIMITERS = "\t;|,"  # on a tie the first wins, since commas also occur inside numbers
-GAPS = ["", "?", "-", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "\\N"]
 ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252", "latin_1"]  # the first that fits wins; the last fits all
-NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|inf|Inf)"
-DECIMAL_COMMA = r"[+-]?(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d+)?(?:[eE][+-]?\d+)?"
-THOUSANDS_COMMA = r"[+-]?(?:\d+|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d+)?"
-DECORATED_NUMBER = r"\(?[+-]?[$€£¥]? ?[+-]?\d[\d.,]* ?[$€£¥%-]?\)?"
-ISO_DATE = r"\d{4}[/-]\d\d[/-]\d\d(?:[T ]\d\d:\d\d.*)?"
-LOCAL_DATE = r"(?:\d{1,4}[ /.-]\w{1,9}|\w{3,9} \d\d?,)[ /.-]\d{2,4}(?: \d.*)?"
+TOTAL = r"((grand |sub-?)?totals?|sum|average|mean|gesamt|summe|totaal|totale)\W*"
 
 
 def read_csv(path: Path) -> pd.DataFrame:
     """The table in ``path``, with columns of numbers, dates or text."""
     rows = _split(_decode(path))
-    cells = _under_header(rows)
-    return pd.DataFrame({name: _typed(column, path) for name, column in cells.items()}).reset_index(drop=True)
+    table = typed_columns(_under_header(rows), path.name)
+    return _without_totals(table, path).reset_index(drop=True)
 
 
 def _decode(path: Path) -> str:
@@ -68,7 +64,49 @@ def _split(text: str) -> Rows:
         raise InputError(
             f"Line {rows[-2][0] + 1 if rows[1:] else 1} has an unclosed quote. Close or remove it."
         )
+    for line, row in rows:
+        for cell in row:
+            if len(lines := cell.splitlines()) > 1 and _are_rows(lines, delimiter, len(row)):
+                raise InputError(
+                    f"A quote in line {line - len(lines) + 1} opens a cell that runs to line {line}, over what "
+                    'look like rows. Remove the lone quotes, or write each as """".'
+                )
     return {line: row for line, row in rows if any(cell.strip("-") for cell in row)}
+
+
+def _are_rows(lines: list[str], delimiter: str, width: int) -> bool:
+    """Whether a cell's lines have just the delimiters of the rows that they would be parts of."""
+    counts = [line.count(delimiter) for line in lines]
+    return width > 1 and all(count >= width - 1 for count in [counts[0] + counts[-1], *counts[1:-1]])
+
+
+def _without_totals(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """Less the last rows, as long as they are called totals or hold the sums of the rows above."""
+    texts = table.select_dtypes(exclude=["number", "datetimetz"]).astype(str)
+    named = texts.apply(lambda column: column.str.fullmatch(TOTAL, case=False).fillna(False))
+    while len(table) > 2:
+        line, numbers = table.index[-1], table.select_dtypes("number").astype(float)
+        above, last = numbers.iloc[:-1], numbers.iloc[-1]
+        sums = (
+            np.isclose(above.sum(), last, rtol=1e-6)
+            & ((above != 0).sum() > 2)
+            & (last > 2 * above.abs().max())
+        )
+        labels = [
+            texts.loc[line, name]
+            for name in named
+            if named.loc[line, name] and (texts[name] == texts.loc[line, name]).sum() == 1
+        ]
+        if not (sums.any() or labels):
+            break
+        log.warning("%s: line %d holds totals, and is left out.", path.name, line)
+        table = table.iloc[:-1]
+    for name, column in texts.loc[table.index].items():
+        if (subtotals := column.str.match(r"sub-? ?total", case=False).fillna(False)).any():
+            raise InputError(
+                f"Line {subtotals.idxmax()} has a subtotal in column {name!r}. Remove such rows."
+            )
+    return table
 
 
 def _under_header(rows: Rows) -> pd.DataFrame:
@@ -113,62 +151,3 @@ def _named_columns(cells: pd.DataFrame, header_line: int) -> pd.DataFrame:
                 f"Column {position + 1} has no name in line {header_line}. Name it or remove it."
             )
     return cells[names]
-
-
-def _typed(column: pd.Series, path: Path) -> pd.Series:
-    """Numbers or dates if every filled cell is one; otherwise text, in which "NA" may be a level."""
-    filled = column[~column.isin(GAPS)]
-    numbers = _numbers(filled)
-    if numbers is not None:
-        return numbers.reindex(column.index)
-    if filled.str.fullmatch(ISO_DATE).all():
-        dates = pd.to_datetime(filled, format="ISO8601", utc=True, errors="coerce")
-        if dates.notna().all():
-            return dates.reindex(column.index)
-    _question_text(filled, path)
-    return column.mask(column == "")
-
-
-def _numbers(cells: pd.Series) -> pd.Series | None:
-    if cells.empty:
-        return cells.astype("float64")
-    if cells.str.fullmatch(r"0\d+").any():
-        return None  # codes, such as postcodes
-    if not cells.str.fullmatch(NUMBER).all():
-        cells = cells.str.replace("−", "-").str.replace("(\\d)[ \u00a0\u202f'’](\\d{3})", r"\1\2", regex=True)
-        cells = _without_commas(cells)
-    return pd.to_numeric(cells.astype(object)) if cells.str.fullmatch(NUMBER).all() else None
-
-
-def _without_commas(cells: pd.Series) -> pd.Series:
-    with_comma = cells[cells.str.contains(",")]
-    if with_comma.empty:
-        return cells
-    decimal, thousands = (cells.str.fullmatch(form).all() for form in (DECIMAL_COMMA, THOUSANDS_COMMA))
-    if decimal and thousands:
-        raise InputError(
-            f"{_cite(with_comma)}, where the comma may mark decimals or thousands. "
-            "Write numbers with a decimal point and no grouping."
-        )
-    if decimal:
-        return cells.str.replace(".", "").str.replace(",", ".")
-    return cells.str.replace(",", "") if thousands else cells
-
-
-def _question_text(cells: pd.Series, path: Path) -> None:
-    """Keep numbers and dates from becoming hundreds of unrelated levels unnoticed."""
-    numeric = cells.str.fullmatch(DECORATED_NUMBER)
-    if cells.str.fullmatch(LOCAL_DATE).all():
-        log.warning("%s: %s, read as text. Write dates as 2024-12-31.", path.name, _cite(cells))
-    elif numeric.mean() >= 0.9 and cells.nunique() > 10 and not cells.str.isdecimal().all():
-        odd = cells[~cells.str.fullmatch(NUMBER)]
-        if not odd.empty:
-            raise InputError(
-                f"{_cite(odd if numeric.all() else cells[~numeric])}, which is not a plain number, "
-                "though the column looks numeric. Write plain numbers and leave gaps empty, "
-                "or save the table as parquet."
-            )
-
-
-def _cite(cells: pd.Series) -> str:
-    return f"Line {cells.index[0]} has {cells.iloc[0]!r} in column {cells.name!r}"

@@ -7,6 +7,7 @@ from pandas.api import types
 from sklearn.model_selection import KFold, StratifiedKFold
 
 from . import InputError, log
+from .columns import GAPS
 from .datasets import Dataset, Fold, tidy_features, tidy_target
 from .delimited import read_csv
 
@@ -43,6 +44,7 @@ def load_table(path: str | Path, target: str | None = None) -> Dataset:
         )
     if len(table) < 2 * N_FOLDS:
         raise InputError(f"The table has {len(table)} rows; {N_FOLDS} folds need at least {2 * N_FOLDS}.")
+    _refuse_words_for_gaps(table[target])
     y = tidy_target(table[target], classification=_holds_classes(table[target], path))
     return Dataset(path.stem, tidy_features(table.drop(columns=target)), y, scored_folds(y))
 
@@ -52,6 +54,23 @@ def scored_folds(y: pd.Series) -> list[Fold]:
     splitter = StratifiedKFold if isinstance(y.dtype, pd.CategoricalDtype) else KFold
     folds = [Fold(*rows) for rows in splitter(N_FOLDS, shuffle=True, random_state=0).split(y, y)]
     return folds if len(y) < ONE_FOLD_FROM_ROWS else folds[:1]
+
+
+def _refuse_words_for_gaps(y: pd.Series) -> None:
+    """They would become classes, and turn a target of numbers into classes as well."""
+    if not types.is_string_dtype(y.dtype):
+        return
+    texts = y.dropna().astype(str)
+    signs, codes = (texts == "+").any(), texts.str.fullmatch("[A-Z]{2,4}").all()
+    gaps = texts.isin(set(GAPS) - {"-" if signs else "", "NA" if codes else ""})
+    numeric = texts.str.fullmatch(r"[+-]?\d[\d.,]*")
+    if not gaps.any() and numeric.mean() > 0.5 and texts[numeric].nunique() > MOST_INTEGER_CLASSES:
+        gaps = ~numeric
+    if gaps.any():
+        raise InputError(
+            f"The target {y.name!r} has {texts[gaps].iloc[0]!r} in {gaps.sum()} of {len(y)} rows, which seems to "
+            "mark a gap. Remove those rows or, if it is a class, rename it."
+        )
 
 
 def _holds_classes(y: pd.Series, path: Path) -> bool:

@@ -11,7 +11,9 @@ from typing import Any
 from unittest import mock
 from urllib.parse import quote, urlparse
 
+import numpy as np
 import openml
+import pandas as pd
 import requests
 from openml.tasks import TaskType
 from urllib3 import HTTPConnectionPool
@@ -95,7 +97,12 @@ class Task:
                 return self._read()
 
     def _read(self) -> Dataset:
-        X, y, *_ = self._data.get_data(target=self._task.target_name)
+        with mock.patch("pandas.factorize", _factorize_lists_too):
+            X, y, nominal, _ = self._data.get_data(target=self._task.target_name)
+        if any(isinstance(dtype, pd.SparseDtype) for dtype in X.dtypes):
+            columns = zip(X.items(), nominal, strict=True)
+            X = pd.DataFrame({name: _dense(column, is_nominal) for (name, column), is_nominal in columns})
+            y = _dense(y, False)
         repeats, n_folds, _ = self._task.get_split_dimensions()
         folds = [
             Fold(*self._task.get_train_test_split_indices(repeat=repeat, fold=fold))
@@ -109,6 +116,19 @@ class Task:
             )
         y = tidy_target(y, classification=self._task.task_type_id == TaskType.SUPERVISED_CLASSIFICATION)
         return Dataset(self.name, tidy_features(X), y, folds, self.id)
+
+
+def _factorize_lists_too(values: Any, *args: Any, _factorize: Any = pd.factorize, **kwargs: Any) -> Any:
+    """The client passes the levels of a sparse data set as a list, which pandas 3 refuses."""
+    return _factorize(np.array(values) if isinstance(values, list) else values, *args, **kwargs)
+
+
+def _dense(column: pd.Series, nominal: bool) -> pd.Series:
+    """What a sparse data set leaves out is 0, though pandas 3.0 takes it for a gap. Levels come as codes."""
+    if isinstance(column.array, pd.arrays.SparseArray):
+        zeros = pd.arrays.SparseArray(column.array.sp_values, column.array.sp_index, fill_value=0)
+        column = pd.Series(zeros.to_dense(), name=column.name)
+    return column.astype("Int64").astype("category") if nominal else column
 
 
 def _cache() -> Path:

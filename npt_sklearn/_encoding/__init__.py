@@ -3,9 +3,11 @@
 from .arrays import as_array
 from .evidence import Residuals
 from .frames import as_frame
+from .records import frame_by_name
 from .table import Cells, TableEncoder
 from .tagging import pack_value, pickling, unpack_value
 from .targets import ClassEncoder, TargetScaler
+from .twins import find_twins
 from .weights import check_weights, encode_groups
 
 __all__ = [
@@ -18,6 +20,8 @@ __all__ = [
     "as_frame",
     "check_weights",
     "encode_groups",
+    "find_twins",
+    "frame_by_name",
     "pack_value",
     "pickling",
     "unpack_value",

@@ -1,26 +1,27 @@
-"""Tells the user when a text column is probably not what was meant, and how to convert it."""
+"""Tells the user when a column is probably not what was meant, and how to convert it."""
 
-import inspect
 import re
-import warnings
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
 
-from .levels import Vocabulary
-from .parsing import read_value
+from .notation import PLAIN, Notation, find_notations
+from .parsing import MEASURES, read_value
 from .values import Distinct, as_text
 from .vectors import vector_lengths
 
+MIN_SORTED_ROWS = 50
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE_LIKE = re.compile(
     rf"(\d\d?(?P<a>[-/.])\d\d?(?P=a)(\d\d|\d{{4}})|\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?/\d{{4}}"
     rf"|(\w{{3,9}},? )?(\d\d?[- ]?{_MONTH}|{_MONTH}( \d\d?(st|nd|rd|th)?)?),?[- ]?\d{{2,4}})([T ,].*)?",
     re.IGNORECASE,
 )
-_NUMBER_LIKE = re.compile(r"[-+−(]?[$€£¥₹]? ?[-−]?(\d{1,3}([,.' \xa0]\d{2,3})+|\d+)([.,]\d+)? ?[%$€£]?\)?")
+_NUMBER_LIKE = re.compile(r"[-+−(<>~]?[$€£¥₹]? ?[-−]?\d[\d,.' \xa0]* ?(?P<unit>[%$€£+]|[^\W\d_]{1,8}\.?)?\)?")
+_PRINTED_VECTOR = re.compile(r"[\[(]\s*(-?\d*\.\d*(e[-+]?\d+)?[,\s]*){2}")
+MIN_AMOUNTS = 10  # distinct values with a word after them. Fewer, such as "1st" and "2nd", do well as levels
 _DELIMITERS = {";": "semicolons", "\t": "tabs", "|": "vertical bars", ",": "commas"}
 
 
@@ -42,64 +43,92 @@ def check_not_delimited(column: Distinct) -> None:
 
 
 def doubt_about(column: Distinct, cells: pd.Series) -> str | None:
-    """What to say of a categorical column that looks as if it were meant as numbers or dates."""
+    """What to say of a column that is not read as numbers or dates, and looks as if it should be."""
     if lengths := vector_lengths(cells):
         return f"has from {min(lengths)} to {max(lengths)} numbers a cell; pad them with NaN to one length"
-    readings = [read_value(value) for value in column.values]
-    texts = map(as_text, column.values)
-    unread = sorted(text for text, reading in zip(texts, readings, strict=True) if text and not reading)
+    values = column.values[:: len(column.values) // 20_000 + 1]
+    readings = [read_value(value) for value in values]
+    texts = map(as_text, values)
+    unread = sorted(text[:100] for text, reading in zip(texts, readings, strict=True) if text and not reading)
     if not unread:
         return None
     measures = Counter(reading[0] for reading in readings if reading)
-    most, example = 0.9 * (len(column.values) - measures["gap"]), f"{unread[0]!r:.40}"
+    most = 0.9 * (len(values) - measures["gap"])
+    if sum(bool(_PRINTED_VECTOR.match(text)) for text in unread) >= most:
+        return f"looks like printed vectors, such as {unread[0]!r:.40}; turn each into a list of numbers"
     if (
         measures["naive"] + measures["aware"] + sum(bool(_DATE_LIKE.fullmatch(text)) for text in unread)
         >= most
     ):
-        return f"looks like dates but has {example}; convert it with pd.to_datetime(..., format=...)"
-    formatted = [text for text in unread if _NUMBER_LIKE.fullmatch(text)]
-    if measures["number"] + len(formatted) < most:
-        return None
-    if formatted:
-        return (
-            f"looks like numbers but has {formatted[0]!r:.40}; remove the symbols and use pd.to_numeric, "
-            "or pass thousands= or decimal= to pd.read_csv"
+        return f"looks like dates but has {unread[0]!r:.40}; {_convert_dates(unread)}"
+    formatted = [match for text in unread if (match := _NUMBER_LIKE.fullmatch(text))]
+    if len(values) < MIN_AMOUNTS:
+        formatted = [match for match in formatted if not (match["unit"] or "").isalpha()]
+    if measures["number"] + len(formatted) >= most:
+        example = formatted[0][0] if formatted else unread[0]
+        return f"looks like numbers but has {example!r:.40}; {_convert_numbers(unread)}"
+    return None
+
+
+def doubt_about_points(column: Distinct) -> str | None:
+    """For numbers such as "950" and "1.200", which are read with a decimal point."""
+    texts = [as_text(value) or "" for value in column.values]
+    dotted = sorted(text for text in texts if "." in text)
+    grouped = all(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text) for text in dotted)
+    if grouped and any(text.endswith("0") for text in dotted) and any(map(str.isdigit, texts)):
+        return f"has {dotted[0]!r}; if that point groups thousands, pass thousands='.', decimal=',' to pd.read_csv"
+    return None
+
+
+def numbers_sorted_rows(values: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether these numbers count the rows of a table that was sorted by its `labels`, (rows, outputs)."""
+    if len(values) < MIN_SORTED_ROWS or not is_counter(values):
+        return False
+    steps = np.diff(labels[np.argsort(values)], axis=0)
+    if labels.shape[1] > 1 and steps.any(1).sum() < labels.shape[1]:  # each class stands in one run
+        return bool(steps.any())
+    return bool(steps.any() and ((steps >= 0).all(0) | (steps <= 0).all(0)).any())
+
+
+def is_counter(whole_numbers: np.ndarray) -> bool:
+    """Whether they are all different, and about as dense as the numbers of rows, or of a sample of them."""
+    span = float(whole_numbers.max()) - float(whole_numbers.min())
+    return len(whole_numbers) - 1 <= span <= 10 * len(whole_numbers) and pd.Series(whole_numbers).is_unique
+
+
+def misfit_error(column: Distinct, value: Hashable, measure: str, notation: Notation) -> ValueError:
+    """For a value that cannot be read as the column's values were in `fit`."""
+    reading = read_value(value)
+    unread = [text for other in column.values if (text := as_text(other)) and not read_value(other)]
+    if reading and {measure, reading[0]} == {"naive", "aware"}:
+        remedy = "set or remove the time zone with .dt.tz_localize"
+    elif measure == "number":
+        remedy = (
+            _convert_numbers(unread)
+            if notation == PLAIN
+            else f"write it like {notation.write_number(1234.5)!r}"
         )
-    return f"is mostly numbers but has {example}; convert it with pd.to_numeric(..., errors='coerce')"
-
-
-def warn_about(doubts: dict[Hashable, str], vocabularies: dict[Hashable, Vocabulary]) -> None:
-    """One warning for the ambiguous columns and one for those like IDs. No column is named in both."""
-    _warn(
-        "Some columns are ambiguous. If one does hold categories, name it in categorical_features.",
-        [f"{name!r} ({_treatment(vocabularies.get(name))}) {doubt}" for name, doubt in doubts.items()],
-    )
-    _warn(
-        "Some columns have many rare values, like IDs or free text. Drop them, or derive features from them.",
-        [
-            f"{name!r}: {_treatment(vocabulary)}"
-            for name, vocabulary in vocabularies.items()
-            if vocabulary.is_open and name not in doubts
-        ],
+    elif measure in ("naive", "aware"):
+        remedy = _convert_dates(unread)
+    else:
+        remedy = "correct it, or replace it with None to make it a gap"
+    return ValueError(
+        f"Column {column.name!r} held {MEASURES[measure]} in fit, but now contains {value!r:.80}. "
+        f"{remedy[0].upper()}{remedy[1:]}."
     )
 
 
-def _treatment(vocabulary: Vocabulary | None) -> str:
-    if vocabulary is None:
-        return "read as IDs or text"
-    if vocabulary.ignored:
-        return "ignored"
-    if not vocabulary.levels:
-        return "read only as present or missing"
-    pooled = ", with the rarer values pooled" if vocabulary.is_open else ""
-    return f"read as {len(vocabulary.levels):,} categories{pooled}"
+def _convert_dates(unread: list[str]) -> str:
+    """Without a format, pandas guesses at the order of day and month."""
+    formats = [notation.date_format for notation in find_notations(unread) if notation.date_format]
+    options = " or ".join(f"format={date_format!r}" for date_format in formats) or "format=..."
+    return f"convert it with pd.to_datetime(..., {options}), and mark what is no date with None"
 
 
-def _warn(heading: str, lines: Sequence[str]) -> None:
-    if not lines:
-        return
-    # Point at the user's call, however deep in the package this is.
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("npt_sklearn."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn("\n- ".join([heading, *lines]), UserWarning, stacklevel=level)
+def _convert_numbers(unread: list[str]) -> str:
+    """`errors="coerce"` would turn the numbers that have separators or units into gaps."""
+    if not any(re.search(r"\d", text) for text in unread):
+        return "convert it with pd.to_numeric(..., errors='coerce'), which makes gaps of the words"
+    if all(re.fullmatch(r"[-+]?[\d.,]+", text) for text in unread):
+        return "say which mark is which: pass thousands=',' or else decimal=',', thousands='.' to pd.read_csv"
+    return "bring the values to one unit, remove the symbols and separators, and use pd.to_numeric"

@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from .advice import check_not_delimited, doubt_about, warn_about
+from .._warnings import warn_of_each
+from .advice import check_not_delimited, doubt_about, doubt_about_points
 from .identifiers import MANY_VALUES, Identifier
 from .levels import FEW_LEVELS, Vocabulary, frequent, level_limit
+from .notation import PLAIN, find_notations
 from .parsing import check_finite, read_typed, read_value
 from .quantities import Quantity
 from .selection import selected_positions
@@ -57,7 +60,7 @@ def detect_columns(
     doubts: dict[Hashable, str] = {}
     for j, (name, column) in enumerate(frame.items()):
         chosen = j in declared.categorical | declared.text
-        values = Distinct.of(name, column) if chosen else _detect(column)
+        values = Distinct.of(name, column) if chosen else _detect(column, doubts)
         if not isinstance(values, Distinct):
             found[j] = values
             continue
@@ -74,9 +77,22 @@ def detect_columns(
             identifiers[j] = Identifier.fit(values)
     limit = level_limit([int(frequent(column.counts()).sum()) + 1 for column in categorical.values()])
     vocabularies = {j: Vocabulary.fit(column, limit) for j, column in categorical.items()}
-    warn_about(doubts, {categorical[j].name: vocabulary for j, vocabulary in vocabularies.items()})
     found.update(vocabularies)
+    warn_of_each(
+        "Some columns are ambiguous. If one does hold categories, name it in categorical_features.",
+        [
+            f"{name!r} ({_treatment(found[j], j in identifiers)}) {doubts[name]}"
+            for j, name in enumerate(frame)
+            if name in doubts
+        ],
+    )
     return [found[j] for j in range(frame.shape[1])], identifiers
+
+
+def _treatment(column: Column, matched: bool) -> str:
+    if isinstance(column, Vocabulary) and not matched and not column.levels:
+        return "ignored" if column.ignored else "read only as present or missing"
+    return f"read as {'numbers' if isinstance(column, Quantity) else 'text' if isinstance(column, Text) else 'categories'}"
 
 
 def _has_many_values(column: Distinct) -> bool:
@@ -84,31 +100,47 @@ def _has_many_values(column: Distinct) -> bool:
     return len(column.values) >= min(MANY_VALUES, max(len(column.codes) / 3, FEW_LEVELS + 1))
 
 
-def _detect(column: pd.Series) -> Quantity | Vector | Distinct:
+def _detect(column: pd.Series, doubts: dict[Hashable, str]) -> Quantity | Vector | Distinct:
     """A quantity if every value is one, of the same measure; else the values, to be used as levels."""
     if (typed := read_typed(column)) and not np.isnan(typed[1]).all():
+        if _are_long_codes(column, *typed):
+            return Distinct.of(column.name, column)
         return Quantity.fit(typed[0], check_finite(typed[1], column.name))
     if len(lengths := vector_lengths(column)) == 1:
         return Vector(lengths.pop())
     distinct = Distinct.of(column.name, column)
-    if _is_boolean(column, distinct):
+    texts = [text for text in map(as_text, distinct.values) if text]
+    if _is_boolean(column, distinct) or any(map(_CODE.fullmatch, texts)):
         return distinct
-    measures, amounts = set(), []
-    for value in distinct.values:
-        reading = read_value(value)
-        if reading is None or _CODE.fullmatch(as_text(value) or ""):
-            return distinct
-        measures.add(reading[0])
-        amounts.append(reading[1])
-    measures.discard("gap")
+    notations = [PLAIN] if all(map(read_value, distinct.values)) else find_notations(distinct.values)
+    readings = notations[0].read(distinct.values) if len(notations) == 1 else [None]
+    measures = {reading and reading[0] for reading in readings} - {"gap"}
     if measures == {"naive", "aware"}:
         raise ValueError(
-            f"Column {column.name!r} mixes dates with and without a time zone. "
-            "Convert it with pd.to_datetime(..., utc=True, format='ISO8601')."
+            f"Column {column.name!r} mixes dates with and without a time zone. Give each its zone with "
+            "tz_localize or, if those without are in UTC, use pd.to_datetime(..., utc=True, format='ISO8601')."
         )
-    if len(measures) != 1:
+    if len(measures) != 1 or not (measure := measures.pop()):
         return distinct
-    return Quantity.fit(measures.pop(), check_finite(distinct.per_row(amounts, np.nan), column.name))
+    amounts = check_finite(
+        distinct.per_row([reading[1] for reading in readings if reading], np.nan), column.name
+    )
+    if _are_long_codes(column, measure, amounts):
+        return distinct
+    if doubt := doubt_about_points(distinct):
+        doubts[column.name] = doubt
+    quantity = Quantity.fit(measure, amounts)
+    digits = (
+        notations[0] == PLAIN and measure == "number" and quantity.step == 1 and any(map(str.isdigit, texts))
+    )
+    return replace(quantity, notation=notations[0], may_be_codes=digits)
+
+
+def _are_long_codes(column: pd.Series, measure: str, amounts: np.ndarray) -> bool:
+    """Whether they are integers that floats no longer tell apart."""
+    if measure != "number" or column.dtype.kind == "f" or not (np.abs(amounts) >= 2**53).any():
+        return False
+    return len(np.unique(amounts[~np.isnan(amounts)])) < 0.99 * column[~np.isnan(amounts)].nunique()
 
 
 def _is_boolean(column: pd.Series, distinct: Distinct) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 N_SIGN_FLIPS = 32
-TEXT_Z = 3.5  # standard errors
+CLEAR_Z = 3.5  # standard errors
 MAX_PREDICTORS = 256
 
 
@@ -60,6 +60,15 @@ class Residuals(NamedTuple):
             return Effect(0.0, np.inf)
         return Effect(shares @ products / pairs, np.sqrt(null_variance) / pairs)
 
+    def follow_counts(self, values: np.ndarray) -> bool:
+        """Whether common values go with other labels than rare ones."""
+        _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+        logs = np.log(counts)[codes]
+        products = (logs - np.average(logs, weights=self.weights))[:, None] * self.weighted
+        return bool(
+            np.ptp(counts) and (np.abs(products.sum(0)) > CLEAR_Z * np.linalg.norm(products, axis=0)).any()
+        )
+
     def smoothness(self, values: np.ndarray) -> float:
         """How much of a value's effect the next values share: about 1 for a quantity, and 0 for an ID."""
         members = _members(values)
@@ -80,7 +89,7 @@ class Residuals(NamedTuple):
         signs = np.random.default_rng(0).choice([-1, 1], (N_SIGN_FLIPS, len(self.weights), 1))
         flipped = (self.weighted * sign for sign in signs)
         by_chance = [np.square(terms.T @ (residuals - residuals.mean(0))).sum() for residuals in flipped]
-        return bool(np.square(sums).sum() > np.mean(by_chance) + TEXT_Z * np.std(by_chance))
+        return bool(np.square(sums).sum() > np.mean(by_chance) + CLEAR_Z * np.std(by_chance))
 
 
 def _members(values: np.ndarray) -> sparse.csr_matrix:

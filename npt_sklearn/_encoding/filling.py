@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from .levels import Vocabulary
-from .parsing import DAY, read_amounts
+from .notation import Notation
+from .parsing import DAY
 from .quantities import Quantity
 from .values import NUMBER_TYPES, Distinct, as_text, canonical, object_array
 from .vectors import Vector
@@ -16,7 +17,7 @@ from .vectors import Vector
 
 def fill_quantity(column: pd.Series, quantity: Quantity, guesses: np.ndarray) -> pd.Series | None:
     """The column with `guesses`, one for each row, in its gaps; None if it has no gaps."""
-    gaps = np.isnan(read_amounts(column, quantity.measure))
+    gaps = np.isnan(quantity.read(column))
     if not gaps.any():
         return None
     guesses = guesses[gaps]
@@ -24,7 +25,9 @@ def fill_quantity(column: pd.Series, quantity: Quantity, guesses: np.ndarray) ->
         return _put(column, gaps, (guesses if column.dtype.kind == "f" else np.rint(guesses)).tolist())
     example = None if gaps.all() else column.iloc[int(gaps.argmin())]
     if quantity.measure == "number":
-        values = [_number_like(example, int(x) if quantity.step else x) for x in guesses.tolist()]
+        values = [
+            _number_like(example, int(x) if quantity.step else x, quantity.notation) for x in guesses.tolist()
+        ]
     else:
         values = [_time_like(example, seconds, quantity) for seconds in guesses.tolist()]
     return _put(column, gaps, values)
@@ -64,9 +67,9 @@ def _text_like(example: str | bytes, text: str) -> str | bytes:
     return text.encode() if isinstance(example, bytes) else text
 
 
-def _number_like(example: Any, number: float) -> Any:
+def _number_like(example: Any, number: float, notation: Notation) -> Any:
     if isinstance(example, str | bytes):
-        return _text_like(example, repr(number))
+        return _text_like(example, notation.write_number(number) if notation.decimal else repr(number))
     if isinstance(example, Decimal):
         return Decimal(repr(number))
     return float(number) if isinstance(example, float | np.floating) else number
@@ -83,6 +86,8 @@ def _time_like(example: Any, seconds: float, quantity: Quantity) -> Any:
     if (text := as_text(example)) is not None:
         if quantity.measure == "time":
             return _text_like(example, moment.time().isoformat())
+        if quantity.notation.date_format:
+            return _text_like(example, moment.strftime(quantity.notation.date_format))
         full = moment.isoformat(sep="T" if "T" in text else " ")
         date_only = quantity.step == DAY and len(text) <= len("2000-01-01")
         return _text_like(example, full[: len(text)] if date_only else full)

@@ -98,9 +98,20 @@ def _from_mapping(columns: Mapping[Any, Any]) -> pd.DataFrame:
     return pd.DataFrame({k: v.array if isinstance(v, pd.Series) else v for k, v in columns.items()})
 
 
+def as_records(X: Any) -> list[Mapping[Any, Any]] | None:
+    """The rows of X as dicts, if it is a list of dicts or Series."""
+    if not isinstance(X, list | tuple) or not all(isinstance(row, Mapping | pd.Series) for row in X):
+        return None
+    if any(isinstance(row, pd.Series) and not row.index.is_unique for row in X):
+        raise ValueError("A row of X has duplicate column names. Rename or drop the copies.")
+    return [row if isinstance(row, dict) else dict(row.items()) for row in X]
+
+
 def _from_rows(rows: Sequence[Any]) -> pd.DataFrame:
-    if all(isinstance(row, Mapping) for row in rows):
-        return pd.DataFrame(list(rows), dtype=object)
+    if records := as_records(rows):
+        return pd.DataFrame(records, dtype=object)
+    if not rows:
+        return pd.DataFrame()
     if not all(pd.api.types.is_list_like(row) for row in rows):
         _check_two_dimensions((len(rows),))
     if len(lengths := {len(row) for row in rows}) > 1:

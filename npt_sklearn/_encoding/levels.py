@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .spelling import retyped
+from .spelling import folded, retyped
 from .states import saved, saved_values
 from .tagging import pack_value
-from .values import Distinct, sort_key
+from .values import Distinct, as_text, sort_key
 
 MAX_LEVELS = 1_000
 MAX_TOTAL_LEVELS = 10_000
@@ -46,7 +46,13 @@ class Vocabulary:
     n_numbers = 0
 
     def __init__(
-        self, levels: Sequence[Hashable], rare: Sequence[Hashable], *, is_open: bool, ignored: bool
+        self,
+        levels: Sequence[Hashable],
+        rare: Sequence[Hashable],
+        *,
+        is_open: bool,
+        ignored: bool,
+        folds_spelling: bool = True,
     ) -> None:
         self.levels, self.rare, self.is_open, self.ignored = tuple(levels), tuple(rare), is_open, ignored
         self.size = len(levels) + bool(is_open or rare)
@@ -54,6 +60,10 @@ class Vocabulary:
         spellings = [(other, code) for value, code in self._codes.items() for other in retyped(value)]
         claims = Counter(other for other, _ in spellings)
         self._respelt = {other: code for other, code in spellings if claims[other] == 1}
+        self.folds_spelling = folds_spelling
+        texts = [(folded(value), code) for value, code in self._codes.items() if isinstance(value, str)]
+        rivals = Counter(text for text, _ in set(texts))
+        self._folded = {text: code for text, code in texts if folds_spelling and rivals[text] == 1}
 
     @classmethod
     def fit(cls, column: Distinct, limit: int = MAX_LEVELS) -> "Vocabulary":
@@ -86,10 +96,12 @@ class Vocabulary:
         return column.per_row([self.code(value) for value in column.values], 0)
 
     def code(self, value: Hashable) -> int:
-        """An exact match comes first; then a level of another type that spells the same value."""
+        """An exact match comes first; then the one level that spells the same value in another type or case."""
         if code := self._codes.get(value) or self._respelt.get(value):
             return code
-        matches = (self._codes.get(other) for other in retyped(value))
+        matches = [self._codes.get(other) for other in retyped(value)]
+        if text := as_text(value):
+            matches.append(self._folded.get(folded(text)))
         return next(filter(None, matches), self.size if self.is_open else 0)
 
     def get_state(self) -> dict[str, Any]:
@@ -98,6 +110,7 @@ class Vocabulary:
             "rare": [pack_value(value) for value in self.rare],
             "is_open": self.is_open,
             "ignored": self.ignored,
+            "folds_spelling": self.folds_spelling,
         }
 
     @classmethod
@@ -106,7 +119,13 @@ class Vocabulary:
         is_open, ignored = saved(state, "is_open", bool), saved(state, "ignored", bool)
         if len({None, *levels, *rare}) != 1 + len(levels) + len(rare) or not (levels or is_open or ignored):
             raise ValueError("The saved description of a categorical column is not valid.")
-        return cls(levels, rare, is_open=is_open, ignored=ignored)
+        return cls(
+            levels,
+            rare,
+            is_open=is_open,
+            ignored=ignored,
+            folds_spelling=saved(state, "folds_spelling", bool),
+        )
 
 
 def _level_order(value: Hashable) -> tuple[Any, ...]:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from .values import NUMBER_TYPES, Distinct, as_text, infinity_error
+from .values import NUMBER_TYPES, as_text, infinity_error
 
 # What a float can stand for, with the words that messages use. Dates count from 1970, in UTC if aware.
 MEASURES = {
@@ -24,7 +24,9 @@ EPOCH = dt.datetime(1970, 1, 1)
 DAY = 86_400.0
 
 # Among numbers or dates these words mark a gap. Among other words they are levels like any other.
-_GAP_WORDS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null", "?"})
+_GAP_WORDS = frozenset(
+    {"na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null", "?", "n.a.", "-", "--", "–", "—", "."}
+)
 _NUMBER = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.ASCII | re.IGNORECASE)
 _CLOCK = r"\d\d:\d\d(:\d\d(\.\d+)?)?"
 _TIME = re.compile(_CLOCK, re.ASCII)
@@ -113,30 +115,6 @@ def read_typed(column: pd.Series) -> tuple[str, np.ndarray] | None:
     if pd.api.types.is_object_dtype(dtype) and holds_floats(column.to_numpy()):
         return "number", column.to_numpy(np.float64)
     return None
-
-
-def read_amounts(column: pd.Series, measure: str) -> np.ndarray:
-    """A column known to hold `measure`, as float64 with NaN for gaps."""
-    typed = read_typed(column)
-    if typed and typed[0] == measure:
-        return check_finite(typed[1], column.name)
-    distinct, amounts = Distinct.of(column.name, column), []
-    for value in distinct.values:
-        reading = read_value(value)
-        if reading is None or reading[0] not in (measure, "gap"):
-            raise ValueError(
-                f"Column {column.name!r} held {MEASURES[measure]} in fit, but now contains "
-                f"{value!r:.80}. {_remedy(measure, reading)}"
-            )
-        amounts.append(reading[1])
-    return check_finite(distinct.per_row(amounts, math.nan), column.name)
-
-
-def _remedy(measure: str, reading: Reading | None) -> str:
-    if reading and {measure, reading[0]} == {"naive", "aware"}:
-        return "Set or remove the time zone with .dt.tz_localize."
-    convert = {"number": "pd.to_numeric", "duration": "pd.to_timedelta"}.get(measure, "pd.to_datetime")
-    return f"Correct it, or convert the column with {convert}(..., errors='coerce') to make it a gap."
 
 
 def check_finite(amounts: np.ndarray, name: Hashable) -> np.ndarray:

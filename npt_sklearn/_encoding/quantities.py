@@ -5,9 +5,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from .parsing import DAY, MEASURES
+from .advice import misfit_error
+from .notation import PLAIN, Notation
+from .parsing import DAY, MEASURES, check_finite, read_typed
 from .states import saved
+from .values import Distinct, as_text
 
 
 def _since_start_of(unit: str, seconds: np.ndarray) -> np.ndarray:
@@ -44,6 +48,8 @@ class Quantity:
     step: float  # every training value is a multiple of it, so filled values are too; 0 for no such step
     low: float
     high: float
+    notation: Notation = PLAIN
+    may_be_codes: bool = False  # whole numbers that came as text, among which a word is a new code
 
     @classmethod
     def fit(cls, measure: str, amounts: np.ndarray) -> "Quantity":
@@ -68,6 +74,21 @@ class Quantity:
     def n_numbers(self) -> int:
         return len(self.parts)
 
+    def read(self, column: pd.Series) -> np.ndarray:
+        """float64, with NaN for gaps."""
+        typed = read_typed(column)
+        if typed and typed[0] == self.measure:
+            return check_finite(typed[1], column.name)
+        distinct, amounts = Distinct.of(column.name, column), []
+        for value, reading in zip(distinct.values, self.notation.read(distinct.values), strict=True):
+            if reading and reading[0] in (self.measure, "gap"):
+                amounts.append(reading[1])
+            elif self.may_be_codes and as_text(value):
+                amounts.append(np.nan)
+            else:
+                raise misfit_error(distinct, value, self.measure, self.notation)
+        return check_finite(distinct.per_row(amounts, np.nan), column.name)
+
     def expand(self, amounts: np.ndarray) -> list[np.ndarray]:
         return [_PARTS[name].compute(amounts) for name in self.parts]
 
@@ -78,7 +99,7 @@ class Quantity:
         return amounts.clip(self.low, self.high)
 
     def get_state(self) -> dict[str, Any]:
-        return {**vars(self), "parts": list(self.parts)}
+        return {**vars(self), "parts": list(self.parts), "notation": self.notation.get_state()}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Quantity":
@@ -91,4 +112,5 @@ class Quantity:
             or not (0 <= step <= DAY and -np.inf < low <= high < np.inf)
         ):
             raise ValueError("The saved description of a numeric or date column is not valid.")
-        return cls(measure, parts, step, low, high)
+        notation = Notation.from_state(saved(state, "notation", dict))
+        return cls(measure, parts, step, low, high, notation, saved(state, "may_be_codes", bool))

@@ -7,7 +7,6 @@ from .detection import Column
 from .evidence import Residuals
 from .identifiers import MANY_VALUES, Identifier
 from .levels import Vocabulary
-from .parsing import read_amounts
 from .quantities import Quantity
 from .text import SAMPLE_ROWS, Text
 from .values import Distinct
@@ -35,10 +34,12 @@ def read_if_telling(cells: pd.Series, rows: np.ndarray, residuals: Residuals) ->
 
 
 def as_ids(
-    cells: pd.Series, quantity: Quantity, rows: np.ndarray, labels: Residuals, residuals: Residuals
+    cells: pd.Series, quantity: Column, rows: np.ndarray, labels: Residuals, residuals: Residuals
 ) -> tuple[Column, Identifier] | None:
     """None unless its numbers behave like IDs. If their order tells something too, they stay numbers."""
-    values = read_amounts(cells.iloc[rows], "number")
+    if not (isinstance(quantity, Quantity) and is_open_to_revision(quantity)):
+        return None
+    values = quantity.read(cells.iloc[rows])
     # Gaps and a much repeated value, such as 0, are a kind of their own, and no evidence for the others.
     _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
     usual = ~np.isnan(values) & (counts[codes] < len(values) / 10)

@@ -1,5 +1,6 @@
 """The other ways in which a value may be written."""
 
+import re
 import unicodedata
 from collections.abc import Hashable
 from decimal import Decimal
@@ -9,6 +10,9 @@ import pandas as pd
 
 from .parsing import parse_text
 from .values import as_text, canonical
+
+_INVISIBLE = str.maketrans("’", "'", "\u200b\ufeff\xad")
+_JOINER = re.compile(r"(?<=[^\W\d_])[-_](?=[^\W\d_])")  # between letters, where it stands for a space
 
 
 def retyped(value: Hashable) -> list[Hashable]:
@@ -30,7 +34,8 @@ def retyped(value: Hashable) -> list[Hashable]:
 
 def folded(text: str) -> str:
     """Text without its case, its spacing and the variants of its letters, such as those of full width."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    plain = unicodedata.normalize("NFKC", text).casefold().translate(_INVISIBLE)
+    return " ".join(_JOINER.sub(" ", plain).split())
 
 
 def plain_spelling(value: Hashable) -> str:

@@ -1,6 +1,7 @@
 """A whole table, to the arrays that the network reads and back."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from .filling import fill_levels, fill_quantity, fill_vectors
 from .frames import as_frame
 from .identifiers import Identifier
 from .levels import Vocabulary
-from .parsing import holds_floats, read_amounts
+from .parsing import holds_floats
 from .quantities import Quantity
 from .revision import as_ids, is_open_to_revision, read_if_telling
 from .scaling import NumberScaler
@@ -78,7 +79,7 @@ class TableEncoder:
         identifiers: dict[int, Identifier],
         scaler: NumberScaler,
     ) -> None:
-        self._names, self._columns, self._scaler = list(names), tuple(columns), scaler
+        self.names, self.columns, self._scaler = list(names), tuple(columns), scaler
         self._identifiers = dict(sorted(identifiers.items()))
         self._categorical = {
             j: c for j, c in enumerate(columns) if isinstance(c, Vocabulary) and not c.ignored
@@ -103,7 +104,7 @@ class TableEncoder:
         _check_width(frame.shape[1])
         declared = Declared.of(frame, categorical_features, text_features)
         encoder = cls._scaled(frame, *detect_columns(frame, declared, matching=labels is not None))
-        if labels is None or not any(map(is_open_to_revision, encoder._columns)):
+        if labels is None or not any(map(is_open_to_revision, encoder.columns)):
             return encoder
         return encoder._revised(frame, labels, np.ones(len(frame)) if weights is None else weights)
 
@@ -116,18 +117,17 @@ class TableEncoder:
         return cls(frame.columns.tolist(), columns, identifiers, scaler)
 
     def _revised(self, frame: pd.DataFrame, labels: np.ndarray, weights: np.ndarray) -> "TableEncoder":
-        rows, room = np.flatnonzero(weights), EVIDENCE_CELLS // max(self.n_numbers + len(self._columns), 20)
+        rows, room = np.flatnonzero(weights), EVIDENCE_CELLS // max(self.n_numbers + len(self.columns), 20)
         rows = np.sort(np.random.default_rng(0).permutation(rows)[:room])
         cells, raw = self.transform(frame.iloc[rows]), Residuals.of(labels[rows], weights[rows])
         residuals = Residuals.after(cells.numbers, cells.levels, labels[rows], weights[rows])
-        columns, identifiers = list(self._columns), dict(self._identifiers)
-        for j, column in enumerate(self._columns):
+        columns, identifiers = list(self.columns), dict(self._identifiers)
+        for j, column in enumerate(self.columns):
             if isinstance(column, Text):
                 columns[j] = read_if_telling(frame.iloc[:, j], rows, residuals)
-            elif isinstance(column, Quantity) and is_open_to_revision(column):
-                if revision := as_ids(frame.iloc[:, j], column, rows, raw, residuals):
-                    columns[j], identifiers[j] = revision
-        if tuple(columns) == self._columns and identifiers == self._identifiers:
+            elif revision := as_ids(frame.iloc[:, j], column, rows, raw, residuals):
+                columns[j], identifiers[j] = revision
+        if tuple(columns) == self.columns and identifiers == self._identifiers:
             return self
         return self._scaled(frame, columns, identifiers)
 
@@ -136,20 +136,25 @@ class TableEncoder:
         """Column name -> "numeric", "categorical", "date", "text", "vector" or "ignored"."""
         return {
             name: "categorical" if column.kind == "ignored" and j in self._identifiers else column.kind
-            for j, (name, column) in enumerate(zip(self._names, self._columns, strict=True))
+            for j, (name, column) in enumerate(zip(self.names, self.columns, strict=True))
         }
 
-    @property
+    @cached_property
+    def saturation(self) -> np.ndarray:
+        """(2, numbers): the z-scores at which a number, far outside its training range, stops changing."""
+        return self._scaler.transform(np.tile([-np.inf, np.inf], (self.n_numbers, 1)))[..., 0]
+
+    @cached_property
     def sources(self) -> Sources:
-        numbers = [j for j, column in enumerate(self._columns) for _ in range(column.n_numbers)]
-        parts = numbers, self._categorical, self._identifiers, _read_texts(self._columns)
+        numbers = [j for j, column in enumerate(self.columns) for _ in range(column.n_numbers)]
+        parts = numbers, self._categorical, self._identifiers, _read_texts(self.columns)
         return Sources(*(np.array(list(part), dtype=np.int64) for part in parts))
 
     def transform(self, frame: pd.DataFrame) -> Cells:
         """Encodes each row on its own."""
-        _check_names(frame.columns.tolist(), self._names)
-        terms = _read_terms(frame, self._columns)
-        numbers = self._scaler.transform(_read_numbers(frame, self._columns, terms))
+        _check_names(frame.columns.tolist(), self.names)
+        terms = _read_terms(frame, self.columns)
+        numbers = self._scaler.transform(_read_numbers(frame, self.columns, terms))
         return Cells(numbers, *self._read_codes(frame), list(terms.values()))
 
     def _read_codes(self, frame: pd.DataFrame) -> list[np.ndarray]:
@@ -160,7 +165,7 @@ class TableEncoder:
         cells = frame.astype(object).to_numpy() if positions and len(frame) <= _FEW_ROWS else None
         codes: tuple[list[np.ndarray], list[np.ndarray]] = [], []
         for j in sorted(positions):
-            column = Distinct.of(self._names[j], frame.iloc[:, j] if cells is None else cells[:, j])
+            column = Distinct.of(self.names[j], frame.iloc[:, j] if cells is None else cells[:, j])
             for found, coders in zip(codes, (self._categorical, self._identifiers), strict=True):
                 if j in coders:
                     found.append(coders[j].encode(column))
@@ -173,7 +178,7 @@ class TableEncoder:
         each level's probability. A pandas, polars or pyarrow table stays one; the rest become arrays.
         """
         frame = as_frame(X)
-        _check_names(frame.columns.tolist(), self._names)
+        _check_names(frame.columns.tolist(), self.names)
         for scores, width in ((numbers, self.n_numbers), (level_scores, sum(self.level_counts))):
             if scores.shape != (len(frame), width) or not np.isfinite(scores).all():
                 raise ValueError(
@@ -187,7 +192,7 @@ class TableEncoder:
         self, frame: pd.DataFrame, numbers: np.ndarray, level_scores: np.ndarray
     ) -> Iterator[pd.Series | None]:
         number = level = 0
-        for column, (_, cells) in zip(self._columns, frame.items(), strict=True):
+        for column, (_, cells) in zip(self.columns, frame.items(), strict=True):
             if isinstance(column, Quantity):
                 guesses = (
                     self._scaler.invert(number, numbers[:, number]) if column.parts else np.zeros(len(frame))
@@ -208,14 +213,14 @@ class TableEncoder:
     def get_state(self) -> dict[str, Any]:
         """JSON values and numeric arrays, from which `from_state` makes an equal encoder."""
         columns = []
-        for j, (name, column) in enumerate(zip(self._names, self._columns, strict=True)):
+        for j, (name, column) in enumerate(zip(self.names, self.columns, strict=True)):
             identifier = self._identifiers[j].get_state() if j in self._identifiers else None
             try:
                 state = column.get_state()
             except TypeError as error:
                 raise TypeError(f"In column {name!r}: {error}") from None
             columns.append(state | {"type": type(column).__name__.lower(), "identifier": identifier})
-        names = [pack_value(name) for name in self._names]
+        names = [pack_value(name) for name in self.names]
         return {"names": names, "columns": columns, "scaler": self._scaler.get_state()}
 
     @classmethod
@@ -240,7 +245,7 @@ def _count_numbers(columns: Sequence[Column]) -> int:
 def _check_width(n_columns: int) -> None:
     if n_columns > MAX_COLUMNS:
         raise ValueError(
-            f"X has {n_columns:,} columns, counting each number of a vector, and the limit is {MAX_COLUMNS:,}. "
+            f"X has {n_columns:,} columns or numbers in vectors, and the limit is {MAX_COLUMNS:,}. "
             "Select features or reduce them first, for instance with TruncatedSVD. Categories need no "
             "one-hot encoding."
         )
@@ -274,7 +279,7 @@ def _read_numbers(
         elif column.measure == "number" and (boxed or dtype.kind in "iuf"):
             plain[j] = number
         else:
-            values[own] = column.expand(read_amounts(frame.iloc[:, j], column.measure))
+            values[own] = column.expand(column.read(frame.iloc[:, j]))
         number = own.stop
     if plain:
         part = frame if len(plain) == len(columns) else frame.take(list(plain), axis=1)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -11,12 +12,13 @@ import pandas as pd
 from sklearn.utils import column_or_1d
 
 from .._losses import SQUARED_ERROR, Loss
+from .._warnings import warn
 from .arrays import as_array
 from .parsing import read_value
 from .scaling import binary_exponent
 from .states import saved, saved_array, saved_values
 from .tagging import pack_value
-from .values import canonical, factorize, listing, object_array, sort_key
+from .values import as_text, canonical, factorize, listing, object_array, sort_key
 
 SIGN_MARGIN = 1e-3  # of the target nearest to 0: an answer comes no nearer
 
@@ -34,6 +36,8 @@ class ClassEncoder:
         if labels.shape[1:] == (1,):
             column_or_1d(np.empty(labels.shape), warn=True)  # for scikit-learn's own warning
         labels, codes, values = _read_labels(labels, "y")
+        _refuse_missing(np.array([as_text(value) == "" for value in values])[codes], "y")
+        _question_classes(values)
         fractions = [value for value in values if isinstance(value, float)]  # whole floats have become ints
         declared = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
         if fractions and not declared and all(isinstance(value, int | float) for value in values):
@@ -51,20 +55,19 @@ class ClassEncoder:
         one_hot[np.arange(len(positions)), positions] = 1
         return one_hot
 
-    def weights(self, y: Any, class_weight: Any) -> np.ndarray:
-        """float64 (rows,): the weight of each row's class."""
-        positions = self.locate(y, "y")
+    def weights(self, y: Any, class_weight: Any, sample_weight: np.ndarray | None = None) -> np.ndarray:
+        """float64 (classes,): the weight of each."""
+        totals = np.bincount(self.locate(y), sample_weight, self.n_outputs)
         if class_weight is None:
-            return np.ones(len(positions))
+            return np.ones(self.n_outputs)
         if isinstance(class_weight, str) and class_weight == "balanced":
-            counts = np.bincount(positions)
-            return len(positions) / (np.count_nonzero(counts) * counts[positions])
+            return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, totals.mean())
         if not isinstance(class_weight, Mapping):
             raise ValueError(
                 f"class_weight must be None, 'balanced' or a dict from label to weight; got {class_weight!r}."
             )
-        weights = self._class_weights(class_weight)[positions]
-        if not weights.any():
+        weights = self._class_weights(class_weight)
+        if not weights @ totals:
             raise ValueError("class_weight is zero for every class in y. At least one must be positive.")
         return weights
 
@@ -215,9 +218,19 @@ def _target_array(y: Any, name: str) -> np.ndarray:
 def _refuse_missing(missing: np.ndarray, name: str) -> None:
     if missing.any():
         raise ValueError(
-            f"Input {name} contains NaN or None in {missing.sum()} row(s), first in row {missing.argmax()}. "
+            f"Input {name} contains NaN, None or blank text in {missing.sum()} row(s), first in row {missing.argmax()}. "
             "Drop the rows that have no label, or pass their features to fit as X_unlabeled."
         )
+
+
+def _question_classes(labels: list[Hashable]) -> None:
+    texts = sorted(label for label in labels if isinstance(label, str))
+    plain = [text.strip().casefold() if len(text.strip()) > 2 else text.strip() for text in texts]
+    counts = Counter(plain)
+    if alike := [text for text, spelling in zip(texts, plain, strict=True) if counts[spelling] > 1]:
+        warn(f"y has classes that differ only in case or spaces: {listing(alike)}. Spell each in one way.")
+    if gaps := [text for text in texts if text in ("nan", "NaN", "<NA>", "?", "N/A", "#N/A", "n/a")]:
+        warn(f"y has {listing(gaps)}, which is read as a class. If it marks a gap, drop those rows.")
 
 
 def _read_labels(labels: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray, list[Hashable]]:
@@ -250,7 +263,7 @@ def _read_targets(array: np.ndarray, name: str) -> np.ndarray:
 
 
 def _read_target(value: Hashable, name: str) -> float:
-    reading = read_value(value)
+    reading = read_value(value) if as_text(value) != "" else ("gap", math.nan)
     if reading is None or reading[0] not in ("number", "gap"):
         raise ValueError(
             f"{name} must hold numbers, but contains {value!r:.80}. Convert it to numbers, or use "

@@ -15,7 +15,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import _persistence
-from .._encoding import ClassEncoder, TargetScaler, as_frame, pickling
+from .._encoding import ClassEncoder, TargetScaler, frame_by_name, pickling
 from .._hardware import Hardware, cpu_settings, is_present
 from .._prediction.model import FittedModel, PredictOptions
 from .._training.fit import fit
@@ -85,19 +85,20 @@ class BaseNPT(BaseEstimator):
             params["scoring"] = None
         _persistence.save(path, self._own_class().__name__, params, self._model)
 
-    def _fit(self, *arguments: Any) -> Self:
+    def _fit(self, X: Any, *arguments: Any) -> Self:
         """Nothing is stored until the last line, so a fit that fails leaves the estimator as it was."""
         params = self._own_params()
         check_parameters(params)
-        inputs = FitInputs.read(*arguments)
         earlier = self._model if self.warm_start and self.__sklearn_is_fitted__() else None
+        inputs = FitInputs.read(frame_by_name(X, self.column_kinds_) if earlier else X, *arguments)
         # A stand-in takes the names of a fresh fit, to check them without storing them.
         validate_data(
             self if earlier else BaseEstimator(), inputs.frame, skip_check_array=True, reset=not earlier
         )
         with cpu_settings(self.n_jobs), torch.inference_mode(False), torch.enable_grad():
             model, net = fit(inputs, params, self._target(inputs, earlier), earlier)
-            model.predictor(self._options(model))
+            if self.max_time is None:  # or else it is left to the first prediction
+                model.predictor(self._options(model))
         return self._adopt(model, net)
 
     def _target(self, inputs: FitInputs, earlier: FittedModel | None) -> ClassEncoder | TargetScaler | None:
@@ -141,7 +142,7 @@ class BaseNPT(BaseEstimator):
             yield self._options(self._model)
 
     def _frame(self, X: Any) -> pd.DataFrame:
-        frame = as_frame(X)
+        frame = frame_by_name(X, self.column_kinds_)
         try:
             return validate_data(self, frame, skip_check_array=True, reset=False)
         except ValueError as error:
@@ -171,7 +172,7 @@ class BaseNPT(BaseEstimator):
         given = {name: value for name, value in state.items() if name != "_model"}
         self.__dict__.update(_persistence.upgrade_parameters(given, self._own_class()._get_param_names()))
         if "_model" in state:
-            with pickling():
+            with pickling(), cpu_settings(None):
                 self._adopt(_persistence.model_from_state(_persistence.upgrade(state["_model"])))
             if str(self.device).startswith("cuda") and not is_present(torch.device(self.device)):
                 warnings.warn(

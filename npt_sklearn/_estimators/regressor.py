@@ -1,6 +1,5 @@
 """NPTRegressor."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -13,6 +12,7 @@ from .._losses import Loss
 from .._prediction.calibration import check_levels
 from .._prediction.model import FittedModel
 from .._training.inputs import FitInputs
+from .._warnings import warn
 from .docstrings import documented
 from .supervised import SupervisedNPT
 
@@ -62,11 +62,11 @@ class NPTRegressor(RegressorMixin, SupervisedNPT):
             if quantiles is None:
                 return self._decode(self._model.predict(self._frame(X), options))
             if self._model.calibration is None:
-                warnings.warn(
+                warn(
                     "These quantiles are not calibrated, and are probably too narrow, because no rows were "
                     "held out from all of the training. Fit afresh with validation_fraction above 0, "
                     "or pass X_val.",
-                    stacklevel=2,
+                    UserWarning,
                 )
             return self._decode(self._model.quantiles(self._frame(X), options, check_levels(quantiles)))
 

@@ -91,7 +91,9 @@ class SupervisedNPT(BaseNPT):
         _require(y)
         with self._predicting() as options:
             inputs, encoder = FitInputs.read(self._frame(X), y), self._model.encoder
-            table, _ = inputs.encode(encoder, getattr(self, "class_weight", None))
+            table, _ = inputs.encode(
+                encoder, inputs.class_weights(encoder.target, getattr(self, "class_weight", None))
+            )
             if isinstance(encoder.target, TargetScaler):
                 encoder = replace(encoder, target=encoder.target.having_met(inputs.y))
             model = replace(self._model, encoder=encoder).with_table(table)

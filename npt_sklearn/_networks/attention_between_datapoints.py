@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from ..nn._blocks import ISAB, MAB
 from ..nn._layers import Linear, full_precision
-from .distance import KEY_WIDTH, attend_by_distance
+from .distance import KEY_WIDTH, OUT_OF_REACH, attend_by_distance
 from .layers import FeedForward
 from .network import Size
 
@@ -105,6 +105,10 @@ class DistanceABD(nn.Module):
             memory = torch.cat([memory, values.expand(len(h), -1, -1)], -1)
         with full_precision(h):
             mean = attend_by_distance(queries, memory, allowed)
+            if (
+                self.training
+            ):  # a row whose keys are all out of reach reads nothing, and passes on no gradient
+                mean = mean * (mean[..., KEY_WIDTH : KEY_WIDTH + 1] > OUT_OF_REACH / 2)
             near, _, sums, shares = mean.tensor_split(
                 [KEY_WIDTH, KEY_WIDTH + 1, KEY_WIDTH + 1 + self.n_values], -1
             )

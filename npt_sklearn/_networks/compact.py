@@ -68,6 +68,10 @@ class CompactNetwork(Network):
     def adapt_to(self, rows: Rows) -> None:
         self.basis.find_levels(rows.numbers, self.cells.weight)
 
+    def answer_only(self, output: Tensor) -> None:
+        super().answer_only(output)
+        self.vote_scale.data.zero_()
+
     def forward(self, batch: NetworkInput) -> Output:
         groups = batch.groups.view(_count_blocks(len(batch.rows)), -1)
         allowed = groups[:, :, None] != groups[:, None]

@@ -36,6 +36,7 @@ class Network(nn.Module, ABC):
     scores_context: ClassVar[bool]
     #: Whether rows attend by distance in the space of `embed`, so that the near rows are those that count.
     attends_locally: ClassVar[bool]
+    label_head: Linear
 
     def __init__(self, schema: Schema, size: Size, state_width: int) -> None:
         super().__init__()
@@ -106,10 +107,19 @@ class Network(nn.Module, ABC):
         shift, gaps = raw.unflatten(-1, (-1, len(KNOTS))).split([1, len(KNOTS) - 1], -1)
         edges = F.pad(F.softplus(gaps - 1.5).cumsum(-1), (1, 0))
         middle = len(KNOTS) // 2
-        point, unit = output.labels.detach()[..., None], 1.0
+        point, offsets = (
+            output.labels.detach()[..., None],
+            0.1 * shift + edges - edges[..., middle : middle + 1],
+        )
         if self.schema.loss.has_log_link:  # the deviation grows with the mean
-            unit = point.clamp(min=1e-12) ** (self.schema.loss.power / 2)
-        return point + unit * 0.1 * shift + unit * edges - unit * edges[..., middle : middle + 1]
+            offsets = offsets * point.clamp(min=1e-12) ** (self.schema.loss.power / 2)
+        return point + offsets
+
+    @torch.no_grad()
+    def answer_only(self, output: Tensor) -> None:
+        """Give every row this output, before the link: (outputs,)."""
+        self.label_head.weight.zero_()
+        self.label_head.bias.copy_(output)
 
     def inverse_link(self, x: Tensor) -> Tensor:
         limit = self.size.constants.logit_limit

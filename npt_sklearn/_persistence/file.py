@@ -1,5 +1,6 @@
 """A model in one safetensors file: its arrays as tensors, and all else as JSON in the metadata."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -18,6 +19,7 @@ from .state import model_from_state, model_state
 from .upgrade import VERSION, check_version, upgrade
 
 _KEY = "npt_sklearn"
+MAX_METADATA = 2**20  # characters. safetensors bounds its header, so a longer description goes in a tensor
 
 
 def save(path: str | os.PathLike[str], estimator: str, params: Mapping[str, Any], model: FittedModel) -> None:
@@ -27,9 +29,11 @@ def save(path: str | os.PathLike[str], estimator: str, params: Mapping[str, Any]
         {"estimator": estimator, "params": packed, "model": model_state(model)}, "", arrays
     )
     envelope = {"version": VERSION, "sha256": _checksum(content, arrays), "content": content}
-    _write_atomically(
-        Path(path), safetensors.numpy.save(arrays, {_KEY: json.dumps(envelope, allow_nan=False)})
-    )
+    description = json.dumps(envelope, allow_nan=False)
+    if len(description) > MAX_METADATA:
+        arrays[_KEY] = np.frombuffer(description.encode(), dtype=np.uint8)
+        description = json.dumps({"version": VERSION})
+    _write_atomically(Path(path), safetensors.numpy.save(arrays, {_KEY: description}))
 
 
 def load(
@@ -38,7 +42,7 @@ def load(
     """The estimator's name, its parameters and its model."""
     description, arrays = _read(path)
     try:
-        envelope = json.loads(description)
+        envelope = json.loads(arrays.pop(_KEY).tobytes() if _KEY in arrays else description)
         version = envelope["version"]
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise _altered(path, "its description cannot be read") from error
@@ -76,17 +80,30 @@ def _write_atomically(path: Path, data: bytes) -> None:
     path = path.resolve()  # write through a link, not over it
     if not path.parent.is_dir():
         raise FileNotFoundError(f"Cannot save to {path}: its folder does not exist.")
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    prefix = f".{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]}."
+    while not _replace(path, path.with_name(f"{prefix}{uuid.uuid4().hex}.partial"), data):
+        pass
+    for stale in path.parent.glob(f"{prefix}*.partial"):  # of saves that were killed
+        with contextlib.suppress(OSError):
+            stale.unlink()
+
+
+def _replace(path: Path, partial: Path, data: bytes) -> bool:
+    """False if another save to the same path has meanwhile finished, and taken `partial` for a stale one."""
+    file = partial.open("xb")
     try:
-        with partial.open("xb") as file:
+        with file:
             if path.exists():
                 shutil.copymode(path, partial)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
         os.replace(partial, path)
+    except FileNotFoundError:
+        return False
     finally:
         partial.unlink(missing_ok=True)
+    return True
 
 
 def _altered(path: str | os.PathLike[str], reason: str) -> ValueError:

@@ -95,8 +95,6 @@ def _matching_state(matches: Matches) -> dict[str, Any]:
 def _match_plan(state: dict[str, Any] | None, encoder: RowEncoder) -> MatchPlan | None:
     features = encoder.features
     if state is None:
-        if features.n_ids or features.term_counts:
-            raise ValueError("It has IDs or text, and nothing to read them with.")
         return None
     n_keys, width = len(state["keys"]), state["projection"].shape[-1]
     n_readings = width * (2 + len(features.term_counts) + n_keys) + n_keys
@@ -147,9 +145,10 @@ def _table(state: dict[str, Any], encoder: RowEncoder) -> StoredTable:
     if not n_rows or (levels < 0).any() or (levels > schema.level_counts).any():
         raise ValueError("It has no training rows, or rows with levels that their columns lack.")
     fields = [numbers, levels, labels]
+    if encoder.features.n_ids or encoder.features.term_counts:
+        fields.append(_array(state, "ids", np.int64, (n_rows, encoder.features.n_ids)))
     if encoder.matching:
         shape = n_rows, len(encoder.features.term_counts), encoder.matching.projection.shape[1]
-        fields.append(_array(state, "ids", np.int64, (n_rows, encoder.features.n_ids)))
         fields.append(_array(state, "text_scores", np.float32, shape))
     return StoredTable(
         Rows(*map(torch.from_numpy, fields)),

@@ -82,10 +82,10 @@ def _from_format_1(state: State) -> State:
 
 
 def _features_of_format_1(features: State) -> State:
-    columns = [
-        column | {"type": "quantity" if "measure" in column else "vocabulary", "identifier": None}
-        for column in features["columns"]
-    ]
+    plain = {"prefix": "", "suffix": "", "decimal": "", "date_format": ""}
+    quantity = {"type": "quantity", "identifier": None, "notation": plain, "may_be_codes": False}
+    vocabulary = {"type": "vocabulary", "identifier": None, "folds_spelling": False}
+    columns = [column | (quantity if "measure" in column else vocabulary) for column in features["columns"]]
     return features | {"columns": columns, "scaler": features["scaler"] | {"margin": 3.0}}
 
 

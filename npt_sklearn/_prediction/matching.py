@@ -7,6 +7,7 @@ context with an effect for each value.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -73,12 +74,14 @@ class Matches:
     weights: Tensor  # (values,)
     sums: Tensor  # (values, width): of the labels' deviations from their mean
     mean: Tensor  # (width,)
+    novelty: Tensor  # (keys,): the share of rows that are alone with their value
     coefficients: Tensor  # (1 + numbers + level slots + values, width)
 
     @classmethod
     def count(cls, plan: MatchPlan, rows: Rows, labels: Tensor, weights: Tensor) -> "Matches":
         """With the ridge yet to be solved. `labels` is (rows, width)."""
-        values, places = plan.values_of(rows).unique(return_inverse=True)
+        values, places, counts = plan.values_of(rows).unique(return_inverse=True, return_counts=True)
+        novelty = (counts == 1)[places].float().mean(0)
         mean = weights.double() @ labels.double() / weights.double().sum().clamp(min=1e-30)
         weighted = weights[:, None] * torch.cat([torch.ones_like(labels[:, :1]), labels - mean], 1)
         totals = weighted.new_zeros(len(values) + 1, weighted.shape[1])
@@ -86,7 +89,9 @@ class Matches:
             totals.index_add_(0, key, weighted)
         values = torch.cat([values, torch.tensor([torch.iinfo(torch.int64).max])])
         coefficients = labels.new_zeros(plan.n_covariates(rows.numbers.shape[1]) + len(values), len(mean))
-        return cls(plan, values, totals[:, 0].float(), totals[:, 1:].float(), mean.float(), coefficients)
+        return cls(
+            plan, values, totals[:, 0].float(), totals[:, 1:].float(), mean.float(), novelty, coefficients
+        )
 
     def solve(
         self, rows: Rows, labels: Tensor, weights: Tensor, terms: Sequence[sparse.csr_matrix] = ()
@@ -150,7 +155,7 @@ class Matches:
         return self._find(rows) < len(self.values) - 1
 
     def to(self, device: torch.device, dtype: torch.dtype) -> "Matches":
-        def moved(holder: MatchPlan | Matches) -> dict[str, Tensor]:
+        def moved(holder: MatchPlan | Matches) -> dict[str, Any]:
             held = {field.name: getattr(holder, field.name) for field in fields(holder)}
             tensors = {name: value for name, value in held.items() if isinstance(value, Tensor)}
             return {

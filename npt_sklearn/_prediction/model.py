@@ -15,10 +15,11 @@ from .._networks.network import Network
 from .._networks.rows import Output, Rows
 from .._settings import Settings
 from .calibration import read_quantiles
+from .checks import warn_of_lost_columns
 from .matching import Matches
 from .memory import check_memory
 from .neighbors import neighbors_of, neighbors_within
-from .predictor import LazyRows, Predictor, Region
+from .predictor import LazyRows, Predictor, Region, rows_per_block
 from .read_out import ReadOut
 from .table import RowEncoder, StoredTable
 
@@ -65,8 +66,11 @@ class FittedModel:
         return replace(self, table=table, label_range=labels, matches=table.matches(self.encoder))
 
     def source(self, frame: pd.DataFrame) -> LazyRows:
-        if len(frame) <= 4096:
-            return LazyRows(len(frame), self.encoder.encode(frame).__getitem__)
+        """Every call takes its rows from here, once, and so warns once."""
+        rows = self.encoder.encode(frame) if len(frame) <= rows_per_block(self.encoder.schema) else None
+        warn_of_lost_columns(frame, self.encoder, self.table.level_novelty, rows=rows, matches=self.matches)
+        if rows is not None:
+            return LazyRows(len(frame), rows.__getitem__)
         return LazyRows(len(frame), lambda index: self.encoder.encode(frame.iloc[index]))
 
     def predict(self, frame: pd.DataFrame, options: PredictOptions) -> np.ndarray:

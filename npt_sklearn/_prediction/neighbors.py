@@ -25,7 +25,8 @@ def neighbors_of(
         barred = ~labelled[region.rows].expand(len(rows), -1)
         if itself is not None:
             barred = barred | (itself[index, None] == region.rows)
-        chunks = zip(rows.split(CHUNK_ROWS), barred.to(rows.levels.device).split(CHUNK_ROWS), strict=True)
+        weights = (table.weights[region.rows] * ~barred).to(rows.labels)
+        chunks = zip(rows.split(CHUNK_ROWS), weights.split(CHUNK_ROWS), strict=True)
         shares = torch.cat([_shares(predictor, region, *chunk).cpu() for chunk in chunks])
         top = shares.masked_fill(barred, -1).topk(count)
         return torch.stack([top.values.double(), table.positions[region.rows[top.indices]]], 1)
@@ -42,15 +43,18 @@ def neighbors_within(predictor: Predictor, table: StoredTable, count: int) -> np
     return found
 
 
-def _shares(predictor: Predictor, region: Region, rows: Rows, barred: Tensor) -> Tensor:
+def _shares(predictor: Predictor, region: Region, rows: Rows, weights: Tensor) -> Tensor:
+    """`weights` (rows, context rows) is 0 for what a row must not read."""
     logits = predictor.network.attention(rows, region.context)
-    shares = logits.masked_fill(barred, -torch.inf).softmax(-1).mean(0)
+    shares = logits.masked_fill(weights == 0, -torch.inf).softmax(-1).mean(0)
     if region.candidates is None:
         return shares
-    index, (weights,) = predictor.solve(
+    places, keys = (
+        region.candidates.places,
         predictor.network.predict(predictor.with_readings(rows), region.context).keys,
-        region.candidates,
-        barred,
     )
-    solved = torch.zeros_like(shares).scatter_(1, index, positive_shares(weights).to(shares.dtype))
-    return shares.lerp(solved, predictor.read_out.share * weights.sum(1, keepdim=True).to(shares.dtype))
+    totals = torch.zeros_like(weights).index_add_(1, places, weights)
+    index, (solution,) = predictor.solve(keys, region.candidates, totals == 0)
+    solved = torch.zeros_like(shares).scatter_(1, index, positive_shares(solution).to(shares.dtype))
+    solved = solved[:, places] * weights / totals[:, places].clamp(min=1e-30)  # twins divide their share
+    return shares.lerp(solved, predictor.read_out.share * solution.sum(1, keepdim=True).to(shares.dtype))

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .._hardware import Hardware
 from .._networks.network import Context, Network
-from .._networks.rows import Output, Rows
+from .._networks.rows import Output, Rows, Schema
 from .._settings import Settings
 from .matching import Matches
 from .read_out import Candidates, ReadOut, Solution, solve
@@ -21,6 +21,10 @@ from .regions import find_centres, nearest_centre, random_region, regions_around
 from .table import StoredTable
 
 BLOCK_CELLS = 2**19  # cells that are encoded at once
+
+
+def rows_per_block(schema: Schema) -> int:
+    return max(BLOCK_CELLS // max(schema.n_columns, 32), 1)
 
 
 class Region(NamedTuple):
@@ -116,11 +120,10 @@ class Predictor:
         context = self.network.encode_context(rows, weights.log().expand(self.network.size.members, -1))
         if not self.read_out.share:
             return Region(index, context, None)
-        keys = self.network.context_keys(context)
         return Region(
             index,
             context,
-            Candidates.of(keys, self.network.schema.loss.tame(rows.labels), weights * rows.labelled),
+            Candidates.of(self.network.context_keys(context), rows, weights, self.network.schema),
         )
 
     def _chunks(
@@ -176,5 +179,5 @@ class Predictor:
         return [candidates[region] for region in regions_around(space, self.centres, settings)]
 
     def _blocks(self, n_rows: int) -> Iterator[np.ndarray]:
-        size = max(BLOCK_CELLS // max(self.network.schema.n_columns, 32), 1)
+        size = rows_per_block(self.network.schema)
         return (np.arange(start, min(start + size, n_rows)) for start in range(0, n_rows, size))

@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .._networks.distance import OUT_OF_REACH
-from .._networks.rows import Schema
+from .._networks.rows import Rows, Schema
 from ..nn._layers import full_precision
 
 MAX_SCORES = 2**21  # of queries against candidates, at once
@@ -42,15 +42,26 @@ class ReadOut:
 
 
 class Candidates(NamedTuple):
-    """The context, as the read-out searches it."""
+    """The context, as the read-out searches it. Rows with the same features are one, with their mean label."""
 
-    keys: Tensor  # (rows, width)
-    labels: Tensor  # (rows, outputs)
-    weights: Tensor  # (rows,): 0 for a row that must not be read
+    keys: Tensor  # (candidates, width)
+    labels: Tensor  # (candidates, outputs)
+    weights: Tensor  # (candidates,): 0 for one that must not be read
+    places: Tensor  # (context rows,): the candidate that each is part of
 
     @classmethod
-    def of(cls, keys: Tensor, labels: Tensor, weights: Tensor) -> "Candidates":
-        return cls(_side_by_side(keys), labels.nan_to_num(), weights)
+    def of(cls, keys: Tensor, rows: Rows, weights: Tensor, schema: Schema) -> "Candidates":
+        """There are as many candidates as rows, of which the spare ones have no weight: so a GPU need not wait."""
+        fingerprints, order = rows.fingerprints.sort(stable=True)
+        places = order[torch.searchsorted(fingerprints, rows.fingerprints)]
+        weights = weights * rows.labelled
+        totals = torch.zeros_like(weights).index_add_(0, places, weights)
+        labels = (
+            schema.loss.tame(rows.labels.nan_to_num()) * (weights / totals[places].clamp(min=1e-30))[:, None]
+        )
+        return cls(
+            _side_by_side(keys), torch.zeros_like(labels).index_add_(0, places, labels), totals, places
+        )
 
 
 class Solution(NamedTuple):
@@ -96,7 +107,7 @@ def _nearest(
     candidates: Candidates, queries: Tensor, count: int, barred: Tensor | None
 ) -> tuple[Tensor, Tensor]:
     """Their positions and weights. As in the network's attention, a light row counts as further off."""
-    keys, _, weights = candidates
+    keys, weights = candidates.keys, candidates.weights
     bias = (weights.clamp(max=1).log() - 0.5 * keys.square().sum(1)).clamp(min=OUT_OF_REACH)
     scores = torch.addmm(bias, queries, keys.T)
     if barred is not None:

@@ -1,6 +1,7 @@
 """The encoded rows that a model stores, and the encoder that makes them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 
 from .._encoding import Cells, ClassEncoder, TableEncoder, TargetScaler
+from .._encoding.levels import FEW_LEVELS
 from .._losses import SQUARED_ERROR
 from .._networks.rows import Rows, Schema
 from .matching import Matches, MatchPlan
@@ -34,6 +36,11 @@ class RowEncoder:
             n_readings=0 if self.matching is None else self.matching.moments.shape[1],
             loss=self.target.loss if isinstance(self.target, TargetScaler) else SQUARED_ERROR,
         )
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether no column is left to tell rows apart."""
+        return not self.schema.n_columns and self.matching is None
 
     def encode(self, frame: pd.DataFrame, y: Any = None, name: str = "y") -> Rows:
         return self.assemble(self.features.transform(frame), y, name)
@@ -79,6 +86,19 @@ class StoredTable:
     def informative(self) -> Tensor:
         """(rows,): False for a row that has no weight, or lacks the label that others have."""
         return (self.weights > 0) & ~self.rows.lacks_label
+
+    @cached_property
+    def level_novelty(self) -> np.ndarray:
+        """Each categorical column's chance of a new value, by Good and Turing, from the rows of X.
+
+        The last level may be the pool of rare values, so in a column of many, all of its rows count.
+        """
+        chances = []
+        for codes in self.rows.levels[self.own].T.numpy():
+            counts = np.bincount(codes, minlength=2)[1:]
+            pooled = counts[-1] if len(counts) > FEW_LEVELS else 0
+            chances.append(min(((counts == 1).sum() + pooled + 0.5) / (counts.sum() + 1), 1))
+        return np.array(chances)
 
     def matches(self, encoder: RowEncoder, solve: bool = True) -> Matches | None:
         """These rows, summed by their IDs. A saved model need not `solve` their ridge again."""

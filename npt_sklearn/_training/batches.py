@@ -13,6 +13,7 @@ POOL_ROWS = 8_192
 POOL_STEPS = 50
 SEARCH_ROWS = 512
 NEIGHBOURHOOD = 6
+TIE = 1e-5
 DENSE_ROWS = 500  # for each column. With fewer, near rows are not so near as to make up for a narrower sample
 
 
@@ -50,6 +51,9 @@ def _neighbourhoods(space: Tensor, batch_size: int, generator: torch.Generator |
     for leaf in _split_space(space, generator):
         points = space[leaf]
         closeness = torch.addmm(-0.5 * points.square().sum(1), points, points.T)
+        # Or of many rows that tie, the same few would be everyone's neighbours.
+        draws = torch.rand(closeness.shape, generator=generator, device=space.device, dtype=space.dtype)
+        closeness.addcmul_(draws, TIE * (1 + closeness.diagonal().abs()[:, None]))
         near.append(leaf[closeness.fill_diagonal_(math.inf).topk(NEIGHBOURHOOD).indices])
     groups, per_batch = torch.cat(near), math.ceil(batch_size / NEIGHBOURHOOD)
     for _ in range(math.ceil(POOL_STEPS * per_batch / len(groups))):

@@ -1,7 +1,6 @@
 """The skorch callbacks that every fit uses."""
 
 import math
-import warnings
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -9,6 +8,8 @@ from sklearn.exceptions import ConvergenceWarning
 from skorch.callbacks import Callback
 from torch import Tensor
 from tqdm.auto import tqdm
+
+from .._warnings import warn
 
 if TYPE_CHECKING:
     from .net import NPTNet
@@ -78,18 +79,16 @@ class WarnOfTrouble(Callback):
         losses = net.history[:, "train_loss"]
         first = max(net.history[0, "batches", 0, "train_loss"], 1.0)
         if not all(math.isfinite(loss) for loss in losses) or max(losses) > 10 * first:
-            warnings.warn(
+            warn(
                 "Training diverged, and the best finite weights were kept. Lower learning_rate "
                 f"(now {net.settings.learning_rate:g}).",
                 ConvergenceWarning,
-                stacklevel=2,
             )
         if net.schedule_.step < min(FEW_STEPS, net.schedule_.planned_steps) and not net.schedule_.stopped:
-            warnings.warn(
+            warn(
                 f"max_time={net.settings.max_time} left room for only {net.schedule_.step} training steps, "
                 "too few to learn from. Raise it.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
 
 

@@ -17,7 +17,7 @@ N_FOLDS = 5  # leaving out only the row itself would give its label away, as wha
 N_PERIODS = 8  # of a table in time order
 MAX_WIDTH = 32  # more classes or targets are read through a random projection
 MAX_PAIRS, MAX_CANDIDATES, MAX_MEANS, MAX_MATCHED_CELLS = 24, 200, 256, 10_000_000
-PAIR_Z = 2.0  # standard errors by which a pair must tell more than either of its columns
+ID_Z = 2.5  # standard errors, by which an ID's effect must be above 0, and a pair's above its two columns'
 EVIDENCE_ROWS = 100_000
 VARIANCES = (0.001, 2.0)
 RIDGES = (0.1, 0.3, 1.0, 3.0, 10.0)
@@ -60,10 +60,12 @@ class CrossFit:
     folds: Folds
     repeated: Collection[int]  # among the IDs and then the levels, the levels of a column that is an ID too
 
-    def plan(self) -> MatchPlan:
-        """Choose the keys and the ridge. The texts' weights and the moments are yet to come."""
+    def plan(self) -> MatchPlan | None:
+        """Choose the keys and the ridge, if there is anything to read. `run` adds the rest."""
         projection = _projection(self.schema)
         keys, variances = self._choose_keys(projection)
+        if not len(keys) and not self.terms:
+            return None
         n_terms = sum(part.shape[1] for part in self.terms)
         plan = MatchPlan(
             keys,
@@ -109,7 +111,7 @@ class CrossFit:
         return matches.read(replace(rows, text_scores=scores))
 
     def _choose_keys(self, projection: Tensor) -> tuple[Tensor, Tensor]:
-        """Every ID, and the pairs whose effects most clearly exceed those of their two columns."""
+        """The IDs that tell something, and the pairs whose effects most clearly exceed those of their two columns."""
         assert self.rows.ids is not None
         readable = np.flatnonzero(self.folds.readable)
         index = np.random.default_rng(0).permutation(readable)[:EVIDENCE_ROWS]
@@ -125,14 +127,19 @@ class CrossFit:
         for a, b in itertools.islice(pairs, MAX_CANDIDATES):
             effect = residuals.effect_of(codes[:, a] * 1_000_003 + codes[:, b])
             variances[a, b] = effect.variance - max(variances[a, a], variances.get((b, b), 0), 0)
-            gains[a, b] = variances[a, b] - PAIR_Z * effect.standard_error
+            gains[a, b] = variances[a, b] - ID_Z * effect.standard_error
         room = min(
             MAX_PAIRS, MAX_MEANS // labels.shape[1] - n_ids, MAX_MATCHED_CELLS // len(readable) - n_ids
         )
         # Columns that say the same, such as a code and its name, give pairs that do.
         distinct = {round(gain, 9): pair for pair, gain in gains.items()}
         best = [distinct[gain] for gain in sorted(distinct, reverse=True)[: max(room, 0)]]
-        keys = [*effects, *(pair for pair in best if gains[pair] > 0)]
+        telling = [
+            key
+            for key, effect in effects.items()
+            if effect.z > ID_Z or residuals.follow_counts(codes[:, key[0]])
+        ]
+        keys = [*telling, *(pair for pair in best if gains[pair] > 0)]
         shares = np.array([variances[key] for key in keys]).clip(0, 0.99)
         ratios = torch.from_numpy((shares / (1 - shares)).clip(*VARIANCES)).float()
         return torch.tensor(keys, dtype=torch.long).view(-1, 2), ratios

@@ -11,6 +11,7 @@ from .._networks.network import Context, Network
 from .._networks.rows import Output, Schema
 from .._prediction.calibration import ENSEMBLE_SHRINK, calibrate
 from .._prediction.read_out import Candidates, ReadOut, solve
+from .._prediction.table import StoredTable
 from .._settings import Settings
 from .errors import answer_errors
 from .validation import Validation
@@ -63,11 +64,8 @@ def _solved(
     network: Network, validation: Validation, output: Output, context: Context, team: list[int], own: Tensor
 ) -> Tensor:
     """(ridges, rows, outputs): the read-out's answers, through a team's own keys and training rows."""
-    rows = validation.context
-    weights = validation.context_weights[team[0]] * rows.labelled
-    candidates = Candidates.of(
-        network.context_keys(context)[team], network.schema.loss.tame(rows.labels), weights
-    )
+    keys, weights = network.context_keys(context)[team], validation.context_weights[team[0]]
+    candidates = Candidates.of(keys, validation.context, weights, network.schema)
     solution = solve(candidates, output.keys[team], network.size.constants.read_out_rows, RIDGES)
     return solution.answers(candidates, own)
 
@@ -100,3 +98,22 @@ def _calibration(knots: Tensor, validation: Validation) -> np.ndarray:
     held = weights > 0
     scores = calibrate(knots[held], labels[held], weights[held], validation.n_distinct)
     return scores * (ENSEMBLE_SHRINK if len(knots) > 1 else 1)
+
+
+@torch.no_grad()
+def answer_base_rate(network: Network, table: StoredTable) -> np.ndarray | None:
+    """For a table without a usable column. It returns the calibration, for which no row need be held out."""
+    labels, weights = (
+        values[table.informative].to(network.dtype) for values in (table.rows.labels, table.weights)
+    )
+    shares = weights @ labels / weights.sum()
+    # A regressor's labels are centred on the best constant.
+    network.answer_only(
+        shares.clamp(min=1e-30).log() if network.schema.classify else torch.zeros_like(shares)
+    )
+    if not network.has_quantiles:
+        return None
+    row = table.rows[:1].to(network.device, network.dtype)
+    context = network.eval().encode_context(row, row.labels.new_zeros(network.size.members, 1))
+    knots = network.quantiles(network.predict(row.without_labels(), context)).mean(0).cpu()
+    return calibrate(knots.expand(len(labels), -1, -1), labels, weights, len(labels))

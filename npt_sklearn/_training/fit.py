@@ -5,8 +5,9 @@ import math
 import time
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from sklearn.utils import check_random_state
 
@@ -19,14 +20,14 @@ from .._prediction.read_out import ReadOut
 from .._prediction.table import StoredTable
 from .._settings import NETWORK_SETTINGS, Settings, build_network, resolve
 from ..nn._layers import drawing_from
-from .finishing import finish
-from .inputs import FitInputs
+from .finishing import answer_base_rate, finish
+from .inputs import FitInputs, Target
 from .net import NPTNet
-from .preparing import Target, prepare
+from .preparing import Prepared, prepare
 from .schedule import Schedule
 from .scoring import Scoring
 from .table import TrainingTable
-from .timing import estimate_seconds
+from .timing import fit_validation_to_time
 from .validation import Validation
 
 CLOSING_SHARE = 0.15  # of the steps, for training on the rows that all members have held out
@@ -35,7 +36,7 @@ CLOSING_RATE = 0.25  # of the learning rate
 
 def fit(
     inputs: FitInputs, params: Mapping[str, Any], target: Target, earlier: FittedModel | None
-) -> tuple[FittedModel, NPTNet]:
+) -> tuple[FittedModel, NPTNet | None]:
     """`earlier` is the model that a warm start continues. It keeps the seed, and so its held-out rows."""
     began = time.monotonic()
     hardware = Hardware.resolve(params["device"], params["precision"], training=True)
@@ -44,28 +45,75 @@ def fit(
         earlier.settings.seed if earlier else int(check_random_state(params["random_state"]).randint(2**31))
     )
 
-    # Encode the table, and let each row read those that share its IDs and words.
-    prepared = prepare(inputs, params, target, earlier and replace(earlier.encoder, target=target), seed)
-    encoder, stored, schema = prepared.encoder, prepared.stored, prepared.encoder.schema
+    # Merge the copies of rows, encode the table, and let each row read those that share its IDs and words.
+    prepared = prepare(
+        inputs, params, target, replace(earlier.encoder, target=target) if earlier else None, seed
+    )
+    encoder, schema = prepared.encoder, prepared.encoder.schema
 
-    # Choose the sizes, and the rows that each member holds out.
-    settings = _choose_settings(params, schema, stored, hardware, earlier, seed)
-    check_memory(schema, settings, len(stored), hardware, training=True)
+    # Choose the sizes.
+    settings = _choose_settings(params, schema, prepared.stored, hardware, earlier, seed)
+    check_memory(schema, settings, len(prepared.stored), hardware, training=True)
+    network = _initial_network(schema, prepared.stored, settings, earlier).to(hardware.device, hardware.dtype)
+
+    if encoder.is_blind and target is not None:
+        history = [{"epoch": 0, "step": 0, "train_loss": math.nan, "dur": 0.0}]
+        trained = _Trained(None, history, ReadOut(), answer_base_rate(network, prepared.stored))
+    else:
+        trained = _train(network, prepared, settings, params, earlier, began, inputs.groups is not None)
+
+    # Keep every row as the context.
+    stored = inputs.with_copies(prepared.stored, prepared.places)
+    model = FittedModel(
+        encoder,
+        settings,
+        network,
+        stored,
+        label_range(stored.rows, earlier.label_range if earlier else None),
+        trained.calibration,
+        trained.history,
+        trained.read_out,
+        stored.matches(encoder),
+    )
+    return model, trained.net
+
+
+class _Trained(NamedTuple):
+    net: NPTNet | None
+    history: list[dict[str, Any]]
+    read_out: ReadOut
+    calibration: np.ndarray | None
+
+
+def _train(
+    network: Network,
+    prepared: Prepared,
+    settings: Settings,
+    params: Mapping[str, Any],
+    earlier: FittedModel | None,
+    began: float,
+    has_groups: bool,
+) -> _Trained:
+    # Choose the rows that each member holds out.
+    hardware = Hardware(network.device, settings.precision)
     table = prepared.training_table(settings.n_estimators)
-    if inputs.groups is not None and settings.p_target < 1:
+    if has_groups and settings.p_target < 1:
         table.check_groups()
     table = table.to(hardware)
-
-    # Train.
     history = earlier.history if earlier else []
     steps_before = history[-1]["step"] if history else 0
-    generator = torch.Generator(hardware.device).manual_seed(seed + 1 + steps_before)
-    network = _initial_network(schema, stored, settings, earlier).to(hardware.device, hardware.dtype)
-    scoring = None if params.get("scoring") is None else Scoring(params["scoring"], encoder, inputs)
+    generator = torch.Generator(hardware.device).manual_seed(settings.seed + 1 + steps_before)
+    scoring = (
+        None
+        if params.get("scoring") is None
+        else Scoring(params["scoring"], prepared.encoder, prepared.inputs)
+    )
     validation = Validation(table, settings, generator, scoring) if table.held_out.any() else None
+
+    # Train.
     closing_share = CLOSING_SHARE if validation and prepared.shares_hold_out else 0.0
     with hardware.autocast():
-        schedule = _schedule(network, table, validation, settings, began, closing_share)
+        schedule = _schedule(network, validation, settings, began, closing_share)
     net = NPTNet(
         network, settings, callbacks=_copies(params["skorch_callbacks"]), verbose=int(params["verbose"])
     )
@@ -75,19 +123,15 @@ def fit(
     # Let the held-out rows choose the read-out, and calibrate the quantiles.
     with hardware.autocast():
         read_out, calibration = finish(network, validation, settings) if validation else (ReadOut(), None)
-    if earlier and not stored.has_validation_rows:  # a member may have trained on the rows that it holds out
+    if (
+        earlier and not prepared.stored.has_validation_rows
+    ):  # a member may have trained on the rows that it holds out
         read_out, calibration = earlier.read_out, None
 
     # Train on those rows too, if no member has.
     if closing_share:
         history[-1]["step"] += _close(net, table, generator)
-    labels, matches = (
-        label_range(stored.rows, earlier.label_range if earlier else None),
-        stored.matches(encoder),
-    )
-    return FittedModel(
-        encoder, settings, network, stored, labels, calibration, history, read_out, matches
-    ), net
+    return _Trained(net, history, read_out, calibration)
 
 
 def _close(net: NPTNet, table: TrainingTable, generator: torch.Generator) -> int:
@@ -141,7 +185,6 @@ def _initial_network(
 
 def _schedule(
     network: Network,
-    table: TrainingTable,
     validation: Validation | None,
     settings: Settings,
     began: float,
@@ -151,8 +194,8 @@ def _schedule(
     planned, most = (math.ceil((1 - closing_share) * n) for n in (settings.planned_steps, settings.max_steps))
     if settings.max_time is None:
         return Schedule(planned, most)
-    seconds = estimate_seconds(network, table, len(validation.context) if validation else 0, settings)
     deadline = began + settings.max_time
+    seconds = fit_validation_to_time(network, validation, settings, deadline) if validation else (0.0, 0.0)
     return Schedule(planned, most, deadline - closing_share * max(deadline - time.monotonic(), 0), *seconds)
 
 

@@ -33,11 +33,12 @@ def hold_out(
         ring, starts = _latest_first(units), np.zeros(members or 1, dtype=int)
     else:
         rng = np.random.default_rng(plan.seed)
-        ring = _stratified_order(classes, rng) if groups is None else rng.permutation(n_units)
+        ring = _stratified_order(classes[np.unique(units, return_index=True)[1]], rng)
         starts = np.arange(members or 1) * n_held
     places_past_start = (np.argsort(ring) - starts[:, None]) % n_units
     held = (places_past_start < n_held)[:, units]
 
+    held[:, (np.bincount(units) > len(units) / 2)[units]] = False  # it would leave too little to train on
     for member_held in held:  # a member must meet every class, however small
         unmet = np.bincount(classes[~member_held], minlength=classes.max() + 1) == 0
         member_held[np.isin(units, units[unmet[classes]])] = False

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from skorch import NeuralNet
-from skorch.callbacks import EarlyStopping
+from skorch.callbacks import EarlyStopping, InputShapeSetter, ProgressBar
 from torch import Tensor
 
 from .schedule import Schedule
@@ -32,6 +32,19 @@ class CallbackHost(NeuralNet):
                 if not (isinstance(callback, EarlyStopping) and callback.misses_ >= callback.patience):
                     raise
                 self.schedule_.stop()
+
+    def _refuse_shape_setters(self) -> None:
+        if any(isinstance(callback, InputShapeSetter) for _, callback in self.callbacks_):
+            raise ValueError(
+                "InputShapeSetter has no part here, since the network is built to fit the table. "
+                "Remove it from skorch_callbacks."
+            )
+
+    def _announce_batches(self, n_batches: int) -> None:
+        """A ProgressBar would take an epoch for one pass over the rows."""
+        for _, callback in self.callbacks_:
+            if isinstance(callback, ProgressBar):
+                callback.batches_per_epoch = n_batches
 
     def _refuse_monitors_of_validation(self) -> None:
         for name, callback in self.callbacks_:

@@ -1,6 +1,8 @@
 """The arguments of `fit`: checked, and then encoded."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +10,22 @@ import pandas as pd
 import torch
 from scipy import sparse
 
-from .._encoding import ClassEncoder, as_array, as_frame, check_weights, encode_groups
+from .._encoding import (
+    ClassEncoder,
+    TargetScaler,
+    as_array,
+    as_frame,
+    check_weights,
+    encode_groups,
+    find_twins,
+    frame_by_name,
+)
 from .._networks.rows import Rows
 from .._prediction.table import RowEncoder, StoredTable, unequal_lengths
+
+NEGLIGIBLE_WEIGHT = 1e-8  # of the median one. float32 cannot tell it from none
+
+Target = ClassEncoder | TargetScaler | None
 
 
 @dataclass(frozen=True)
@@ -37,60 +52,102 @@ class FitInputs:
             if len(y) != len(frame):
                 raise unequal_lengths("y", len(frame), len(y))
         weights = check_weights(sample_weight, len(frame))
-        kept = weights > 0
-        if groups is not None:
-            groups = np.unique(encode_groups(groups, len(frame))[kept], return_inverse=True)[1]
-        if not kept.all():
-            frame, y = as_frame(frame[kept]), None if y is None else y[kept]
-        return cls(frame, y, weights[kept], groups, kept, *extras)
+        kept = weights > NEGLIGIBLE_WEIGHT * np.quantile(weights[weights > 0], 0.5, method="higher")
+        groups = None if groups is None else encode_groups(groups, len(frame))
+        inputs = cls(frame, y, weights, groups, kept, *extras)
+        if (inputs.X_val is None) != (inputs.y_val is None):
+            raise ValueError("X_val and y_val must be given together. Rows without labels go in X_unlabeled.")
+        return inputs._take(kept)
 
-    def encode(self, encoder: RowEncoder, class_weight: Any) -> tuple[StoredTable, list[sparse.csr_matrix]]:
+    def _take(self, rows: np.ndarray) -> "FitInputs":
+        groups = None if self.groups is None else np.unique(self.groups[rows], return_inverse=True)[1]
+        if rows.all():
+            return replace(self, groups=groups)
+        y = None if self.y is None else self.y[rows]
+        return replace(self, frame=as_frame(self.frame[rows]), y=y, weights=self.weights[rows], groups=groups)
+
+    def without_copies(self, target: Target) -> tuple["FitInputs", np.ndarray]:
+        """Each original with the weight of all its copies; and for each row, which of those it is."""
+        labels = None
+        if isinstance(target, ClassEncoder):
+            labels = target.locate(self.y)
+        elif target is not None:
+            labels = pd.factorize(
+                pd.util.hash_pandas_object(pd.DataFrame(target.transform(self.y)), index=False)
+            )[0]
+        twins = find_twins(self.frame, labels)
+        is_original = twins.originals == np.arange(len(self.frame))
+        places = (is_original.cumsum() - 1)[twins.originals]
+        distinct = replace(self, groups=twins.groups if self.groups is None else self.groups)._take(
+            is_original
+        )
+        weights = np.bincount(places, self.weights / self.weights.max())
+        return replace(distinct, weights=weights, kept=np.ones(len(weights), dtype=bool)), places
+
+    def class_weights(self, target: Target, class_weight: Any) -> np.ndarray | None:
+        """(classes,), with an average of 1 over the rows."""
+        if not isinstance(target, ClassEncoder) or class_weight is None:
+            return None
+        relative = self.weights / self.weights.max()
+        weights = target.weights(self.y, class_weight, relative)
+        return weights / np.average(weights[target.locate(self.y)], weights=relative)
+
+    def with_extra_frames(self, encoder: RowEncoder) -> "FitInputs":
+        frames = {}
+        for name in "X_val", "X_unlabeled":
+            if (X := getattr(self, name)) is not None:
+                with _errors_in(name):
+                    frames[name] = frame_by_name(X, encoder.features.kinds)
+                    if (n_columns := frames[name].shape[1]) != self.frame.shape[1]:
+                        raise ValueError(f"It has {n_columns} columns, but X has {self.frame.shape[1]}.")
+        return replace(self, **frames)
+
+    def encode(
+        self, encoder: RowEncoder, class_weights: np.ndarray | None
+    ) -> tuple[StoredTable, list[sparse.csr_matrix]]:
         """All the rows, and the terms of each text."""
-        cells = encoder.features.transform(self.frame)
-        parts = [(encoder.assemble(cells, self.y), cells.terms), *self._extra_rows(encoder)]
-        rows = Rows.join([rows for rows, _ in parts])
-        terms = [sparse.vstack(text, "csr") for text in zip(*(terms for _, terms in parts), strict=True)]
-        n_extra, relative = len(rows) - len(self.frame), self.weights / self.weights.max()
-        weights = np.concatenate([relative / relative.mean(), np.ones(n_extra)])
-        if isinstance(encoder.target, ClassEncoder) and class_weight is not None:
-            weights *= self._class_weights(rows, encoder.target.weights(self.y, class_weight))
-        positions = np.flatnonzero(np.concatenate([self.kept, np.ones(n_extra, dtype=bool)]))
+        cells = [encoder.features.transform(self.frame)]
+        parts = [encoder.assemble(cells[0], self.y)]
+        for name, X, y in ("X_val", self.X_val, self.y_val), ("X_unlabeled", self.X_unlabeled, None):
+            if X is not None:
+                with _errors_in(name):
+                    cells.append(encoder.features.transform(X))
+                    parts.append(encoder.assemble(cells[-1], y, "y_val"))
+        rows, n_own, relative = Rows.join(parts), len(self.frame), self.weights / self.weights.max()
+        weights = np.concatenate([relative / relative.mean(), np.ones(len(rows) - n_own)])
+        if class_weights is not None:
+            labelled = rows.labelled.numpy()
+            weights *= np.where(labelled, class_weights[rows.labels.argmax(1).numpy()], 1)
+            if self.X_val is not None and not weights[n_own:][labelled[n_own:]].any():
+                raise ValueError(
+                    "class_weight is zero for every class in y_val, so there is nothing to score."
+                )
+        positions = np.flatnonzero(np.concatenate([self.kept, np.ones(len(rows) - n_own, dtype=bool)]))
         table = StoredTable(
             rows, torch.from_numpy(weights).float(), torch.from_numpy(positions), len(self.kept)
         )
-        return table, terms
+        return table, [
+            sparse.vstack(text, "csr") for text in zip(*(part.terms for part in cells), strict=True)
+        ]
+
+    def with_copies(self, distinct: StoredTable, places: np.ndarray) -> StoredTable:
+        """Undoes `without_copies` on the encoded table, so that each row that was given can be a neighbour."""
+        index = np.concatenate([places, np.arange(distinct.n_given, len(distinct))])
+        relative, n_extra = self.weights / self.weights.max(), len(index) - len(places)
+        shares = np.concatenate([relative / np.bincount(places, relative)[places], np.ones(n_extra)])
+        positions = np.flatnonzero(np.concatenate([self.kept, np.ones(n_extra, dtype=bool)]))
+        rows = distinct.rows if len(index) == len(distinct) else distinct.rows[index]
+        weights = distinct.weights[index] * torch.from_numpy(shares).float()
+        return StoredTable(rows, weights, torch.from_numpy(positions), len(self.kept))
 
     def rows_at(self, index: np.ndarray) -> pd.DataFrame:
-        """Validation rows, which are all from X or all from X_val, by their positions in the encoded table."""
-        return (
-            self.frame.iloc[index]
-            if self.X_val is None
-            else as_frame(self.X_val).iloc[index - len(self.frame)]
-        )
-
-    def _extra_rows(self, encoder: RowEncoder) -> list[tuple[Rows, list[sparse.csr_matrix]]]:
-        if (self.X_val is None) != (self.y_val is None):
-            raise ValueError("X_val and y_val must be given together. Rows without labels go in X_unlabeled.")
-        extras = (self.X_val, self.y_val, "X_val"), (self.X_unlabeled, None, "X_unlabeled")
-        return [_encode_extra(encoder, X, y, name) for X, y, name in extras if X is not None]
-
-    def _class_weights(self, rows: Rows, of_own_rows: np.ndarray) -> np.ndarray:
-        """For all rows: 1 without a label, and on average 1 over the rows of X."""
-        classes, labelled, n_own = rows.labels.argmax(1).numpy(), rows.labelled.numpy(), len(self.frame)
-        of_class = np.ones(rows.labels.shape[1])
-        of_class[classes[:n_own]] = of_own_rows
-        weights = np.where(labelled, of_class[classes] / of_own_rows.mean(), 1)
-        if self.X_val is not None and not weights[n_own:][labelled[n_own:]].any():
-            raise ValueError("class_weight is zero for every class in y_val, so there is nothing to score.")
-        return weights
+        """Validation rows, all from X or all from X_val, by their positions in the encoded table."""
+        return self.frame.iloc[index] if self.X_val is None else self.X_val.iloc[index - len(self.frame)]
 
 
-def _encode_extra(encoder: RowEncoder, X: Any, y: Any, name: str) -> tuple[Rows, list[sparse.csr_matrix]]:
+@contextmanager
+def _errors_in(name: str) -> Iterator[None]:
     try:
-        frame = as_frame(X)
-        if frame.shape[1] != len(encoder.features.kinds):
-            raise ValueError(f"It has {frame.shape[1]} columns, but X has {len(encoder.features.kinds)}.")
-        cells = encoder.features.transform(frame)
-        return encoder.assemble(cells, y, "y_val"), cells.terms
+        yield
     except ValueError as error:
         raise ValueError(f"In {name}: {error}") from None

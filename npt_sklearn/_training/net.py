@@ -63,6 +63,7 @@ class NPTNet(CallbackHost):
     ) -> None:
         """Run the whole schedule. This stands in for skorch's `fit`, which swallows Ctrl-C."""
         self.prepare(table, schedule, generator)
+        self._refuse_shape_setters()
         try:
             with drawing_from(generator):
                 self.notify("on_train_begin", X=table, y=None)
@@ -109,6 +110,7 @@ class NPTNet(CallbackHost):
         unit = X.loss_unit(self.module_.schema)
         datasets = {"dataset_train": X, "dataset_valid": validation}
         while not self.schedule_.finished:
+            self._announce_batches(self.schedule_.steps_in_next_epoch() + (validation is not None))
             self.notify("on_epoch_begin", **datasets)
             self._train_epoch(X)
             if validation is not None:

@@ -9,21 +9,21 @@ from torch import Tensor
 
 from .._encoding import ClassEncoder, TableEncoder, TargetScaler
 from .._prediction.table import RowEncoder, StoredTable
+from .checks import check_inputs
 from .cross_fitting import CrossFit, Folds
 from .detrending import find_trend
 from .hold_out import HoldOut, hold_out
-from .inputs import FitInputs
+from .inputs import FitInputs, Target
 from .table import TrainingTable
-
-Target = ClassEncoder | TargetScaler | None
 
 
 @dataclass(frozen=True)
 class Prepared:
     encoder: RowEncoder
-    stored: StoredTable
+    stored: StoredTable  # without the copies of rows, as are the inputs
     readings: Tensor | None
     inputs: FitInputs
+    places: np.ndarray  # for each row that was given, where it or its original is
     plan: HoldOut
 
     @property
@@ -49,28 +49,32 @@ class Prepared:
 
 
 def prepare(
-    inputs: FitInputs, params: Mapping[str, Any], target: Target, earlier: RowEncoder | None, seed: int
+    given: FitInputs, params: Mapping[str, Any], target: Target, earlier: RowEncoder | None, seed: int
 ) -> Prepared:
     """No label of the rows that all members would hold out has a say in how the table is read."""
+    inputs, places = given.without_copies(target)
     plan = HoldOut(params["validation_fraction"], params["validation_split"], seed)
     trained = ~_held_out(inputs, target, plan, None)[0]
     encoder = earlier or RowEncoder(_fit_features(inputs, params, target, trained), target)
-    stored, terms = inputs.encode(encoder, params.get("class_weight"))
+    inputs = inputs.with_extra_frames(encoder)
+    stored, terms = inputs.encode(encoder, given.class_weights(target, params.get("class_weight")))
     trained = np.pad(trained, (0, len(stored) - len(trained))) & stored.informative.numpy()
+    in_time_order, readings = plan.split == "last", None
 
-    if plan.split == "last" and target is not None and earlier is None:
-        if trend := find_trend(stored.rows, stored.weights.numpy() * trained, encoder.schema):
-            encoder, stored = replace(encoder, trend=trend), replace(stored, rows=trend.take_out(stored.rows))
-    if stored.rows.ids is None:
-        return Prepared(encoder, stored, None, inputs, plan)
-
-    folds = Folds.draw(_group_codes(inputs, len(stored)), trained, plan.split == "last", seed)
-    sources = encoder.features.sources
-    repeated = len(sources.ids) + np.flatnonzero(np.isin(sources.levels, sources.ids))
-    cross_fit = CrossFit(stored.rows, terms, stored.weights, encoder.schema, folds, repeated.tolist())
-    matching, readings = cross_fit.run(encoder.matching or cross_fit.plan(), seed)
-    rows = replace(stored.rows, text_scores=matching.text_scores(terms, len(stored)))
-    return Prepared(replace(encoder, matching=matching), replace(stored, rows=rows), readings, inputs, plan)
+    finds_trend = in_time_order and target is not None and earlier is None
+    if finds_trend and (trend := find_trend(stored.rows, stored.weights.numpy() * trained, encoder.schema)):
+        encoder, stored = replace(encoder, trend=trend), replace(stored, rows=trend.take_out(stored.rows))
+    if stored.rows.ids is not None:
+        folds = Folds.draw(_group_codes(inputs, len(stored)), trained, in_time_order, seed)
+        sources = encoder.features.sources
+        repeated = len(sources.ids) + np.flatnonzero(np.isin(sources.levels, sources.ids))
+        cross_fit = CrossFit(stored.rows, terms, stored.weights, encoder.schema, folds, repeated.tolist())
+        if matching := encoder.matching if earlier else cross_fit.plan():
+            matching, readings = cross_fit.run(matching, seed)
+            rows = replace(stored.rows, text_scores=matching.text_scores(terms, len(stored)))
+            encoder, stored = replace(encoder, matching=matching), replace(stored, rows=rows)
+    check_inputs(inputs, encoder, stored, in_time_order)
+    return Prepared(encoder, stored, readings, inputs, places, plan)
 
 
 def _fit_features(

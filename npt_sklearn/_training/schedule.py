@@ -81,6 +81,11 @@ class Schedule:
             if self.progress == 1 or (self.progress >= end and long_enough and affordable):
                 return
 
+    def steps_in_next_epoch(self) -> int:
+        """Unless the clock ends it sooner."""
+        last = max(math.ceil(self._next_end() * self.planned_steps - 1e-9), self.step + MIN_EPOCH_STEPS)
+        return min(last, self.planned_steps) - self.step
+
     def _next_end(self) -> float:
         """Epochs end half way, and at its multiples by `GROWTH`, from a seventh or from 60 steps on."""
         earliest = max(1.05 * self.progress, min(1 / 7, 60 / self.planned_steps))

@@ -5,28 +5,42 @@ import time
 import torch
 
 from .._networks.network import Network
-from .._prediction.regions import rows_kept
 from .._settings import Settings
 from .finishing import final_context_rows
-from .table import TrainingTable
+from .validation import Validation
+
+TRIAL_ROWS = 256
+SHARES = 0.05, 0.1  # of the time that is left: for each validation, and for the work after the last
 
 
 @torch.no_grad()
-def estimate_seconds(
-    network: Network, table: TrainingTable, n_validation_context: int, settings: Settings
+def fit_validation_to_time(
+    network: Network, validation: Validation, settings: Settings, deadline: float
 ) -> tuple[float, float]:
-    """Of a validation, and of all that follows the last one, from a trial on a few rows."""
-    trial = torch.arange(min(len(table), 512), device=network.device)
-    began = time.monotonic()
-    network.eval().encode_context(table.rows[trial], table.weights_of(trial).log())
-    trial.sum().item()  # waits for the device
-    per_row = (time.monotonic() - began) / len(trial)
-    validation, n_encoded = (
-        2 * per_row * n_validation_context,
-        rows_kept(network, len(table), settings.max_context),
-    )
-    if n_encoded > len(table):  # to place the rows in regions, each is encoded once more
-        n_encoded += len(table)
-    if n_validation_context:
-        n_encoded += 2 * min(len(table), final_context_rows(network, settings))
-    return validation, per_row * n_encoded
+    """Shrink its contexts until they are affordable. Return the seconds of a validation, and of the finish."""
+    context, bias = validation.context[:TRIAL_ROWS], validation.context_weights[:, :TRIAL_ROWS].log()
+
+    def trial() -> float:
+        began = time.monotonic()
+        network.eval().encode_context(context, bias)
+        bias.sum().item()  # waits for the device
+        return time.monotonic() - began
+
+    per_row = min(trial(), trial()) / len(context)  # the first also pays for a cold device
+
+    def seconds(n_context: int) -> float:
+        """A row's cost grows with the context that it reads. The paper's context reads itself as well."""
+        reading = 1 + n_context / (4 * TRIAL_ROWS)
+        n_scored = validation.weights.shape[1]
+        return per_row * (n_scored * reading + n_context * (1 if network.attends_locally else reading))
+
+    left, sizes, costs = max(deadline - time.monotonic(), 0), [], []
+    wanted = len(validation.context), min(final_context_rows(network, settings), validation.max_context)
+    for n_context, share in zip(wanted, SHARES, strict=True):
+        while n_context > TRIAL_ROWS and seconds(n_context) > share * left:
+            n_context //= 2
+        sizes.append(n_context)
+        costs.append(min(seconds(n_context), 2 * share * left))
+    validation.use_context(sizes[0])
+    validation.max_context = max(sizes)
+    return costs[0], costs[1]

@@ -50,10 +50,11 @@ class Validation:
 
         self._table, self._shows_labels = table, settings.p_target < 1
         self._trainable_first = order[(~table.trainable[order]).argsort(stable=True)]
+        self.max_context = len(table)
         self.use_context(min(settings.max_context, CONTEXT_ROWS))
 
     def use_context(self, n_rows: int) -> None:
-        index = self._trainable_first[:n_rows]
+        index = self._trainable_first[: min(n_rows, self.max_context)]
         rows, self.context_weights = self._table.rows[index], self._table.weights_of(index)
         self.context = rows if self._shows_labels else rows.without_labels()
 

@@ -1,0 +1,29 @@
+"""Warnings that point at the user's own line."""
+
+import inspect
+import warnings
+from collections.abc import Sequence
+
+_LIBRARIES = ("npt_sklearn", "sklearn", "skorch", "joblib", "contextlib", "functools")
+
+
+class DataWarning(UserWarning):
+    """The data is probably not read as it was meant. The message names the column, the doubt and the fix.
+
+    A service can turn these into errors with ``warnings.simplefilter("error", DataWarning)``.
+    """
+
+    __module__ = "npt_sklearn"
+
+
+def warn(message: str, category: type[Warning] = DataWarning) -> None:
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def warn_of_each(heading: str, findings: Sequence[str]) -> None:
+    """One warning for all of them, and none if there are none."""
+    if findings:
+        warn("\n- ".join([heading, *findings]))
