@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
@@ -61,50 +61,84 @@ def _has_bfloat16(device: torch.device) -> bool:
     return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())
 
 
-class _ThreadCount:
-    """Lends out torch's thread count. Overlapping calls must not take each other's count for the original."""
+class _Loan:
+    """Lends out a global setting. Overlapping calls must not take each other's value for the original."""
 
-    def __init__(self) -> None:
-        self._lock, self._borrowers, self._original = threading.Lock(), 0, 0
-        self.pool_started = self.pool_lost = False
+    def __init__(self, read: Callable[[], Any], write: Callable[[Any], None]) -> None:
+        self._read, self._write = read, write
+        self.reset()
 
-    def after_fork(self) -> None:
-        """A child inherits OpenMP's pool without its threads, and would wait for them for ever."""
-        self._lock, self._borrowers, self.pool_lost = threading.Lock(), 0, self.pool_started
-        if self.pool_lost:
-            torch.set_num_threads(1)
+    def reset(self) -> None:
+        self._lock, self._borrowers, self._original = threading.Lock(), 0, None
 
     @contextmanager
-    def set_to(self, n_threads: int) -> Iterator[None]:
+    def set_to(self, value: Any) -> Iterator[None]:
         with self._lock:
-            current = torch.get_num_threads()
+            current = self._read()
             if not self._borrowers:
                 self._original = current
             self._borrowers += 1
-            torch.set_num_threads(n_threads)
+            if value != current:
+                self._write(value)
         try:
             yield
         finally:
             with self._lock:
                 self._borrowers -= 1
-                torch.set_num_threads(self._original)
+                # Each thread has its own count, which it must set back itself.
+                if (not self._borrowers or self is _thread_count) and self._read() != self._original:
+                    self._write(self._original)
 
 
-_thread_count = _ThreadCount()
+def _read_kernels() -> tuple[bool, str | None, str, str]:
+    try:
+        overall = torch.get_float32_matmul_precision()
+    except RuntimeError:  # the user has set the back ends' precisions one by one
+        overall = None
+    return torch.backends.cuda.cudnn_sdp_enabled(), overall, *(owner.fp32_precision for owner in _MATMULS)
+
+
+def _write_kernels(state: tuple[bool, str | None, str, str]) -> None:
+    torch.backends.cuda.enable_cudnn_sdp(state[0])
+    torch.set_float32_matmul_precision(state[1] or "highest")
+    for owner, precision in zip(_MATMULS, state[2:], strict=True):
+        owner.fp32_precision = precision
+
+
+_MATMULS: tuple[Any, Any] = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+# cuDNN's attention builds a plan for each new shape, and TF32 has too few digits to tell near rows apart.
+_OUR_KERNELS = False, "highest", "ieee", "ieee"
+_thread_count, _kernels = (
+    _Loan(torch.get_num_threads, torch.set_num_threads),
+    _Loan(_read_kernels, _write_kernels),
+)
+_pool = {"started": False, "lost": False}
+
+
+def _after_fork() -> None:
+    """A child inherits OpenMP's pool without its threads, and would wait for them for ever."""
+    _thread_count.reset()
+    _kernels.reset()
+    if _pool["started"]:
+        _pool["lost"] = True
+        torch.set_num_threads(1)
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_thread_count.after_fork)
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 @contextmanager
-def cpu_settings(n_jobs: int | None) -> Iterator[None]:
-    """Use `n_jobs` threads, and flush denormal numbers, which are slow and abound in sharp attention."""
-    if _thread_count.pool_lost:
+def torch_settings(n_jobs: int | None) -> Iterator[None]:
+    """Use `n_jobs` threads and our kernels, and flush denormal numbers, which are slow in sharp attention."""
+    if _pool["lost"]:
         n_jobs = 1
     elif n_jobs is not None and n_jobs < 0:
         n_jobs = effective_n_jobs(n_jobs)
-    with nullcontext() if n_jobs is None else _thread_count.set_to(int(n_jobs)):
+    threads = nullcontext() if n_jobs is None else _thread_count.set_to(int(n_jobs))
+    with threads, _kernels.set_to(_OUR_KERNELS):
         threaded = torch.get_num_threads() > 1
-        _thread_count.pool_started |= threaded
+        _pool["started"] |= threaded
         # Big enough to start torch's worker threads, which would otherwise inherit the flag for good.
         was_flushing = not torch.full((2**16 if threaded else 1,), 1e-30, dtype=torch.float32).mul_(1e-10)[0]
         torch.set_flush_denormal(True)

@@ -14,6 +14,7 @@ from ._networks.paper import PaperNetwork
 from ._networks.rows import Schema
 
 MAX_GROWTH = 8  # of an automatic schedule, while validation still improves. Effort takes its place
+GROWN_STEPS = 3_000  # only more rows take it further
 LAMB_RATE = 0.01  # the share of a tensor's norm that a step may move it
 _IMPUTER_DEFAULTS = {"embedding_dim": 8, "dropout": 0.05, "p_feature": 0.2, "adaptive": ()}
 NETWORK_SETTINGS = (
@@ -55,6 +56,7 @@ class Settings:
     seed: int
     effort: float = 1.0
     planned_steps: int = 0  # the schedule's length at the start. It may grow, up to max_steps
+    steps_for_rows: int = 0  # up to here it grows readily, to see more of a large table
     adaptive: tuple[str, ...] = ()  # the rates that follow the validation loss, from the values above
     constants: Constants = field(default=Constants(), repr=False)
 
@@ -102,6 +104,8 @@ def _compact_defaults(schema: Schema, n_rows: int, gpu: bool, given: Mapping[str
     usual_members = 16 if gpu else 6 if small else 4 if schema.classify or large else 3
     members, depth, stretch = _spend_effort(given, usual_members, small)
     planned_steps = max(round(steps * stretch), 1)
+    grown_steps = min(round(MAX_GROWTH / max(given["effort"], 1) * planned_steps), GROWN_STEPS)
+    row_steps = round(planned_steps * (n_rows / 1000 / thousands) ** 0.65)
     rate = 0.02 * min(stretch ** (-1 / 3), 1)  # a longer schedule can afford finer steps
     defaults = {
         "n_estimators": members,
@@ -114,12 +118,14 @@ def _compact_defaults(schema: Schema, n_rows: int, gpu: bool, given: Mapping[str
         "feature_loss_weight": 0.1,
         "adaptive": ("dropout", "p_feature"),
         "planned_steps": planned_steps,
-        "max_steps": round(np.clip(MAX_GROWTH / given["effort"], 1, MAX_GROWTH) * planned_steps),
+        "max_steps": max(grown_steps, row_steps, planned_steps),
+        "steps_for_rows": row_steps,
+        "constants": Constants(has_peers=False),
         "batch_size": batch_size,
         "learning_rate": {"muon": rate, "adamw": 2 / 3 * rate, "lamb": LAMB_RATE},
         "weight_decay": round(0.2 / max(thousands, 1), 3),
         "optimizer": "muon",
-        "max_context": 65_536 if gpu else 4_096,
+        "max_context": 65_536 if gpu else 2_048,
     }
     return defaults if schema.n_outputs else defaults | _IMPUTER_DEFAULTS
 

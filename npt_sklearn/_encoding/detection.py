@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from .._progress import progress
 from .._warnings import warn_of_each
 from .advice import check_not_delimited, doubt_about, doubt_about_points
 from .identifiers import MANY_VALUES, Identifier
@@ -58,7 +59,7 @@ def detect_columns(
     identifiers: dict[int, Identifier] = {}
     categorical: dict[int, Distinct] = {}
     doubts: dict[Hashable, str] = {}
-    for j, (name, column) in enumerate(frame.items()):
+    for j, (name, column) in enumerate(progress(frame.items(), "Reading columns", frame.shape[1])):
         chosen = j in declared.categorical | declared.text
         values = Distinct.of(name, column) if chosen else _detect(column, doubts)
         if not isinstance(values, Distinct):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._progress import progress
 from .states import saved, saved_array
 
 MAX_KNOTS = 2_000
@@ -30,7 +31,7 @@ class NumberScaler:
     def fit(cls, values: np.ndarray) -> "NumberScaler":
         """`values` is (numbers, rows), with NaN for gaps."""
         exponents, moments, knots = [], [], []
-        for column in values:
+        for column in progress(values, "Scaling numbers"):
             seen = np.sort(column[~np.isnan(column)])  # sorted, so that sums do not depend on the row order
             seen = seen if len(seen) else np.zeros(1)  # one place of a vector may always be empty
             exponents.append(binary_exponent(seen))
@@ -50,7 +51,7 @@ class NumberScaler:
         out = np.empty((n_rows, n_numbers, 3), dtype=np.float32)
         block = max(1, _BLOCK_CELLS // max(1, n_numbers))
         with np.errstate(over="ignore", under="ignore"):  # what overflows is far out, and is clipped
-            for start in range(0, n_rows, block):
+            for start in progress(range(0, n_rows, block), "Encoding"):
                 for channel, view in enumerate(self._views(values[:, start : start + block])):
                     out[start : start + block, :, channel] = view.T
         return out

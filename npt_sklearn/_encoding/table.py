@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from .._progress import progress
 from .containers import rebuild
 from .detection import Column, Declared, detect_columns
 from .evidence import Residuals
@@ -122,7 +123,7 @@ class TableEncoder:
         cells, raw = self.transform(frame.iloc[rows]), Residuals.of(labels[rows], weights[rows])
         residuals = Residuals.after(cells.numbers, cells.levels, labels[rows], weights[rows])
         columns, identifiers = list(self.columns), dict(self._identifiers)
-        for j, column in enumerate(self.columns):
+        for j, column in enumerate(progress(self.columns, "Weighing text and IDs")):
             if isinstance(column, Text):
                 columns[j] = read_if_telling(frame.iloc[:, j], rows, residuals)
             elif revision := as_ids(frame.iloc[:, j], column, rows, raw, residuals):
@@ -257,7 +258,10 @@ def _read_texts(columns: Sequence[Column]) -> dict[int, Text]:
 
 def _read_terms(frame: pd.DataFrame, columns: Sequence[Column]) -> dict[int, sparse.csr_matrix]:
     texts = _read_texts(columns).items()
-    return {j: text.terms(Distinct.of(frame.columns[j], frame.iloc[:, j])) for j, text in texts}
+    return {
+        j: text.terms(Distinct.of(frame.columns[j], frame.iloc[:, j]))
+        for j, text in progress(texts, "Reading text")
+    }
 
 
 def _read_numbers(

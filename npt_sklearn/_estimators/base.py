@@ -5,7 +5,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
-from typing import Any, Literal, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -16,12 +17,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import _persistence
 from .._encoding import ClassEncoder, TargetScaler, frame_by_name, pickling
-from .._hardware import Hardware, cpu_settings, is_present
+from .._hardware import Hardware, is_present, torch_settings
 from .._prediction.model import FittedModel, PredictOptions
-from .._training.fit import fit
+from .._progress import showing_progress
 from .._training.inputs import FitInputs
-from .._training.net import NPTNet
 from .parameters import check_parameters
+
+if TYPE_CHECKING:  # skorch is imported only when it is needed, which it is not for serving
+    from .._training.net import NPTNet
 
 Auto = Literal["auto"]
 
@@ -87,6 +90,8 @@ class BaseNPT(BaseEstimator):
 
     def _fit(self, X: Any, *arguments: Any) -> Self:
         """Nothing is stored until the last line, so a fit that fails leaves the estimator as it was."""
+        from .._training.fit import fit
+
         params = self._own_params()
         check_parameters(params)
         earlier = self._model if self.warm_start and self.__sklearn_is_fitted__() else None
@@ -95,20 +100,35 @@ class BaseNPT(BaseEstimator):
         validate_data(
             self if earlier else BaseEstimator(), inputs.frame, skip_check_array=True, reset=not earlier
         )
-        with cpu_settings(self.n_jobs), torch.inference_mode(False), torch.enable_grad():
+        with (
+            torch_settings(self.n_jobs),
+            showing_progress(bool(self.verbose)),
+            torch.inference_mode(False),
+            torch.enable_grad(),
+        ):
             model, net = fit(inputs, params, self._target(inputs, earlier), earlier)
             if self.max_time is None:  # or else it is left to the first prediction
-                model.predictor(self._options(model))
+                model.predictor(self._options(model)).warm_up()
         return self._adopt(model, net)
 
     def _target(self, inputs: FitInputs, earlier: FittedModel | None) -> ClassEncoder | TargetScaler | None:
         return None
 
-    def _adopt(self, model: FittedModel, net: NPTNet | None = None) -> Self:
-        if net is None:
-            net = NPTNet(model.network, model.settings, callbacks=[], verbose=0).initialize()
-            net.history.extend({**epoch, "batches": []} for epoch in model.history)
-        self._model, self.net_, self.settings_ = model, net, model.settings
+    @cached_property
+    def net_(self) -> "NPTNet":
+        """`fit` sets the net that it trained. A loaded model makes one on first use."""
+        from .._training.net import NPTNet
+
+        check_is_fitted(self)
+        net = NPTNet(self._model.network, self._model.settings, callbacks=[], verbose=0).initialize()
+        net.history.extend({**epoch, "batches": []} for epoch in self._model.history)
+        return net
+
+    def _adopt(self, model: FittedModel, net: "NPTNet | None" = None) -> Self:
+        self._model, self.settings_ = model, model.settings
+        self.__dict__.pop("net_", None)
+        if net is not None:
+            self.net_ = net
         self.history_ = [dict(epoch) for epoch in model.history]
         self.n_steps_ = model.history[-1]["step"]
         self.column_kinds_ = model.encoder.features.kinds
@@ -138,7 +158,7 @@ class BaseNPT(BaseEstimator):
         check_is_fitted(self)
         live = ("device", "precision", "transductive", "max_context", "n_jobs")
         check_parameters({name: getattr(self, name) for name in live})
-        with cpu_settings(self.n_jobs):
+        with torch_settings(self.n_jobs), showing_progress(bool(self.verbose)):
             yield self._options(self._model)
 
     def _frame(self, X: Any) -> pd.DataFrame:
@@ -172,7 +192,7 @@ class BaseNPT(BaseEstimator):
         given = {name: value for name, value in state.items() if name != "_model"}
         self.__dict__.update(_persistence.upgrade_parameters(given, self._own_class()._get_param_names()))
         if "_model" in state:
-            with pickling(), cpu_settings(None):
+            with pickling(), torch_settings(None):
                 self._adopt(_persistence.model_from_state(_persistence.upgrade(state["_model"])))
             if str(self.device).startswith("cuda") and not is_present(torch.device(self.device)):
                 warnings.warn(

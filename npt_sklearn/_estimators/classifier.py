@@ -48,7 +48,7 @@ class NPTClassifier(ClassifierMixin, SupervisedNPT):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities of shape (rows, classes), in the order of `classes_`."""
         with self._predicting() as options:
-            return self._model.predict(self._frame(X), options)
+            return self._model.predict(self._model.source(self._frame(X)), options)
 
     def _target(self, inputs: FitInputs, earlier: FittedModel | None) -> ClassEncoder:
         if earlier and isinstance(earlier.encoder.target, ClassEncoder):

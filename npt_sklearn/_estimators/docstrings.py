@@ -30,8 +30,7 @@ p_feature : float or "auto", default="auto"
     "compact" is 0.01 on average at first, and fades.
 p_target : float or "auto", default="auto"
     The share of rows whose label a step withholds from the context. "paper" scores only those rows, and so
-    refuses 0; "compact" scores all. Withheld rows play the test batch, so at 0 `transductive` has no
-    effect. 1 hides all labels, at prediction too.
+    refuses 0; "compact" scores all. 1 hides all labels, at prediction too.
 feature_loss_weight : float or "auto", default="auto"
     The feature loss's share of the loss at the start. It falls to 0 along a cosine. With `p_feature=0`
     there is no feature loss, and this has no effect.
@@ -61,7 +60,8 @@ max_context : int or "auto", default="auto"
     "paper" a fixed random subset. Can be changed after `fit`.
 transductive : bool, default=True
     Whether the rows of one call see each other. With False, a row's answer does not depend on its batch.
-    Can be changed after `fit`.
+    In "compact", they do only in a classifier, where they are at least twice as many as the labelled rows, and
+    held-out rows do not speak against it. Can be changed after `fit`.
 categorical_features : list or "auto", default="auto"
     Names, positions or a mask of columns to read as categories, besides those that are detected.
 text_features : list or "auto", default="auto"
@@ -88,7 +88,7 @@ warm_start : bool, default=False
 random_state : int, RandomState or None, default=None
     An integer gives the same model each time on one CPU. Some GPU kernels add in no fixed order.
 verbose : int, default=0
-    1 shows a progress bar.
+    1 shows progress bars.
 skorch_callbacks : list or None, default=None
     Copied, shallowly, before use: find them in `net_.callbacks_`. A pickle keeps them, and `save` does not.
 """

@@ -3,7 +3,7 @@
 import os
 
 from .. import _persistence
-from .._hardware import Hardware, cpu_settings
+from .._hardware import Hardware, torch_settings
 from .classifier import NPTClassifier
 from .imputer import NPTImputer
 from .parameters import check_parameters
@@ -26,7 +26,7 @@ def load(path: str | os.PathLike[str], device: str = "auto") -> NPTClassifier | 
     """
     check_parameters({"device": device})
     Hardware.resolve(device, "auto", training=False)
-    with cpu_settings(None):
+    with torch_settings(None):
         name, params, model = _persistence.load(path, check_parameters)
     schema = model.encoder.schema
     cls = NPTClassifier if schema.classify else NPTRegressor if schema.n_outputs else NPTImputer

@@ -60,7 +60,7 @@ class NPTRegressor(RegressorMixin, SupervisedNPT):
         """
         with self._predicting() as options:
             if quantiles is None:
-                return self._decode(self._model.predict(self._frame(X), options))
+                return self._decode(self._model.predict(self._model.source(self._frame(X)), options))
             if self._model.calibration is None:
                 warn(
                     "These quantiles are not calibrated, and are probably too narrow, because no rows were "

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._encoding import TargetScaler
+from .._prediction.checks import warn_of_lost_columns
 from .._training.inputs import FitInputs
 from .base import Auto, BaseNPT
 
@@ -82,22 +83,61 @@ class SupervisedNPT(BaseNPT):
             found = self._model.neighbors(None if X is None else self._frame(X), options, int(n_neighbors))
         return found[:, 0], found[:, 1].astype(np.int64)
 
-    def with_context(self, X: Any, y: Any) -> Self:
-        """A new fitted estimator, with the same weights, that attends over these rows instead.
+    def explain(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """What each column adds to each row's answer: its Shapley value, against the column's average cell.
+
+        Returns
+        -------
+        contributions : ndarray of shape (rows, columns of X)
+            0 for an ignored column. Classes, or several targets, have one more last axis.
+        base : ndarray of shape (rows,)
+            The answer with every column left out, with the same last axis. ``base + contributions.sum(1)`` is
+            what `predict_proba`, or a regressor's `predict`, gives with ``transductive=False``.
+        """
+        with self._predicting() as options:
+            model = self._model
+            target = model.encoder.target
+            decode = target.inverse if isinstance(target, TargetScaler) else np.asarray
+            return model.explain(model.source(self._frame(X)), options, decode)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the contributions that `explain` finds in some of the stored rows.
+
+        They sum to 1, and are worked out on first use.
+        """
+        with self._predicting() as options:
+            return self._model.importances(options)
+
+    def with_context(self, X: Any, y: Any, sample_weight: Any = None, *, append: bool = False) -> Self:
+        """A new fitted estimator, with the same weights, that attends over these rows.
 
         Nothing is trained. So a row that is left out no longer shows its label, but what the weights learnt
         from it remains.
+
+        Parameters
+        ----------
+        X, y : a table, and its labels
+        sample_weight : array-like of shape (rows,), optional
+            When appending, in the unit of the earlier ones. Without it, each row has their mean.
+        append : bool, default=False
+            Whether the stored rows stay. `neighbors` then numbers the new ones on from the last labelled row.
         """
         _require(y)
         with self._predicting() as options:
-            inputs, encoder = FitInputs.read(self._frame(X), y), self._model.encoder
-            table, _ = inputs.encode(
-                encoder, inputs.class_weights(encoder.target, getattr(self, "class_weight", None))
-            )
+            inputs, model = FitInputs.read(self._frame(X), y, sample_weight), self._model
+            encoder = model.encoder
+            if append:
+                weights = None if sample_weight is None else inputs.weights
+                table = model.table.extended(encoder.encode(inputs.frame, inputs.y), weights, inputs.kept)
+            else:
+                class_weights = inputs.class_weights(encoder.target, getattr(self, "class_weight", None))
+                table, _ = inputs.encode(encoder, class_weights)
+            warn_of_lost_columns(inputs.frame, encoder, model.table.level_novelty)
             if isinstance(encoder.target, TargetScaler):
                 encoder = replace(encoder, target=encoder.target.having_met(inputs.y))
-            model = replace(self._model, encoder=encoder).with_table(table)
-            model.predictor(options)
+            model = replace(model, encoder=encoder).with_table(table)
+            model.predictor(options).warm_up()
         return self._with_model(model)
 
 

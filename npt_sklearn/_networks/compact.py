@@ -57,7 +57,7 @@ class CompactNetwork(Network):
         )
         self.to_row = Linear(members, schema.n_columns * size.embedding_dim, width, gain=1.0)
         self.attributes = nn.ModuleList(PoolingABA(schema.n_columns, width, size) for _ in range(depth))
-        self.peers = PeerAttention(members, width, size.constants)
+        self.peers = PeerAttention(members, width, size.constants) if size.constants.has_peers else None
         self.early = nn.ModuleList(DistanceABD(0, width, size) for _ in range(depth - 1))
         self.last = DistanceABD(schema.n_outputs or schema.n_numbers, width, size, schema.loss.has_log_link)
         self.label_head = Linear(members, width, schema.n_outputs, gain=0.1)
@@ -82,7 +82,7 @@ class CompactNetwork(Network):
             keys = layer.keys(h)
             memory = torch.cat([keys, key_bias(keys, batch.bias)], -1)
             if layer is self.last:
-                h = self.peers.among(h, batch.peers, batch.groups)
+                h = self.peers.among(h, batch.peers, batch.groups) if self.peers else h
                 h = self.readings(h, batch.rows, batch.dropout_scale) if self.readings else h
             h, vote = layer(
                 h, keys, memory, values if layer is self.last else None, allowed, batch.dropout_scale
@@ -109,7 +109,7 @@ class CompactNetwork(Network):
         if not self.schema.n_outputs and rows.levels.ndim == 2:
             # A row that is being filled learns nothing from its own copy, which would take all its attention.
             allowed = (rows.fingerprints[:, None] != context.fingerprints)[None]
-        queries, h = self.last.keys(h), self.peers.in_groups(h) if transductive else h
+        queries, h = self.last.keys(h), self.peers.in_groups(h) if transductive and self.peers else h
         h = self.readings(h, rows) if self.readings else h
         h, vote = self.last(h, queries, context.memories[-1], context.values, allowed)
         return self._output(h, vote, queries)
@@ -151,10 +151,16 @@ class CompactNetwork(Network):
     def floats_to_attend(self, batch_size: int) -> int:
         return 3 * batch_size**2 // _count_blocks(batch_size)
 
+    def describe(self, rows: Rows) -> Tensor:
+        return self._encode(rows)
+
+    def _cells(self, rows: Rows) -> Tensor:
+        return self.cells(self.basis(rows.numbers), rows.levels, self.basis.weigh(self.cells.weight))
+
     def _encode(self, rows: Rows, dropout_scale: float = 0.0, cell_dropout: float = 0.0) -> Tensor:
         """(members, rows, width), from each row's own features."""
         with full_precision(rows.numbers):
-            cells = self.cells(self.basis(rows.numbers), rows.levels, self.basis.weigh(self.cells.weight))
+            cells = self.cells_of(rows)
             if self.training and cell_dropout > 0:  # unlike masking, this is another draw for each member
                 draws = uniform(*cells.shape[:2], 1, len(rows), device=cells.device)
                 cells = cells * ((draws >= cell_dropout) / (1 - cell_dropout))

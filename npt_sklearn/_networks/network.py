@@ -37,6 +37,7 @@ class Network(nn.Module, ABC):
     #: Whether rows attend by distance in the space of `embed`, so that the near rows are those that count.
     attends_locally: ClassVar[bool]
     label_head: Linear
+    mean_cells: Tensor | None = None  # (members, columns, width, 1)
 
     def __init__(self, schema: Schema, size: Size, state_width: int) -> None:
         super().__init__()
@@ -71,6 +72,22 @@ class Network(nn.Module, ABC):
     @abstractmethod
     def embed(self, rows: Rows) -> Tensor:
         """(members, rows, width): vectors that depend on each row's features alone."""
+
+    def describe(self, rows: Rows) -> Tensor:
+        """As `embed`, but before the narrow keys have left out all that the labelled rows did not need."""
+        return self.embed(rows)
+
+    @abstractmethod
+    def _cells(self, rows: Rows) -> Tensor:
+        """(members, columns, width, rows)."""
+
+    def cells_of(self, rows: Rows) -> Tensor:
+        """Their vectors, with `mean_cells` for those that an explanation leaves out."""
+        cells = self._cells(rows)
+        if rows.left_out is None:
+            return cells
+        assert self.mean_cells is not None
+        return torch.where(rows.left_out.T[:, None], self.mean_cells, cells)
 
     @abstractmethod
     def restore(self, output: Output) -> tuple[Tensor, Tensor]:

@@ -108,17 +108,18 @@ class PaperNetwork(Network):
         mask = n_rows if self.size.n_inducing is None else self.size.n_heads * self.size.n_inducing
         return self.size.members * n_rows * (16 * self.n_columns * self.size.embedding_dim + 2 * mask)
 
+    def _cells(self, rows: Rows) -> Tensor:
+        z = rows.numbers[..., 0].mT
+        return self.cells(torch.stack([z.nan_to_num(), z.isnan()], -2), rows.levels, self.cells.weight)
+
     def _embed_cells(self, rows: Rows) -> Tensor:
         """(members, rows, columns × width). A hidden cell has zeros for its value, and a mask bit of 1."""
-        z = rows.numbers[..., 0].mT
         labels = self.schema.loss.tame(rows.labels.nan_to_num())
         labels = torch.cat(
             [labels.asinh() if self.schema.loss.has_log_link else labels, ~rows.labelled[..., None]], -1
         )
-        with full_precision(z):
-            features = self.cells(
-                torch.stack([z.nan_to_num(), z.isnan()], -2), rows.levels, self.cells.weight
-            )
+        with full_precision(labels):
+            features = self.cells_of(rows)
             labels = self.label_cells(labels.expand(self.size.members, -1, -1))
         return self.dropout(torch.cat([features.flatten(1, 2).mT, labels], 2) + self.positions)
 

@@ -23,7 +23,14 @@ class PeerAttention(nn.Module):
 
     def in_groups(self, h: Tensor) -> Tensor:
         """For prediction: all rows, cut into consecutive groups."""
-        return h + torch.cat([self._term(group) for group in h.split(self.constants.peer_group, 1)], 1)
+        size = self.constants.peer_group
+        whole, rest = h.tensor_split([h.shape[1] // size * size], 1)
+        terms = []
+        if whole.shape[1]:
+            terms.append(self._term(whole, h.new_ones(whole.shape[1] // size, size, size, dtype=torch.bool)))
+        if rest.shape[1]:
+            terms.append(self._term(rest))
+        return h + torch.cat(terms, 1)
 
     def among(self, h: Tensor, peers: Tensor, groups: Tensor | None = None) -> Tensor:
         """For training: the rows at `peers`. Every other one goes without, so that lone rows are learnt too.

@@ -40,6 +40,7 @@ class Rows:
     ids: Tensor | None = None  # (rows, ID columns): hashes
     text_scores: Tensor | None = None  # (rows, text columns, width): what each text says of the label
     readings: Tensor | None = None  # (rows, readings): what a row has read from the rows that match it
+    left_out: Tensor | None = None  # (rows, columns): only in an explanation
 
     def __len__(self) -> int:
         return self.levels.shape[-2]

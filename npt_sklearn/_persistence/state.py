@@ -14,6 +14,7 @@ from .._prediction.calibration import LEVELS
 from .._prediction.matching import Matches, MatchPlan
 from .._prediction.model import FittedModel
 from .._prediction.read_out import ReadOut
+from .._prediction.spreading import HeldOut
 from .._prediction.table import RowEncoder, StoredTable
 from .._prediction.trend import Trend
 from .._settings import Settings, build_network
@@ -36,6 +37,9 @@ def model_state(model: FittedModel) -> dict[str, Any]:
         "weights": table.weights.numpy(),
         "positions": table.positions.numpy(),
         "n_given": table.n_given,
+        "weight_scales": table.weight_scales.numpy(),
+        "usual_weight": table.usual_weight,
+        "held_out": model.held_out and _held_out_state(model.held_out),
         "label_range": model.label_range,
         "calibration": model.calibration,
         "read_out": dataclasses.asdict(model.read_out),
@@ -68,9 +72,42 @@ def model_from_state(state: dict[str, Any]) -> FittedModel:
         _array(state, "label_range", np.float32, (2, schema.n_outputs)),
         _array(state, "calibration", np.float64, (schema.n_outputs, len(LEVELS))) if calibrated else None,
         [{key: unpack_value(value) for key, value in epoch.items()} for epoch in state["history"]],
-        ReadOut(**state["read_out"]),
+        _read_out(state["read_out"], schema),
+        _held_out(state["held_out"], schema, settings),
         _matches(state["matching"], table, encoder),
     )
+
+
+def _read_out(state: dict[str, Any], schema: Schema) -> ReadOut:
+    offsets = tuple(map(float, state["offsets"]))
+    if len(offsets) not in (0, schema.n_outputs):
+        raise ValueError("Its read-out does not have an offset for each class.")
+    return ReadOut(**state | {"offsets": offsets})
+
+
+def _held_out_state(held_out: HeldOut) -> dict[str, Any]:
+    tensors = held_out.rows.fields | {"weights": held_out.weights, "answers": held_out.answers}
+    return {name: tensor.numpy() for name, tensor in tensors.items()}
+
+
+def _held_out(state: dict[str, Any] | None, schema: Schema, settings: Settings) -> HeldOut | None:
+    if state is None:
+        return None
+    shape = settings.n_estimators, state["weights"].shape[-1]
+    weights, answers = (
+        _array(state, "weights", np.float32, shape),
+        _array(state, "answers", np.float32, (*shape, schema.n_outputs)),
+    )
+    return HeldOut(_rows(state, schema, shape), torch.from_numpy(weights), torch.from_numpy(answers))
+
+
+def _rows(state: dict[str, Any], schema: Schema, shape: tuple[int, ...]) -> Rows:
+    numbers = _array(state, "numbers", np.float32, (*shape, schema.n_numbers, 3))
+    levels = _array(state, "levels", np.int64, (*shape, len(schema.level_counts)))
+    labels = _array(state, "labels", np.float32, (*shape, schema.n_outputs))
+    if not all(shape) or (levels < 0).any() or (levels > schema.level_counts).any():
+        raise ValueError("It has no training rows, or rows with levels that their columns lack.")
+    return Rows(*map(torch.from_numpy, (numbers, levels, labels)))
 
 
 def _trend(state: dict[str, Any] | None, encoder: RowEncoder) -> Trend | None:
@@ -139,22 +176,20 @@ def _network(arrays: dict[str, np.ndarray], schema: Schema, settings: Settings) 
 
 def _table(state: dict[str, Any], encoder: RowEncoder) -> StoredTable:
     schema, n_rows = encoder.schema, len(state["weights"])
-    numbers = _array(state, "numbers", np.float32, (n_rows, schema.n_numbers, 3))
-    levels = _array(state, "levels", np.int64, (n_rows, len(schema.level_counts)))
-    labels = _array(state, "labels", np.float32, (n_rows, schema.n_outputs))
-    if not n_rows or (levels < 0).any() or (levels > schema.level_counts).any():
-        raise ValueError("It has no training rows, or rows with levels that their columns lack.")
-    fields = [numbers, levels, labels]
+    n_scales = schema.n_outputs if schema.classify and len(state["weight_scales"]) > 1 else 1
+    fields = []
     if encoder.features.n_ids or encoder.features.term_counts:
         fields.append(_array(state, "ids", np.int64, (n_rows, encoder.features.n_ids)))
     if encoder.matching:
         shape = n_rows, len(encoder.features.term_counts), encoder.matching.projection.shape[1]
         fields.append(_array(state, "text_scores", np.float32, shape))
     return StoredTable(
-        Rows(*map(torch.from_numpy, fields)),
+        Rows(*_rows(state, schema, (n_rows,)).fields.values(), *map(torch.from_numpy, fields)),
         torch.from_numpy(_array(state, "weights", np.float32, (n_rows,))),
         torch.from_numpy(_array(state, "positions", np.int64, (n_rows,))),
         int(state["n_given"]),
+        torch.from_numpy(_array(state, "weight_scales", np.float64, (n_scales,))),
+        float(state["usual_weight"]),
     )
 
 

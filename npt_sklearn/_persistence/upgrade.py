@@ -47,11 +47,13 @@ def _from_format_1(state: State) -> State:
         "layer_norm": True,
         "scaled_heads": False,
         "read_out_rows": 0,
+        "has_peers": True,
         "peer_group": 128,
         "peer_gain": 0.1,
         "scale_rate": 6.0,
         "logit_limit": 30.0,
         "region_overlap": 2,
+        "district_size": 0,
         "draws_in_full_cells": False,
         "kmeans_rows": 16_384,
         "kmeans_steps": 8,
@@ -67,6 +69,7 @@ def _from_format_1(state: State) -> State:
     added = {
         "effort": 1.0,
         "planned_steps": state["settings"]["max_steps"],
+        "steps_for_rows": 0,
         "adaptive": [],
         "constants": constants,
     }
@@ -77,7 +80,10 @@ def _from_format_1(state: State) -> State:
         "trend": None,
         "matching": None,
         "network": network,
-        "read_out": {"share": 0.0, "ridge": 1.0, "sharpness": 1.0},
+        "read_out": {"share": 0.0, "ridge": 1.0, "sharpness": 1.0, "offsets": []},
+        "held_out": None,
+        "weight_scales": _weight_scales_of_format_1(state),
+        "usual_weight": 1.0,
     }
 
 
@@ -93,6 +99,14 @@ def _targets_of_format_1(targets: State) -> State:
     """Answers could have either sign."""
     extremes = np.tile([[-1.0], [1.0]], len(targets["exponents"]))
     return targets | {"loss": {"name": "squared_error", "power": 0.0}, "extremes": extremes}
+
+
+def _weight_scales_of_format_1(state: State) -> np.ndarray:
+    """Their unit was not kept, so a weight of 1 stands for the mean stored one, of a class if there are classes."""
+    if state["classes"] is None:
+        return np.ones(1)
+    labels = np.nan_to_num(state["labels"]).astype(np.float64)
+    return np.where(labels.any(0), state["weights"] @ labels / labels.sum(0).clip(1), 1)
 
 
 def _basis_of_format_1(network: State) -> State:

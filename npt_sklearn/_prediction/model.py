@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,12 +17,15 @@ from .._networks.rows import Output, Rows
 from .._settings import Settings
 from .calibration import read_quantiles
 from .checks import warn_of_lost_columns
+from .explanation import Explainer
 from .matching import Matches
 from .memory import check_memory
 from .neighbors import neighbors_of, neighbors_within
 from .predictor import LazyRows, Predictor, Region, rows_per_block
 from .read_out import ReadOut
+from .spreading import HeldOut
 from .table import RowEncoder, StoredTable
+from .transduction import Transduction
 
 
 class PredictOptions(NamedTuple):
@@ -30,6 +34,31 @@ class PredictOptions(NamedTuple):
     hardware: Hardware
     transductive: bool
     max_context: int
+
+
+IMPORTANCE_EVALUATIONS, IMPORTANCE_ROWS = 20_000, (30, 400)
+
+
+class _Runtime:
+    """A model on some hardware, with what it has worked out there."""
+
+    def __init__(self, model: "FittedModel", options: PredictOptions) -> None:
+        model.network.to(options.hardware.device)  # so that a move to the CPU frees the GPU
+        settings = replace(model.settings, max_context=options.max_context)
+        check_memory(model.network, settings, len(model.table), options.hardware, training=False)
+        self.features = model.encoder.features
+        self.predictor = Predictor(
+            model.network, model.table, model.matches, settings, model.read_out, options.hardware
+        )
+        spreads = model.held_out is not None and len(self.predictor.region_rows) == 1
+        self.transduction = (
+            Transduction(self.predictor, model.held_out) if spreads and model.held_out else None
+        )
+        self.importances: np.ndarray | None = None
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        return Explainer(self.predictor, self.features.sources, len(self.features.names))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,23 +71,22 @@ class FittedModel:
     calibration: np.ndarray | None  # of the quantiles; None without held-out rows or for classes
     history: list[dict[str, Any]]
     read_out: ReadOut
+    held_out: HeldOut | None
     matches: Matches | None
-    _predictors: dict[tuple[Hardware, int], Predictor] = field(default_factory=dict, init=False)
+    _runtimes: dict[tuple[Hardware, int], _Runtime] = field(default_factory=dict, init=False)
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
 
-    def predictor(self, options: PredictOptions) -> Predictor:
-        """The cached context for these options' hardware. Only the latest is kept."""
+    def _runtime(self, options: PredictOptions) -> _Runtime:
+        """Only the latest is kept."""
         key = options.hardware, options.max_context
         with self._lock:
-            if key not in self._predictors:
-                self._predictors.clear()
-                self.network.to(options.hardware.device)  # so that a move to the CPU frees the GPU
-                settings = replace(self.settings, max_context=options.max_context)
-                check_memory(self.encoder.schema, settings, len(self.table), options.hardware, training=False)
-                self._predictors[key] = Predictor(
-                    self.network, self.table, self.matches, settings, self.read_out, options.hardware
-                )
-            return self._predictors[key]
+            if key not in self._runtimes:
+                self._runtimes.clear()
+                self._runtimes[key] = _Runtime(self, options)
+            return self._runtimes[key]
+
+    def predictor(self, options: PredictOptions) -> Predictor:
+        return self._runtime(options).predictor
 
     def with_table(self, table: StoredTable) -> "FittedModel":
         """The same weights, over another context."""
@@ -70,19 +98,45 @@ class FittedModel:
         rows = self.encoder.encode(frame) if len(frame) <= rows_per_block(self.encoder.schema) else None
         warn_of_lost_columns(frame, self.encoder, self.table.level_novelty, rows=rows, matches=self.matches)
         if rows is not None:
-            return LazyRows(len(frame), rows.__getitem__)
+            return LazyRows.of(rows)
         return LazyRows(len(frame), lambda index: self.encoder.encode(frame.iloc[index]))
 
-    def predict(self, frame: pd.DataFrame, options: PredictOptions) -> np.ndarray:
+    def predict(self, source: LazyRows, options: PredictOptions) -> np.ndarray:
         """(rows, outputs): class probabilities, or z-scores."""
-        if self.encoder.schema.classify:
-            shares = self._read(frame, options, lambda network, rows, output, answer: answer)
-            return shares / shares.sum(1, keepdims=True)  # so that they sum to 1 in float64
+        transduction = self._runtime(options).transduction
+
+        def probabilities(network: Network, rows: Rows, output: Output, answer: Tensor) -> Tensor:
+            return transduction.with_stored_rows(rows, answer) if transduction else answer
 
         def means(network: Network, rows: Rows, output: Output, answer: Tensor) -> Tensor:
             return self.with_trend(answer.clamp(*torch.from_numpy(self.label_range).to(answer)), rows)
 
-        return self._read(frame, options, means)
+        if not self.network.schema.classify:
+            return self._read(source, options, means)
+        shares = transduction.among(source) if transduction and options.transductive else None
+        shares = self._read(source, options, probabilities) if shares is None else shares
+        return shares / shares.sum(1, keepdims=True)  # so that they sum to 1 in float64
+
+    def explain(
+        self, source: LazyRows, options: PredictOptions, decode: Callable[[np.ndarray], np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        alone = options._replace(transductive=False)
+        return self._runtime(options).explainer.explain(
+            source, lambda rows: decode(self.predict(rows, alone))
+        )
+
+    def importances(self, options: PredictOptions) -> np.ndarray:
+        """The columns' shares of the mean size of the contributions, over some stored rows."""
+        runtime = self._runtime(options)
+        if runtime.importances is None:
+            count = np.clip(IMPORTANCE_EVALUATIONS // len(runtime.explainer.absent), *IMPORTANCE_ROWS)
+            rows, weights = self.table.sample(int(count))
+            contributions, _ = self.explain(
+                LazyRows.of(rows.without_labels()), options, lambda answers: answers
+            )
+            sizes = weights.double().numpy() @ np.abs(contributions).sum(2)
+            runtime.importances = sizes / sizes.sum() if sizes.any() else np.full(len(sizes), 1 / len(sizes))
+        return runtime.importances.copy()
 
     def quantiles(self, frame: pd.DataFrame, options: PredictOptions, levels: np.ndarray) -> np.ndarray:
         """(rows, targets, levels), as z-scores."""
@@ -91,7 +145,7 @@ class FittedModel:
             knots = network.quantiles(output._replace(labels=answer.expand_as(output.labels))).mean(0)
             return self.with_trend(knots.movedim(-1, 0), rows).movedim(0, -1)
 
-        return read_quantiles(self._read(frame, options, knots), levels, self.calibration)
+        return read_quantiles(self._read(self.source(frame), options, knots), levels, self.calibration)
 
     def with_trend(self, answers: Tensor, rows: Rows) -> Tensor:
         return self.encoder.trend.put_back(answers, rows.numbers) if self.encoder.trend else answers
@@ -103,7 +157,9 @@ class FittedModel:
             numbers, log_probabilities = network.restore(output)
             return torch.cat([numbers, log_probabilities.exp()], 1).mean(0).T
 
-        return np.split(self._read(frame, options, cells), [self.encoder.schema.n_numbers], axis=1)
+        return np.split(
+            self._read(self.source(frame), options, cells), [self.encoder.schema.n_numbers], axis=1
+        )
 
     def embed(self, frame: pd.DataFrame, options: PredictOptions) -> np.ndarray:
         predictor = self.predictor(options)
@@ -116,7 +172,7 @@ class FittedModel:
 
     def _read(
         self,
-        frame: pd.DataFrame,
+        source: LazyRows,
         options: PredictOptions,
         reader: Callable[[Network, Rows, Output, Tensor], Tensor],
     ) -> np.ndarray:
@@ -125,7 +181,7 @@ class FittedModel:
         def head(rows: Rows, region: Region, _: np.ndarray) -> Tensor:
             return reader(predictor.network, rows, *predictor.predict(rows, region, options.transductive))
 
-        return predictor.apply(head, self.source(frame))
+        return predictor.apply(head, source)
 
 
 def label_range(rows: Rows, earlier: np.ndarray | None = None) -> np.ndarray:

@@ -9,7 +9,7 @@ from .predictor import LazyRows, Predictor, Region
 from .read_out import positive_shares
 from .table import StoredTable
 
-CHUNK_ROWS = 64
+CHUNK_SCORES = {"cpu": 2**18, "cuda": 2**25}  # of rows against the context
 
 
 def neighbors_of(
@@ -17,7 +17,7 @@ def neighbors_of(
 ) -> np.ndarray:
     """`itself` gives, for rows that are stored, where each is, so that it is left out."""
     labelled = table.informative
-    available = min(int(labelled[region.rows].sum()) for region in predictor.regions) - (itself is not None)
+    available = min(int(labelled[rows].sum()) for rows in predictor.region_rows) - (itself is not None)
     if count > available:
         raise ValueError(f"n_neighbors is {count}, but a row attends to only {available} labelled rows.")
 
@@ -26,10 +26,11 @@ def neighbors_of(
         if itself is not None:
             barred = barred | (itself[index, None] == region.rows)
         weights = (table.weights[region.rows] * ~barred).to(rows.labels)
-        chunks = zip(rows.split(CHUNK_ROWS), weights.split(CHUNK_ROWS), strict=True)
-        shares = torch.cat([_shares(predictor, region, *chunk).cpu() for chunk in chunks])
-        top = shares.masked_fill(barred, -1).topk(count)
-        return torch.stack([top.values.double(), table.positions[region.rows[top.indices]]], 1)
+        size = max(CHUNK_SCORES[weights.device.type] // len(region.rows), 16)
+        chunks = zip(rows.split(size), weights.split(size), strict=True)
+        shares = torch.cat([_shares(predictor, region, *chunk) for chunk in chunks])
+        top = shares.masked_fill(weights == 0, -1).topk(count)
+        return torch.stack([top.values.double().cpu(), table.positions[region.rows[top.indices.cpu()]]], 1)
 
     return predictor.apply(strongest, source, distinct=itself is None)
 

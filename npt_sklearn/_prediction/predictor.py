@@ -14,10 +14,12 @@ from torch import Tensor
 from .._hardware import Hardware
 from .._networks.network import Context, Network
 from .._networks.rows import Output, Rows, Schema
+from .._progress import progress
 from .._settings import Settings
 from .matching import Matches
+from .memory import regions_kept
 from .read_out import Candidates, ReadOut, Solution, solve
-from .regions import find_centres, nearest_centre, random_region, regions_around
+from .regions import Partition, random_region
 from .table import StoredTable
 
 BLOCK_CELLS = 2**19  # cells that are encoded at once
@@ -39,6 +41,10 @@ class LazyRows(NamedTuple):
     n_rows: int
     take: Callable[[np.ndarray], Rows]
 
+    @classmethod
+    def of(cls, rows: Rows) -> "LazyRows":
+        return cls(len(rows), rows.__getitem__ if len(rows) > 1 else lambda _: rows)
+
 
 #: From a chunk of rows, its region and its positions in the source, to a tensor with an entry for each row.
 Head = Callable[[Rows, Region, np.ndarray], Tensor]
@@ -56,24 +62,42 @@ class Predictor:
         read_out: ReadOut,
         hardware: Hardware,
     ) -> None:
-        self.hardware, self.read_out = hardware, read_out
+        self.hardware, self.read_out, self.table = hardware, read_out, table
         self.network = copy.deepcopy(network).to(hardware.device, hardware.dtype).eval()
         self.matches = matches and matches.to(hardware.device, hardware.dtype)
-        self.centres: Tensor | None = None
-        rows = table.rows.without_labels() if settings.p_target == 1 else table.rows
-        with self.running():
-            self.regions = [
-                self._region(index, rows[index], table.weights[index])
-                for index in self._divide(table, settings)
-            ]
+        self.region_rows: list[Tensor] = []
+        self._shows_labels, self._room = settings.p_target < 1, regions_kept(network, settings)
+        self._regions: dict[int, Region] = {}
+        useful = table.informative
+        if useful.sum() <= settings.max_context or not network.attends_locally:
+            self.region_rows.append(random_region(useful, settings.max_context, settings.seed))
+            self.partition = Partition()
+        else:
+            with self.running():
+                self.partition = Partition.of(
+                    useful.nonzero()[:, 0], self._locate, settings, self.region_rows
+                )
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with torch.no_grad(), self.hardware.autocast():
+        with torch.inference_mode(), self.hardware.autocast():
             yield
 
     def place(self, rows: Rows) -> Rows:
         return rows.to(self.hardware.device, self.hardware.dtype)
+
+    def region(self, number: int) -> Region:
+        """Encoded on first use, and kept if there is room."""
+        if (region := self._regions.get(number)) is None:
+            region = self._encode_region(self.region_rows[number])
+            if len(self._regions) < self._room:
+                self._regions[number] = region
+        return region
+
+    def warm_up(self) -> None:
+        with self.running():
+            for number in progress(range(min(len(self.region_rows), self._room)), "Encoding the context"):
+                self.region(number)
 
     def predict(self, rows: Rows, region: Region, transductive: bool) -> tuple[Output, Tensor]:
         """The members' output, and the model's answer: (rows, outputs) of probabilities or z-scores."""
@@ -99,85 +123,73 @@ class Predictor:
         So neither the order of the rows, nor their repeats, nor the size of a chunk changes any answer.
         """
         with self.running():
-            digests, regions = self._digest_and_place(source)
             first = inverse = np.arange(source.n_rows)
-            if distinct:
+            digests, regions = self.digest_and_place(source)
+            if distinct and source.n_rows > 1:
                 _, first, inverse = np.unique(digests, return_index=True, return_inverse=True)
             answers = None
-            for number in np.unique(regions[first]):
-                slots = np.flatnonzero(regions[first] == number)
-                for part, answer in self._chunks(head, source, first[slots], self.regions[number]):
-                    if answers is None:
-                        answers = np.empty((len(first), *answer.shape[1:]))
-                    answers[slots[part]] = answer
+            for slots, region in progress(self._chunks(regions[first]), "Predicting"):
+                answer = self._answer(head, source, first[slots], region)
+                answers = np.empty((len(first), *answer.shape[1:])) if answers is None else answers
+                answers[slots] = answer
         assert answers is not None
         if not np.isfinite(answers).all():
             raise ValueError("The network overflowed on these rows. Set precision='float64'.")
         return answers[inverse]
 
-    def _region(self, index: Tensor, rows: Rows, weights: Tensor) -> Region:
-        rows, weights = self.place(rows), weights.to(self.hardware.device, self.hardware.dtype)
+    def digest_and_place(self, source: LazyRows) -> tuple[np.ndarray, np.ndarray]:
+        """A digest of each row's content, and the region that it belongs to."""
+        digests, regions = np.empty(source.n_rows, dtype="S16"), np.zeros(source.n_rows, dtype=np.int32)
+        for index in progress(self._blocks(source.n_rows), "Reading rows"):
+            rows = source.take(index)
+            if source.n_rows > 1:
+                digests[index] = [hashlib.blake2b(row, digest_size=16).digest() for row in _content(rows)]
+            if self.partition.centres is not None:
+                regions[index] = self.partition.place(self.network.locate(self.place(rows)).cpu())
+        return digests, regions
+
+    def _chunks(self, regions: np.ndarray) -> Iterator[tuple[np.ndarray, Region]]:
+        group = self.network.size.constants.peer_group
+        size, order = max(self.network.chunk_size() // group, 1) * group, np.argsort(regions, kind="stable")
+        for slots in np.split(order, np.flatnonzero(np.diff(regions[order])) + 1):
+            region = self.region(int(regions[slots[0]]))
+            yield from ((slots[start : start + size], region) for start in range(0, len(slots), size))
+
+    def _answer(self, head: Head, source: LazyRows, index: np.ndarray, region: Region) -> np.ndarray:
+        try:
+            return head(self.place(source.take(index)), region, index).double().cpu().numpy()
+        except torch.OutOfMemoryError:
+            group = self.network.size.constants.peer_group
+            if len(index) <= group:
+                raise
+        halves = np.split(index, [max(len(index) // (2 * group), 1) * group])
+        return np.concatenate([self._answer(head, source, half, region) for half in halves])
+
+    def _encode_region(self, index: Tensor) -> Region:
+        rows = self.place(self.table.rows[index])
+        rows, weights = (
+            rows if self._shows_labels else rows.without_labels(),
+            self.table.weights[index].to(rows.labels),
+        )
         context = self.network.encode_context(rows, weights.log().expand(self.network.size.members, -1))
         if not self.read_out.share:
             return Region(index, context, None)
-        return Region(
-            index,
-            context,
-            Candidates.of(self.network.context_keys(context), rows, weights, self.network.schema),
-        )
+        keys = self.network.context_keys(context)
+        return Region(index, context, Candidates.of(keys, rows, weights, self.network.schema))
 
-    def _chunks(
-        self, head: Head, source: LazyRows, index: np.ndarray, region: Region
-    ) -> Iterator[tuple[slice, np.ndarray]]:
-        group = self.network.size.constants.peer_group
-        start, n_groups = 0, max(self.network.chunk_size() // group, 1)
-        while start < len(index):
-            part = slice(start, start + n_groups * group)
-            try:
-                answer = head(self.place(source.take(index[part])), region, index[part])
-            except torch.OutOfMemoryError:
-                if n_groups == 1:
-                    raise
-                n_groups //= 2
-            else:
-                yield part, answer.double().cpu().numpy()
-                start = part.stop
+    def _locate(self, stored: Tensor) -> Iterator[Tensor]:
+        for index in progress(self._blocks(len(stored)), "Dividing the context"):
+            yield self.network.locate(self.place(self.table.rows[stored[index]])).cpu()
 
-    def _digest_and_place(self, source: LazyRows) -> tuple[np.ndarray, np.ndarray]:
-        """A digest of each row's content, and the region that it belongs to."""
-        digests, regions = np.empty(source.n_rows, dtype="S16"), np.zeros(source.n_rows, dtype=np.int32)
-        if source.n_rows == 1 and self.centres is None:
-            return digests, regions
-        for index in self._blocks(source.n_rows):
-            rows = source.take(index)
-            # One spelling for every gap, and for zero.
-            content = torch.cat([rows.numbers.flatten(1).nan_to_num(torch.inf) + 0.0, rows.levels.float()], 1)
-            if rows.ids is not None and rows.text_scores is not None:
-                content = torch.cat(
-                    [
-                        content,
-                        rows.ids.flatten().view(torch.float32).view(len(rows), -1),
-                        rows.text_scores.flatten(1),
-                    ],
-                    1,
-                )
-            digests[index] = [
-                hashlib.blake2b(row.tobytes(), digest_size=16).digest() for row in content.numpy()
-            ]
-            if self.centres is not None:
-                regions[index] = nearest_centre(self.network.locate(self.place(rows)).cpu(), self.centres)
-        return digests, regions
-
-    def _divide(self, table: StoredTable, settings: Settings) -> list[Tensor]:
-        size, useful = settings.max_context, table.informative
-        candidates = useful.nonzero()[:, 0]
-        if len(candidates) <= size or not self.network.attends_locally:
-            return [random_region(useful, size, settings.seed)]
-        blocks = (self.place(table.rows[candidates[index]]) for index in self._blocks(len(candidates)))
-        space = torch.cat([self.network.locate(rows).cpu() for rows in blocks])
-        self.centres = find_centres(space, settings)
-        return [candidates[region] for region in regions_around(space, self.centres, settings)]
-
-    def _blocks(self, n_rows: int) -> Iterator[np.ndarray]:
+    def _blocks(self, n_rows: int) -> list[np.ndarray]:
         size = rows_per_block(self.network.schema)
-        return (np.arange(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
+        return [np.arange(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+
+
+def _content(rows: Rows) -> np.ndarray:
+    """(rows, values), with one spelling for every gap, and for zero."""
+    parts = [rows.numbers.flatten(1).nan_to_num(torch.inf) + 0.0, rows.levels.float()]
+    if rows.ids is not None:
+        parts.append(rows.ids.flatten().view(torch.float32).view(len(rows), 2 * rows.ids.shape[1]))
+    parts += [field.flatten(1).float() for field in (rows.text_scores, rows.left_out) if field is not None]
+    return torch.cat(parts, 1).numpy()

@@ -5,7 +5,7 @@ sharp. Solved weights discount the repeats, and interpolate between the rows fro
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -16,7 +16,8 @@ from .._networks.distance import OUT_OF_REACH
 from .._networks.rows import Rows, Schema
 from ..nn._layers import full_precision
 
-MAX_SCORES = 2**21  # of queries against candidates, at once
+MAX_SCORES = {"cpu": 2**20, "cuda": 2**28}  # of queries against candidates, at once
+N_SCALINGS = 8
 TAPER = 0.25  # the outer share of a neighbourhood, over which a row's precision falls to 0
 TIE = 0.01  # squared distances within this share of each other count as equal
 
@@ -28,6 +29,7 @@ class ReadOut:
     share: float = 0.0
     ridge: float = 1.0
     sharpness: float = 1.0  # the power of the class probabilities: an inverse temperature
+    offsets: tuple[float, ...] = ()  # of the classes' logits, without which that would starve the rare ones
 
     def __post_init__(self) -> None:
         if not (0 <= self.share < 1 and 1e-3 <= self.ridge <= 1e3 and 0.1 <= self.sharpness <= 10):
@@ -37,8 +39,22 @@ class ReadOut:
         """Both are probabilities or z-scores, along the last axis."""
         if not schema.classify:
             return own.lerp(solved.clamp(min=0) if schema.loss.has_log_link else solved, self.share)
-        powers = own.lerp(positive_shares(solved), self.share) ** self.sharpness
+        return self.sharpen(own.lerp(positive_shares(solved), self.share))
+
+    def sharpen(self, probabilities: Tensor) -> Tensor:
+        powers = probabilities**self.sharpness
+        if self.offsets:
+            powers = powers * powers.new_tensor(self.offsets).exp()
         return powers / powers.sum(-1, keepdim=True)
+
+    def keeping_rates(self, probabilities: Tensor, weights: Tensor) -> "ReadOut":
+        """With the offsets by which sharpening these rows, (rows, classes), leaves each class's mean as it is."""
+        powers, wanted = probabilities.double() ** self.sharpness, weights.double() @ probabilities.double()
+        factors = torch.ones_like(wanted)
+        for _ in range(N_SCALINGS):
+            means = factors * ((weights / (powers @ factors)) @ powers)
+            factors = factors * (wanted + 1e-12) / (means + 1e-12)
+        return replace(self, offsets=tuple(factors.log().nan_to_num(0, 0, 0).tolist()))
 
 
 class Candidates(NamedTuple):
@@ -81,7 +97,8 @@ def solve(
     candidates: Candidates, queries: Tensor, count: int, ridges: Sequence[float], barred: Tensor | None = None
 ) -> Solution:
     """`queries` is (members, rows, width), and `barred` (rows, candidates) marks what a row must not read."""
-    queries, size = _side_by_side(queries), min(max(MAX_SCORES // len(candidates.keys), 16), 1024)
+    queries, room = _side_by_side(queries), MAX_SCORES["cpu" if queries.is_cpu else "cuda"]
+    size = max(room // max(len(candidates.keys), 4 * count**2), 16)
     parts = []
     with full_precision(queries):
         for part in (slice(start, start + size) for start in range(0, len(queries), size)):

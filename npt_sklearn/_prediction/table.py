@@ -14,6 +14,7 @@ from .._encoding.levels import FEW_LEVELS
 from .._losses import SQUARED_ERROR
 from .._networks.rows import Rows, Schema
 from .matching import Matches, MatchPlan
+from .regions import random_region
 from .trend import Trend
 
 
@@ -69,6 +70,8 @@ class StoredTable:
     weights: Tensor  # (rows,)
     positions: Tensor  # (rows,): where each row stood among those given, the dropped ones counted
     n_given: int  # rows in X, the dropped ones counted
+    weight_scales: Tensor  # (classes, or 1): from a `sample_weight` to a row's weight here
+    usual_weight: float  # the mean `sample_weight`
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -86,6 +89,28 @@ class StoredTable:
     def informative(self) -> Tensor:
         """(rows,): False for a row that has no weight, or lacks the label that others have."""
         return (self.weights > 0) & ~self.rows.lacks_label
+
+    def sample(self, count: int) -> tuple[Rows, Tensor]:
+        """Some informative rows, the same each time, and their shares of the weight."""
+        index = random_region(self.informative, min(count, int(self.informative.sum())), seed=0)
+        return self.rows[index], self.weights[index] / self.weights[index].sum()
+
+    def extended(self, rows: Rows, sample_weight: np.ndarray | None, kept: np.ndarray) -> "StoredTable":
+        """With more rows of X, which are numbered on from the last labelled one. `kept` is as in `FitInputs`."""
+        given = np.full(len(rows), self.usual_weight) if sample_weight is None else sample_weight
+        scales = self.weight_scales[rows.labels.argmax(1) if len(self.weight_scales) > 1 else 0]
+        n_labelled = int(self.rows.labelled.sum())  # they come first
+        first = max(self.n_given, int(self.positions[n_labelled - 1]) + 1)
+        n_given, n_unlabelled = first + len(kept), len(self) - n_labelled
+        positions = first + torch.from_numpy(np.flatnonzero(kept)), n_given + torch.arange(n_unlabelled)
+        weights = (scales * torch.from_numpy(given)).float()
+        return replace(
+            self,
+            rows=Rows.join([self.rows[:n_labelled], rows, self.rows[n_labelled:]]),
+            weights=torch.cat([self.weights[:n_labelled], weights, self.weights[n_labelled:]]),
+            positions=torch.cat([self.positions[:n_labelled], *positions]),
+            n_given=n_given,
+        )
 
     @cached_property
     def level_novelty(self) -> np.ndarray:

@@ -12,6 +12,7 @@ from torch import Tensor
 from .._encoding import Residuals
 from .._networks.rows import Rows, Schema
 from .._prediction.matching import Matches, MatchPlan
+from .._progress import progress
 
 N_FOLDS = 5  # leaving out only the row itself would give its label away, as what the others' mean lacks
 N_PERIODS = 8  # of a table in time order
@@ -85,7 +86,7 @@ class CrossFit:
         draws = torch.rand(self.rows.ids.shape, generator=torch.Generator().manual_seed(seed))
         hidden = (draws < HIDDEN_IDS) & torch.from_numpy(self.folds.readable)[:, None]
         readings = None
-        for own, others in self.folds:
+        for own, others in progress(self.folds, "Matching rows", len(np.unique(self.folds.numbers))):
             rows = replace(self.rows[own], ids=self.rows.ids[own] + hidden[own])  # no value has such a hash
             part = self._read(self._matches(plan, others), rows, own)
             readings = torch.empty(len(self.rows), part.shape[1]) if readings is None else readings

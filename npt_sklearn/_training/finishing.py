@@ -1,16 +1,19 @@
-"""What the held-out rows decide once training is over: the read-out, and the quantiles' calibration."""
+"""What the held-out rows decide once training is over: the read-out and the calibration."""
 
 import itertools
 import math
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from .._networks.network import Context, Network
-from .._networks.rows import Output, Schema
+from .._networks.rows import Output, Rows, Schema
 from .._prediction.calibration import ENSEMBLE_SHRINK, calibrate
 from .._prediction.read_out import Candidates, ReadOut, solve
+from .._prediction.spreading import MAX_ROWS, HeldOut, is_worth_trying
 from .._prediction.table import StoredTable
 from .._settings import Settings
 from .errors import answer_errors
@@ -27,15 +30,21 @@ ENSEMBLE_SHARPNESS = 1.12  # held-out rows meet one member, and the ensemble may
 def final_context_rows(network: Network, settings: Settings) -> int:
     """The read-out gains from near rows, so it is judged among more than a validation has. 0 for no work."""
     if _has_read_out(network, settings):
-        return min(4 * settings.max_context, MAX_CONTEXT_ROWS)
+        return min(8 * settings.max_context, MAX_CONTEXT_ROWS)
     return settings.max_context if network.has_quantiles else 0
 
 
+class Finish(NamedTuple):
+    read_out: ReadOut = ReadOut()
+    calibration: np.ndarray | None = None
+    held_out: HeldOut | None = None
+
+
 @torch.no_grad()
-def finish(network: Network, validation: Validation, settings: Settings) -> tuple[ReadOut, np.ndarray | None]:
+def finish(network: Network, validation: Validation, settings: Settings) -> Finish:
     read_out, n_rows = ReadOut(), final_context_rows(network, settings)
     if not n_rows or not validation.n_distinct:
-        return read_out, None
+        return Finish()
     validation.use_context(n_rows)
     output, context = validation.predict(network)
     # Members that hold out the same rows are judged together, as they will predict. Otherwise each is alone.
@@ -50,9 +59,22 @@ def finish(network: Network, validation: Validation, settings: Settings) -> tupl
             network.schema, validation, answers, torch.stack(solved, 1), settings
         )
     if not network.has_quantiles:
-        return read_out, None
+        return Finish(read_out, held_out=_held_out(network, validation, output, settings))
     knots = network.quantiles(output._replace(labels=answers.expand_as(output.labels)))
-    return read_out, _calibration(torch.stack([knots[team].mean(0) for team in teams]), validation)
+    return Finish(read_out, _calibration(torch.stack([knots[team].mean(0) for team in teams]), validation))
+
+
+def _held_out(network: Network, validation: Validation, output: Output, settings: Settings) -> HeldOut | None:
+    """For a classifier that may gain from rows without labels. They are judged when they come."""
+    few_labels = is_worth_trying(MAX_ROWS, int(validation.context.labelled.sum()))
+    if not (network.schema.classify and _has_read_out(network, settings) and few_labels):
+        return None
+    rows, some = validation.truth, slice(None, MAX_ROWS // 10)
+    parts = rows.numbers, rows.levels, rows.labels, validation.weights, output.labels.softmax(-1)
+    *fields, weights, answers = (
+        part[:, some].to("cpu", torch.float32 if part.is_floating_point() else None) for part in parts
+    )
+    return HeldOut(Rows(*fields), weights, answers)
 
 
 def _has_read_out(network: Network, settings: Settings) -> bool:
@@ -79,6 +101,14 @@ def _choose_read_out(
     def answers(choice: ReadOut) -> Tensor:
         return choice.blend(own, solved[RIDGES.index(choice.ridge)], schema)
 
+    def sharpened(choice: ReadOut, sharpness: float) -> ReadOut:
+        plain = replace(choice, sharpness=1.0, offsets=())
+        if sharpness == 1:
+            return plain
+        return replace(plain, sharpness=sharpness).keeping_rates(
+            answers(plain).flatten(0, 1), weights.flatten()
+        )
+
     def score(choice: ReadOut) -> Tensor:
         prior = (math.log(choice.sharpness) / SHARPNESS_PRIOR) ** 2 / (2 * validation.n_distinct)
         return (answer_errors(schema, answers(choice), truth) * weights).sum() / weights.sum() + prior
@@ -86,10 +116,13 @@ def _choose_read_out(
     # That one period bore out bolder answers says little of the next.
     limit = 1 if settings.validation_split == "last" else math.inf
     sharpnesses = [power for power in SHARPNESSES if power <= limit] if schema.classify else [1.0]
-    grid = [ReadOut(*values) for values in itertools.product(SHARES, RIDGES, sharpnesses)]
+    grid = [
+        sharpened(ReadOut(share, ridge), power)
+        for share, ridge, power in itertools.product(SHARES, RIDGES, sharpnesses)
+    ]
     best = grid[int(torch.stack([score(choice) for choice in grid]).nan_to_num(math.inf).argmin())]
     boost = ENSEMBLE_SHARPNESS if schema.classify and len(own) > 1 else 1
-    return ReadOut(best.share, best.ridge, best.sharpness * boost), answers(best)
+    return sharpened(best, best.sharpness * boost), answers(best)
 
 
 def _calibration(knots: Tensor, validation: Validation) -> np.ndarray:

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from sklearn.utils import check_random_state
 
@@ -16,11 +15,10 @@ from .._networks.network import Network
 from .._networks.rows import Schema
 from .._prediction.memory import check_memory
 from .._prediction.model import FittedModel, label_range
-from .._prediction.read_out import ReadOut
 from .._prediction.table import StoredTable
 from .._settings import NETWORK_SETTINGS, Settings, build_network, resolve
 from ..nn._layers import drawing_from
-from .finishing import answer_base_rate, finish
+from .finishing import Finish, answer_base_rate, finish
 from .inputs import FitInputs, Target
 from .net import NPTNet
 from .preparing import Prepared, prepare
@@ -53,12 +51,14 @@ def fit(
 
     # Choose the sizes.
     settings = _choose_settings(params, schema, prepared.stored, hardware, earlier, seed)
-    check_memory(schema, settings, len(prepared.stored), hardware, training=True)
+    with torch.device("meta"):
+        outline = build_network(settings, schema)
+    check_memory(outline, settings, len(prepared.stored), hardware, training=True)
     network = _initial_network(schema, prepared.stored, settings, earlier).to(hardware.device, hardware.dtype)
 
     if encoder.is_blind and target is not None:
         history = [{"epoch": 0, "step": 0, "train_loss": math.nan, "dur": 0.0}]
-        trained = _Trained(None, history, ReadOut(), answer_base_rate(network, prepared.stored))
+        trained = _Trained(None, history, Finish(calibration=answer_base_rate(network, prepared.stored)))
     else:
         trained = _train(network, prepared, settings, params, earlier, began, inputs.groups is not None)
 
@@ -70,9 +70,10 @@ def fit(
         network,
         stored,
         label_range(stored.rows, earlier.label_range if earlier else None),
-        trained.calibration,
+        trained.finish.calibration,
         trained.history,
-        trained.read_out,
+        trained.finish.read_out,
+        trained.finish.held_out,
         stored.matches(encoder),
     )
     return model, trained.net
@@ -81,8 +82,7 @@ def fit(
 class _Trained(NamedTuple):
     net: NPTNet | None
     history: list[dict[str, Any]]
-    read_out: ReadOut
-    calibration: np.ndarray | None
+    finish: Finish
 
 
 def _train(
@@ -122,16 +122,16 @@ def _train(
 
     # Let the held-out rows choose the read-out, and calibrate the quantiles.
     with hardware.autocast():
-        read_out, calibration = finish(network, validation, settings) if validation else (ReadOut(), None)
+        finished = finish(network, validation, settings) if validation else Finish()
     if (
         earlier and not prepared.stored.has_validation_rows
     ):  # a member may have trained on the rows that it holds out
-        read_out, calibration = earlier.read_out, None
+        finished = Finish(earlier.read_out)
 
     # Train on those rows too, if no member has.
     if closing_share:
         history[-1]["step"] += _close(net, table, generator)
-    return _Trained(net, history, read_out, calibration)
+    return _Trained(net, history, finished)
 
 
 def _close(net: NPTNet, table: TrainingTable, generator: torch.Generator) -> int:
@@ -141,6 +141,7 @@ def _close(net: NPTNet, table: TrainingTable, generator: torch.Generator) -> int
     if n_steps < 1:
         return 0
     settings = replace(settings, learning_rate=CLOSING_RATE * settings.learning_rate, planned_steps=n_steps)
+    net.module_.quantile_head.requires_grad_(False)  # it has been calibrated
     closing = NPTNet(net.module_, settings, net.regularisation_.strength, callbacks=[], verbose=0)
     closing.train(table.with_held_out_rows(), None, Schedule(n_steps, n_steps), generator)
     return n_steps
@@ -193,10 +194,16 @@ def _schedule(
     """It leaves the closing steps their share of the steps and the time."""
     planned, most = (math.ceil((1 - closing_share) * n) for n in (settings.planned_steps, settings.max_steps))
     if settings.max_time is None:
-        return Schedule(planned, most)
+        return Schedule(planned, most, steps_for_rows=settings.steps_for_rows)
     deadline = began + settings.max_time
     seconds = fit_validation_to_time(network, validation, settings, deadline) if validation else (0.0, 0.0)
-    return Schedule(planned, most, deadline - closing_share * max(deadline - time.monotonic(), 0), *seconds)
+    return Schedule(
+        planned,
+        most,
+        deadline - closing_share * max(deadline - time.monotonic(), 0),
+        *seconds,
+        settings.steps_for_rows,
+    )
 
 
 def _copies(callbacks: Any) -> list[Any]:

@@ -123,8 +123,15 @@ class FitInputs:
                     "class_weight is zero for every class in y_val, so there is nothing to score."
                 )
         positions = np.flatnonzero(np.concatenate([self.kept, np.ones(len(rows) - n_own, dtype=bool)]))
+        usual_weight = float(relative.mean() * self.weights.max())
+        scales = torch.from_numpy((np.ones(1) if class_weights is None else class_weights) / usual_weight)
         table = StoredTable(
-            rows, torch.from_numpy(weights).float(), torch.from_numpy(positions), len(self.kept)
+            rows,
+            torch.from_numpy(weights).float(),
+            torch.from_numpy(positions),
+            len(self.kept),
+            scales,
+            usual_weight,
         )
         return table, [
             sparse.vstack(text, "csr") for text in zip(*(part.terms for part in cells), strict=True)
@@ -138,7 +145,9 @@ class FitInputs:
         positions = np.flatnonzero(np.concatenate([self.kept, np.ones(n_extra, dtype=bool)]))
         rows = distinct.rows if len(index) == len(distinct) else distinct.rows[index]
         weights = distinct.weights[index] * torch.from_numpy(shares).float()
-        return StoredTable(rows, weights, torch.from_numpy(positions), len(self.kept))
+        largest = self.weights.max()  # the unit of the weights in `without_copies`
+        scales, usual_weight = distinct.weight_scales / largest, float(relative.mean() * largest)
+        return StoredTable(rows, weights, torch.from_numpy(positions), len(self.kept), scales, usual_weight)
 
     def rows_at(self, index: np.ndarray) -> pd.DataFrame:
         """Validation rows, all from X or all from X_val, by their positions in the encoded table."""

@@ -139,7 +139,7 @@ class NPTNet(CallbackHost):
             feature_weight = self.regularisation_.feature_weight
             losses = self.criterion_(network, output, masked, feature_weight)
             total = losses.total.sum()  # so that a member's gradient does not depend on how many there are
-            if network.has_quantiles and self._has_turn():
+            if network.quantile_head.weight.requires_grad and network.has_quantiles and self._has_turn():
                 # Its gradient does not shrink with the errors, and would drown that of a precise fit.
                 pinball = quantile_loss(network, output, masked.truth, masked.label_weights)
                 total = total + (pinball * losses.task.detach().sqrt()).sum()

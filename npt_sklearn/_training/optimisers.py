@@ -54,27 +54,41 @@ class LookaheadLamb(torch.optim.Optimizer):
         loss = None if closure is None else closure()  # skorch runs the backward pass in here
         with torch.no_grad():
             for group in self.param_groups:
-                for weight in group["params"]:
-                    if weight.grad is not None:
-                        self._update(weight, weight.grad.clamp(-1, 1), group["lr"], group["weight_decay"])
+                if weights := [weight for weight in group["params"] if weight.grad is not None]:
+                    self._update(weights, group["lr"], group["weight_decay"])
         return loss
 
-    def _update(self, weight: Tensor, gradient: Tensor, rate: float, decay: float) -> None:
-        state = self.state[weight]
-        if not state:
-            state.update(
-                step=0, mean=torch.zeros_like(weight), square=torch.zeros_like(weight), slow=weight.clone()
-            )
-        state["step"] += 1
-        state["mean"].lerp_(gradient, 1 - self.BETAS[0])
-        state["square"].lerp_(gradient.square(), 1 - self.BETAS[1])
-        update = state["mean"] / (state["square"].sqrt() + self.EPSILON) + decay * weight
+    def _update(self, weights: list[Tensor], rate: float, decay: float) -> None:
+        states = [self.state[weight] for weight in weights]
+        for weight, state in zip(weights, states, strict=True):
+            if not state:
+                state.update(
+                    step=0,
+                    mean=torch.zeros_like(weight),
+                    square=torch.zeros_like(weight),
+                    slow=weight.clone(),
+                )
+            state["step"] += 1
+        means, squares = ([state[name] for state in states] for name in ("mean", "square"))
+        gradients = torch._foreach_clamp_min(
+            [weight.grad for weight in weights if weight.grad is not None], -1
+        )
+        torch._foreach_clamp_max_(gradients, 1)
+        torch._foreach_lerp_(means, gradients, 1 - self.BETAS[0])
+        torch._foreach_lerp_(squares, torch._foreach_mul(gradients, gradients), 1 - self.BETAS[1])
+        updates = torch._foreach_div(means, torch._foreach_add(torch._foreach_sqrt(squares), self.EPSILON))
+        torch._foreach_add_(updates, weights, alpha=decay)
 
-        axes = tuple(range(1, weight.ndim))
-        weight_norm = torch.linalg.vector_norm(weight, dim=axes, keepdim=True).clamp(max=self.MAX_WEIGHT_NORM)
-        update_norm = torch.linalg.vector_norm(update, dim=axes, keepdim=True)
-        trust_ratio = torch.where((weight_norm > 0) & (update_norm > 0), weight_norm / update_norm, 1.0)
-        weight.addcmul_(trust_ratio, update, value=-rate)
+        # Views, one for each tensor and member.
+        each_weight, each_update = (
+            [part for whole in tensors for part in whole.detach()] for tensors in (weights, updates)
+        )
+        weight_norms = torch.stack(torch._foreach_norm(each_weight)).clamp(max=self.MAX_WEIGHT_NORM)
+        update_norms = torch.stack(torch._foreach_norm(each_update))
+        trust_ratios = torch.where((weight_norms > 0) & (update_norms > 0), weight_norms / update_norms, 1.0)
+        torch._foreach_addcmul_(each_weight, each_update, trust_ratios.unbind(), value=-rate)
 
-        if state["step"] % self.MERGE_EVERY == 0:
-            weight.copy_(state["slow"].lerp_(weight, 0.5))
+        if due := [i for i, state in enumerate(states) if state["step"] % self.MERGE_EVERY == 0]:
+            fast, slow = [weights[i] for i in due], [states[i]["slow"] for i in due]
+            torch._foreach_lerp_(slow, fast, 0.5)
+            torch._foreach_copy_(fast, slow)

@@ -9,6 +9,10 @@ MIN_EPOCH_STEPS = 10
 TURN = 4  # side tasks, which cost a step many small operations, run in one step of this many
 GROWTH = 1.5  # of the steps from one validation to the next, and of a schedule that is extended
 MIN_GAIN = 0.12  # the share by which the validation loss must have fallen in an epoch, to extend it
+MIN_GAIN_FROM_ROWS, RATE_CUT_FOR_ROWS = (
+    0.02,
+    0.85,
+)  # the same, and the cut below, while a large table has more
 NOISE_FREE = 0.01  # a validation loss
 RATE_CUT = 0.7  # of the learning rate at each extension, since what is left to learn is finer
 
@@ -27,10 +31,11 @@ class Schedule:
         deadline: float | None = None,
         validation_seconds: float = 0.0,
         closing_seconds: float = 0.0,
+        steps_for_rows: int = 0,
     ) -> None:
         self.planned_steps, self.max_steps, self.deadline = planned_steps, max_steps, deadline
         self.step, self.progress, self.stopped = 0, 0.0, False
-        self.validation_seconds = validation_seconds
+        self.validation_seconds, self.steps_for_rows = validation_seconds, steps_for_rows
         self.closing_seconds = closing_seconds  # the work that follows the last validation
         self._peak_rate, self._start = 1.0, time.monotonic()
 
@@ -46,10 +51,12 @@ class Schedule:
         half_way = 0.5 <= self.step / self.planned_steps < 0.7 and self._time_used() < 0.5 / GROWTH
         # Without noise, classes are already told apart. A number's finer effects often follow a plateau.
         improving = not classify if loss < NOISE_FREE else loss < (1 - MIN_GAIN) * loss_before
+        has_unseen_rows = self.planned_steps < self.steps_for_rows
+        improving |= has_unseen_rows and loss < (1 - MIN_GAIN_FROM_ROWS) * loss_before
         if half_way and improving and self.planned_steps < self.max_steps:
             self.planned_steps = min(int(GROWTH * self.planned_steps), self.max_steps)
             self.progress = self.step / self.planned_steps
-            self._peak_rate *= RATE_CUT
+            self._peak_rate *= RATE_CUT_FOR_ROWS if has_unseen_rows else RATE_CUT
 
     @property
     def rate_factor(self) -> float:

@@ -1,7 +1,7 @@
 """The training table as a step sees it."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import torch
@@ -29,7 +29,10 @@ class TrainingTable(StoredTable):
     ) -> "TrainingTable":
         boosts = _boosts(table.rows.labels) if classify else torch.ones(len(table))
         return cls(
-            **vars(table), groups=torch.from_numpy(groups), held_out=torch.from_numpy(held_out), boosts=boosts
+            **{field.name: getattr(table, field.name) for field in fields(table)},
+            groups=torch.from_numpy(groups),
+            held_out=torch.from_numpy(held_out),
+            boosts=boosts,
         )
 
     def check_groups(self) -> None:
