@@ -1,6 +1,7 @@
 PYTHON ?= python3
 # The tested release. To try another: make test TORCH=torch==2.11.0
 TORCH ?= torch==2.13.0
+DEVICE ?= cuda
 BIN := .venv/bin
 
 .PHONY: demo test lint docs gpu
@@ -19,9 +20,9 @@ lint: .venv/with-test .venv/with-lint
 docs: .venv/with-docs
 	$(BIN)/python -m mkdocs build --strict
 
-gpu: .venv/with-test
-	$(BIN)/python -m pytest -m cuda
-	$(BIN)/python benchmarks/gpu.py
+# With the Python that is there, since a GPU machine may be offline. To rehearse: make gpu DEVICE=cpu
+gpu:
+	$(PYTHON) benchmarks/gpu.py --device $(DEVICE)
 
 .venv/with-package: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -17,7 +17,7 @@ from skorch.callbacks import Callback
 
 from npt_sklearn._prediction.read_out import ReadOut
 
-DATAPOINTS = ("last.read", "vote_scale", "peers.weight")
+DATAPOINTS = ("last.read", "vote_scale")
 ATTRIBUTES = ("attributes.0.mix",)
 
 

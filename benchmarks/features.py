@@ -5,11 +5,14 @@ context     a model fitted on 1,000 rows, then given all training rows as its co
 quantiles   coverage of the 90% interval, and pinball loss beside HistGradientBoosting's quantile models
 imputation  RMSE of z-scores with 20% of cells hidden, beside KNNImputer and IterativeImputer
 unlabeled   200 labels, with and without the other training rows as X_unlabeled
+batch       300 labels and 2,800 test rows, which see each other or not, also among junk and with one class alone
+explain     its time beside a prediction's, and its agreement with the shap package's permutation explainer
 embed       ten nearest neighbours on `embed`, beside the same on standardised columns
 targets     the last feature column as a second target, in one model or in two
 """
 
 import time
+import timeit
 from functools import partial
 
 import numpy as np
@@ -96,6 +99,63 @@ def unlabeled(split: Split) -> Rows:
     yield {"labels alone": without, "with X_unlabeled": with_them, "ratio": with_them / without}
 
 
+def batch(split: Split) -> Rows:
+    """Each error is over that of the same rows alone, as a mean over two draws."""
+    table, ratios = split.dataset, []
+    for seed in range(2):
+        train, test, other = np.split(
+            np.random.default_rng(seed).permutation(len(table.y))[:5900], [300, 3100]
+        )
+        few = Split(table, table.X.iloc[train], table.y.iloc[train], table.X.iloc[test], table.y.iloc[test])
+        model, X = few.npt().fit(few.X_train, few.y_train), few.X_test
+        junk = pd.DataFrame({name: X[name].sample(frac=1, random_state=i).array for i, name in enumerate(X)})
+        one_class = (few.y_test == few.y_test.mode()[0]).to_numpy() if few.is_classification else slice(None)
+        together, among_junk, of_one = (
+            few.predict(model, rows) for rows in (X, pd.concat([X[:700], junk]), X[one_class])
+        )
+        alone = few.predict(model.set_params(transductive=False), X)
+        with_one = alone.copy()
+        with_one[one_class] = of_one
+        # Where the table has too few other rows, some test rows join them, and are not scored.
+        model.fit(few.X_train, few.y_train, X_unlabeled=table.X.iloc[np.r_[other, test[1000:]][:2800]])
+        cases = (
+            (together, slice(None)),
+            (among_junk, slice(700)),
+            (with_one, one_class),
+            (few.predict(model, X), slice(1000)),
+        )
+        ratios.append([few.error(answers, rows) / few.error(alone, rows) for answers, rows in cases])
+    yield dict(zip(["together", "among junk", "one class", "X_unlabeled"], np.mean(ratios, 0), strict=True))
+
+
+def explain(split: Split) -> Rows:
+    import shap
+
+    model = split.npt(transductive=False).fit(split.X_train, split.y_train)
+    X = pd.concat([split.X_test[:25], split.X_train.sample(60, random_state=0)])
+
+    def predict(positions: np.ndarray) -> np.ndarray:
+        """shap mixes numbers only, so each cell is given as the position of the row that it comes from."""
+        cells = {
+            name: X[name].array.take(rows) for name, rows in zip(X, positions.astype(int).T, strict=True)
+        }
+        return split.predict(model, pd.DataFrame(cells)).reshape(len(positions), -1)[:, -1]
+
+    positions = np.tile(np.arange(len(X))[:, None], X.shape[1])
+    explainer = shap.PermutationExplainer(predict, positions[25:], seed=0)
+    theirs = explainer(positions[:25], max_evals=8 * X.shape[1] + 8, silent=True).values
+    ours = np.atleast_3d(model.explain(X[:25])[0])[..., -1]
+    calls = partial(model.explain, split.X_test[:1000]), partial(model.predict, split.X_test[:1000])
+    explaining, predicting = (
+        min(timeit.repeat(call, timer=time.process_time, number=1, repeat=3)) for call in calls
+    )
+    yield {
+        "time ÷ a prediction's": explaining / predicting,
+        "correlation with shap's": np.corrcoef(ours.ravel(), theirs.ravel())[0, 1],
+        "mean difference ÷ mean size": np.abs(ours - theirs).mean() / np.abs(theirs).mean(),
+    }
+
+
 def embed(split: Split) -> Rows:
     knn = KNeighborsClassifier(10) if split.is_classification else KNeighborsRegressor(10)
     spaces = {
@@ -130,6 +190,8 @@ if __name__ == "__main__":
             "quantiles": (quantiles, "abalone,cpu_act,power_plant,california_housing,protein,diamonds"),
             "imputation": (imputation, "concrete,boston,vehicle,breast_cancer,power_plant,phoneme"),
             "unlabeled": (unlabeled, "phoneme,power_plant"),
+            "batch": (batch, "letter,satimage,splice,spambase,phoneme,magic_telescope,power_plant,cpu_act"),
+            "explain": (explain, "california_housing,credit_g"),
             "embed": (embed, "concrete,vehicle"),
             "targets": (targets, "boston"),
         },

@@ -1,23 +1,75 @@
-"""The CPU against the GPU at equal sizes, then the GPU at its own automatic sizes, on generated tables."""
+"""The checks of each part against the CPU, then the benchmark, in under ten minutes.
 
+It runs from the checkout with the package's required libraries alone: no install, no network and no extra.
+With --device cpu it rehearses the same on a machine without a GPU.
+"""
+
+import argparse
+import itertools
+import platform
 import sys
 import time
+import traceback
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
 import torch
-from harness.fitting import finish_importing_torch
-from harness.study import Rows, print_rows
+from device_checks import CHECKS
+from poker import poker_hands
 from sklearn.datasets import make_friedman1
 from sklearn.metrics import root_mean_squared_error
 
-from npt_sklearn import NPTRegressor
+from npt_sklearn import NPTClassifier, NPTRegressor
+
+Rows = Iterator[dict[str, Any]]
 
 SIZES = ("n_estimators", "embedding_dim", "batch_size", "max_context")
-MAX_TIME = 40  # twelve fits then end within ten minutes; the steps show when one was cut short
+MAX_TIME = 15  # for each of twelve fits; the steps show when one was cut short
+POKER_TIME = 150
+
+
+def describe(device: str) -> Rows:
+    card = torch.cuda.get_device_name(device) if device != "cpu" else "none"
+    libraries = {name: version(name) for name in ("torch", "skorch", "scikit-learn", "pandas", "numpy")}
+    yield {
+        "card": card,
+        "CUDA": torch.version.cuda,
+        "CPU threads": torch.get_num_threads(),
+        "Python": platform.python_version(),
+    } | libraries
+
+
+def check(device: str) -> Rows:
+    for name, run in CHECKS.items():
+        try:
+            run(device)
+            yield {"check": name, "result": "passed"}
+        except Exception:  # the other checks may still tell something
+            yield {"check": name, "result": "FAILED", "cause": traceback.format_exc()}
+
+
+def poker(device: str, n_rows: int = 1_000_000, **params: Any) -> Rows:
+    (X, y), (X_test, y_test) = poker_hands(n_rows, 0), poker_hands(n_rows // 50, 1)
+    model, began = (
+        NPTClassifier(device=device, max_time=POKER_TIME, random_state=0, **params),
+        time.perf_counter(),
+    )
+    model.fit(X, y)
+    seconds = time.perf_counter() - began
+    yield {
+        "poker hands": n_rows,
+        "rows a minute": round(60 * n_rows / seconds),
+        "cut short by max_time": seconds > 0.9 * POKER_TIME,
+        "steps": model.n_steps_,
+        "accuracy": model.score(X_test, y_test),
+    }
 
 
 def compare(gpu: str, row_counts: tuple[int, ...] = (2_000, 50_000), **params: Any) -> Rows:
-    finish_importing_torch()
     for architecture in "compact", "paper":
         for n_rows in row_counts:
             X, y = make_friedman1(n_rows + n_rows // 5, 10, noise=1, random_state=0)
@@ -43,12 +95,29 @@ def compare(gpu: str, row_counts: tuple[int, ...] = (2_000, 50_000), **params: A
                     cpu_sizes["max_steps"] = model.n_steps_
 
 
-if __name__ == "__main__":
-    if not torch.cuda.is_available():
-        sys.exit(
-            f"torch {torch.__version__} finds no CUDA device. Install a CUDA build on a machine with a GPU."
-        )
-    print(
-        f"{torch.cuda.get_device_name()}, torch {torch.__version__}, {torch.get_num_threads()} CPU threads\n"
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument(
+        "--out", type=Path, default=Path("gpu-results.txt"), help="(default: gpu-results.txt)"
     )
-    print_rows(compare("cuda"))
+    args = parser.parse_args()
+    if args.device != "cpu" and not torch.cuda.is_available():
+        parser.error(
+            f"torch {torch.__version__} finds no CUDA device. Use a CUDA build, or rehearse with --device cpu."
+        )
+    failed = False
+    with args.out.open("w", encoding="utf-8") as file:
+        for row in itertools.chain(*(stage(args.device) for stage in (describe, check, poker, compare))):
+            failed |= row.get("result") == "FAILED"
+            cells = [
+                f"{name}: {value:.4g}" if isinstance(value, float) else f"{name}: {value}"
+                for name, value in row.items()
+            ]
+            for stream in sys.stdout, file:
+                print(*cells, sep="; ", file=stream, flush=True)
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,9 +1,10 @@
-"""Speed beside RealMLP and CatBoost, on one thread. Needs the `peers` extra.
+"""Speed beside CatBoost, on one thread. Needs the `peers` extra.
 
 fit      CPU seconds of each default fit, and our error when max_time is CatBoost's own fit time
 predict  CPU seconds to predict the test rows, beside CatBoost
 step     the time and arithmetic of a training step, beside the core's peak on one large product
-latency  milliseconds to predict one row against 10,000 training rows
+latency  milliseconds to predict one row
+operations  how many a step and a prediction launch
 """
 
 import statistics
@@ -19,6 +20,7 @@ from harness.fitting import evaluate, limited_threads
 from harness.inputs import categorical_columns
 from harness.models import get_model
 from harness.study import Rows, Split, run_studies
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
 
@@ -77,16 +79,37 @@ def median_seconds(call: Callable[[], Any], repeats: int) -> float:
 
 
 def latency(split: Split) -> Rows:
-    """Neither model's time to predict depends on how long it has trained, so both train briefly."""
-    milliseconds = {}
-    for model in get_model("npt", max_steps=20), get_model("realmlp", n_epochs=1):
-        X, row = model.prepare(split.X_train[:10_000], split.X_test[:1])
-        estimator = model.build(split.is_classification)
-        with limited_threads(1):
-            estimator.fit(X, split.y_train[:10_000].to_numpy())
-            milliseconds[model.name] = 1000 * median_seconds(partial(estimator.predict, row), 100)
-    ours, theirs = milliseconds.values()
-    yield {"NPT, ms": ours, "RealMLP, ms": theirs, "ratio": ours / theirs}
+    row = split.X_test[:1]
+    model = split.npt(transductive=False).fit(split.X_train, split.y_train)
+    forms = {"a frame, ms": row, "a record, ms": row.to_dict("records")}
+    yield {name: 1000 * median_seconds(partial(model.predict, X), 300) for name, X in forms.items()}
+
+
+def operations(split: Split) -> Rows:
+    """A step's are what 20 more steps add to a fit of 20. Views launch nothing, and are not counted."""
+
+    class Count(TorchDispatchMode):
+        total = 0
+
+        def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            self.total += not function.is_view
+            return function(*args, **kwargs or {})
+
+    def count(call: Callable[..., Any], *args: Any) -> int:
+        with Count() as counter:
+            call(*args)
+        return counter.total
+
+    for params in {}, {"architecture": "paper", "optimizer": "lamb"}:
+        short, long = (split.npt(max_steps=n, validation_fraction=0, **params) for n in (20, 40))
+        steps = count(long.fit, split.X_train, split.y_train) - count(short.fit, split.X_train, split.y_train)
+        model = split.npt(max_steps=20, **params).fit(split.X_train, split.y_train)
+        rows = split.X_train[:800]
+        yield {
+            "model": model.architecture,
+            "a step": steps // 20,
+            "predicting 800 rows": count(model.predict, rows),
+        }
 
 
 if __name__ == "__main__":
@@ -97,5 +120,6 @@ if __name__ == "__main__":
             "predict": (predict, "protein"),
             "step": (step, "concrete,spambase,california_housing"),
             "latency": (latency, "california_housing,adult,letter"),
+            "operations": (operations, "concrete"),
         },
     )

@@ -9,4 +9,5 @@ X_train, X_test, y_train, y_test = train_test_split(*load_digits(return_X_y=True
 model = NPTClassifier(max_steps=100, random_state=0).fit(X_train[:200], y_train[:200])
 
 print(f"Accuracy with 200 rows as context: {model.score(X_test, y_test):.3f}")
-print(f"With all {len(X_train)}: {model.with_context(X_train, y_train).score(X_test, y_test):.3f}")
+updated = model.with_context(X_train[200:], y_train[200:], append=True)
+print(f"With all {len(X_train)}: {updated.score(X_test, y_test):.3f}")

@@ -8,6 +8,7 @@ import torch
 
 from npt_sklearn import NPTClassifier, NPTRegressor
 from npt_sklearn._networks.rows import Rows, Schema
+from npt_sklearn._prediction.table import StoredTable
 from npt_sklearn._settings import build_network, resolve
 from npt_sklearn._training.table import TrainingTable
 from npt_sklearn.nn._layers import drawing_from
@@ -37,6 +38,31 @@ def table(n_rows=120, seed=0):
     y = 2 * X["size"] + 2 * (X["colour"] == "red") + 0.1 * rng.normal(size=n_rows)
     X.loc[::9, "noise"] = np.nan
     return X, y.to_numpy()
+
+
+def linear(n_rows, noise, seed=0):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(n_rows, 5)), columns=list("abcde"))
+    return X, (2 * X["a"] + X["b"] - X["c"]).to_numpy() + noise * rng.normal(size=n_rows)
+
+
+def shops(n_rows, n_shops, seed=0, first=0):
+    """Each shop has an effect of its own, of deviation 2, which is the same in every table."""
+    X, y = linear(n_rows, 0.3, seed)
+    shop = first + np.random.default_rng(seed + 100).integers(n_shops, size=n_rows)
+    return X[["a", "b", "c"]].assign(shop=[f"S{i}" for i in shop]), y + 2 * np.random.default_rng(9).normal(
+        size=9999
+    )[shop]
+
+
+def rmse(predicted, truth):
+    return np.sqrt(np.mean((predicted - truth) ** 2))
+
+
+def coverage(model, X, y):
+    """Of the 90% interval."""
+    low, high = model.predict(X, quantiles=[0.05, 0.95]).T
+    return np.mean((low <= y) & (y <= high))
 
 
 def target_for(cls, y):
@@ -73,4 +99,9 @@ def random_network(architecture, classify=False, n_rows=24, **params):
     held_out = torch.zeros(settings.n_estimators, n_rows, dtype=torch.bool)
     rows = random_rows(n_rows, schema)
     weights, positions = torch.ones(n_rows).double(), torch.arange(n_rows)
-    return settings, network, TrainingTable(rows, weights, positions, n_rows, positions, held_out)
+    stored = StoredTable(rows, weights, positions, n_rows, torch.ones(1), 1.0)
+    return (
+        settings,
+        network,
+        TrainingTable(**vars(stored), groups=positions, held_out=held_out, boosts=torch.ones(n_rows)),
+    )

@@ -1,14 +1,19 @@
 import doctest
+import os
 import re
 import runpy
 import subprocess
 import sys
 
+import dask.dataframe as dd
 import matplotlib
+import numpy as np
 import pytest
-from support import ROOT, table
+from distributed import Client
+from support import ROOT, table, tiny
 
 from npt_sklearn import NPTClassifier, NPTImputer, NPTRegressor
+from npt_sklearn._prediction.predictor import Predictor
 from npt_sklearn.nn import _blocks
 
 matplotlib.use("Agg")
@@ -16,12 +21,13 @@ matplotlib.use("Agg")
 PRINTS = {
     "demo": r"NPTClassifier +0\.\d+ +0\.9(?s:.*)NPTRegressor +5\d\.",
     "embed": r"vectors: (0\.[89]|1\.0)",
-    "grid_search": r"Best log loss 0\.[01]",
+    "explain": r"Most important: bmi s5",
     "imputation": r"restored: (8\d|9\d|100)%",
     "inspect_model": r"changes by \+[1-9]\d+%",
     "neighbors": r"cultivar (\d), which is really \1",
     "pipeline": r"R2 on the test rows: 0\.[2-9]",
     "quantiles": r"cover [89]\d%",
+    "serve": r"89 requests, of which (9\d|100)%",
     "several_targets": r"\[0\.[1-9]\d* +0\.[7-9]",
     "unlabeled": r"features: (0\.[89]|1\.0)",
     "with_context": r"With all 1347: 0\.9",
@@ -46,13 +52,31 @@ def test_the_dask_example_searches_on_local_workers():
     assert re.search(r"Best: \{'dropout': 0\.[02]\}, with log loss 0\.[0-3]", done.stdout)
 
 
-def test_the_shap_recipe_finds_the_columns_that_matter(monkeypatch):
-    pytest.importorskip("shap")
-    X, y = table(100)
-    X.assign(high=y > y.mean()).to_csv("table.csv", index=False)
-    monkeypatch.setattr(sys, "argv", ["", "table.csv", "high"])
-    explanation = runpy.run_path(str(ROOT / "examples" / "shap_values.py"))["explanation"]
-    assert set(X.columns[abs(explanation.values).mean(0).argsort()[-2:]]) == {"size", "colour"}
+def test_the_grid_search_prints_only_its_result_and_writes_no_file(tmp_path):
+    tmp_path.chmod(0o555)
+    done = subprocess.run(
+        [sys.executable, ROOT / "examples" / "grid_search.py"], capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr, os.listdir(tmp_path)) == (0, "", [])
+    assert re.fullmatch(r"Best log loss 0\.[01].*\n", done.stdout)
+
+
+def test_dask_scores_each_partition_as_the_model_does_with_one_copy_of_it(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    from dask_scoring import score
+
+    X, y = table(300)
+    model = tiny(NPTClassifier, transductive=False).fit(X[:100], y[:100] > 1)
+    os.mkdir("table")
+    for number, part in enumerate([X[:150], X[:0], X[150:151], X[151:]]):
+        part.to_parquet(f"table/{number}.parquet", index=True)
+    expected, built, real = model.predict_proba(X), [], Predictor.__init__
+    monkeypatch.setattr(Predictor, "__init__", lambda *args: built.append(1) or real(*args))
+    loopback = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "processes": False}
+    with Client(n_workers=2, threads_per_worker=1, **loopback) as client:
+        scores = score(client, model, dd.read_parquet("table")).compute()
+    np.testing.assert_allclose(scores.loc[X.index], expected, atol=1e-5)
+    assert list(scores) == ["p_False", "p_True"] and 1 <= len(built) <= 2
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from scipy import sparse
 from .values import listing, object_array
 
 MAX_DENSE_BYTES = 2 * 2**30
+_PLAIN_DTYPES = frozenset(map(np.dtype, (bool, np.int64, np.float32, np.float64, object)))
 
 
 def library_of(X: Any) -> str:
@@ -20,7 +21,7 @@ def library_of(X: Any) -> str:
 
 
 def as_frame(X: Any) -> pd.DataFrame:
-    """X as a dense frame with a fresh RangeIndex. It may share memory with X, which is never modified."""
+    """X as a dense frame, to be read by position. It may share memory with X, which is never modified."""
     frame = _convert(X)
     for size, unit in zip(frame.shape, ("sample", "feature"), strict=True):
         if size == 0:
@@ -30,9 +31,10 @@ def as_frame(X: Any) -> pd.DataFrame:
     if not frame.columns.is_unique:
         repeated = frame.columns[frame.columns.duplicated()].unique()
         raise ValueError(f"X has duplicate column names: {listing(repeated)}. Rename or drop the copies.")
-    frame = frame.copy(deep=False)
-    frame.index = pd.RangeIndex(len(frame))
     dtypes = frame.dtypes.tolist()
+    if all(isinstance(dtype, pd.StringDtype) or dtype in _PLAIN_DTYPES for dtype in set(dtypes)):
+        return frame
+    frame = frame.set_axis(pd.RangeIndex(len(frame)))
     if bad := [frame.columns[j] for j, dtype in enumerate(dtypes) if dtype.kind == "c"]:
         raise ValueError(
             f"Complex data not supported, in columns {listing(bad)}. "

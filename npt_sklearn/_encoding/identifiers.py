@@ -28,9 +28,9 @@ class Identifier:
 
     def encode(self, column: Distinct) -> np.ndarray:
         """int64, and 0 for a gap."""
-        return column.per_row([self._code(value) for value in column.values], 0)
+        return column.per_row([self.code(value) for value in column.values], 0)
 
-    def _code(self, value: Hashable) -> int:
+    def code(self, value: Hashable) -> int:
         code = _hash(plain_spelling(value))
         return _hash(f"\0{value!r}") if code in self.contested else code
 

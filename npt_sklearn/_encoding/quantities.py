@@ -1,6 +1,6 @@
 """A column of numbers or times, and the numbers that the network sees of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -79,7 +79,15 @@ class Quantity:
         typed = read_typed(column)
         if typed and typed[0] == self.measure:
             return check_finite(typed[1], column.name)
-        distinct, amounts = Distinct.of(column.name, column), []
+        return self.read_cells(column.name, column)
+
+    def read_cells(self, name: Hashable, cells: pd.Series | np.ndarray) -> np.ndarray:
+        """As `read`, value by value."""
+        if self.measure == "number" and all(
+            type(cell) in (int, float) and abs(cell) < 1e300 for cell in cells
+        ):
+            return np.asarray(cells, dtype=np.float64)
+        distinct, amounts = Distinct.of(name, cells), []
         for value, reading in zip(distinct.values, self.notation.read(distinct.values), strict=True):
             if reading and reading[0] in (self.measure, "gap"):
                 amounts.append(reading[1])
@@ -87,7 +95,7 @@ class Quantity:
                 amounts.append(np.nan)
             else:
                 raise misfit_error(distinct, value, self.measure, self.notation)
-        return check_finite(distinct.per_row(amounts, np.nan), column.name)
+        return check_finite(distinct.per_row(amounts, np.nan), name)
 
     def expand(self, amounts: np.ndarray) -> list[np.ndarray]:
         return [_PARTS[name].compute(amounts) for name in self.parts]

@@ -1,6 +1,6 @@
 """A whole table, to the arrays that the network reads and back."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -113,7 +113,10 @@ class TableEncoder:
     def _scaled(
         cls, frame: pd.DataFrame, columns: Sequence[Column], identifiers: dict[int, Identifier]
     ) -> "TableEncoder":
-        _check_width(sum(column.n_numbers for column in columns if isinstance(column, Vector)))
+        _check_width(
+            sum(column.n_numbers for column in columns if isinstance(column, Vector)),
+            "numbers in its vectors",
+        )
         scaler = NumberScaler.fit(_read_numbers(frame, columns, _read_terms(frame, columns)))
         return cls(frame.columns.tolist(), columns, identifiers, scaler)
 
@@ -154,23 +157,24 @@ class TableEncoder:
     def transform(self, frame: pd.DataFrame) -> Cells:
         """Encodes each row on its own."""
         _check_names(frame.columns.tolist(), self.names)
+        cells = _few_cells(frame)
         terms = _read_terms(frame, self.columns)
-        numbers = self._scaler.transform(_read_numbers(frame, self.columns, terms))
-        return Cells(numbers, *self._read_codes(frame), list(terms.values()))
+        numbers = self._scaler.transform(_read_numbers(frame, self.columns, terms, cells))
+        levels = self._read_codes(frame, self._categorical, cells)
+        return Cells(numbers, levels, self._read_codes(frame, self._identifiers, cells), list(terms.values()))
 
-    def _read_codes(self, frame: pd.DataFrame) -> list[np.ndarray]:
-        """The levels, and the IDs."""
-        positions = self._categorical.keys() | self._identifiers.keys()
-        # For a few rows, handing out each column as a Series would take longer than encoding it.
-        # astype comes first, since to_numpy passes nullable integers through floats.
-        cells = frame.astype(object).to_numpy() if positions and len(frame) <= _FEW_ROWS else None
-        codes: tuple[list[np.ndarray], list[np.ndarray]] = [], []
-        for j in sorted(positions):
-            column = Distinct.of(self.names[j], frame.iloc[:, j] if cells is None else cells[:, j])
-            for found, coders in zip(codes, (self._categorical, self._identifiers), strict=True):
-                if j in coders:
-                    found.append(coders[j].encode(column))
-        return [np.stack(found, 1) if found else np.empty((len(frame), 0), np.int64) for found in codes]
+    def _read_codes(
+        self, frame: pd.DataFrame, coders: Mapping[int, Vocabulary | Identifier], cells: np.ndarray | None
+    ) -> np.ndarray:
+        codes = np.empty((len(frame), len(coders)), dtype=np.int64)
+        for slot, (j, coder) in enumerate(coders.items()):
+            if cells is not None and all(type(cell) is str and cell.strip() for cell in cells[:, j]):
+                codes[:, slot] = [coder.code(cell) for cell in cells[:, j]]
+            else:
+                codes[:, slot] = coder.encode(
+                    Distinct.of(self.names[j], frame.iloc[:, j] if cells is None else cells[:, j])
+                )
+        return codes
 
     def fill(self, X: Any, numbers: np.ndarray, level_scores: np.ndarray) -> Any:
         """A copy of X with its gaps filled.
@@ -243,10 +247,10 @@ def _count_numbers(columns: Sequence[Column]) -> int:
     return sum(column.n_numbers for column in columns)
 
 
-def _check_width(n_columns: int) -> None:
+def _check_width(n_columns: int, unit: str = "columns") -> None:
     if n_columns > MAX_COLUMNS:
         raise ValueError(
-            f"X has {n_columns:,} columns or numbers in vectors, and the limit is {MAX_COLUMNS:,}. "
+            f"X has {n_columns:,} {unit}, and the limit is {MAX_COLUMNS:,}. "
             "Select features or reduce them first, for instance with TruncatedSVD. Categories need no "
             "one-hot encoding."
         )
@@ -264,15 +268,27 @@ def _read_terms(frame: pd.DataFrame, columns: Sequence[Column]) -> dict[int, spa
     }
 
 
+def _few_cells(frame: pd.DataFrame) -> np.ndarray | None:
+    """The cells of a few rows, for which handing out each column as a Series would outlast encoding it."""
+    if len(frame) > _FEW_ROWS:
+        return None
+    cells = frame.to_numpy(object)
+    # It may have passed long integer codes through floats.
+    return None if any(type(cell) is float and abs(cell) >= 2**53 for cell in cells.flat) else cells
+
+
 def _read_numbers(
-    frame: pd.DataFrame, columns: Sequence[Column], terms: dict[int, sparse.csr_matrix]
+    frame: pd.DataFrame,
+    columns: Sequence[Column],
+    terms: dict[int, sparse.csr_matrix],
+    cells: np.ndarray | None = None,
 ) -> np.ndarray:
     """float64 (numbers, rows), in original units."""
     values = np.empty((_count_numbers(columns), len(frame)))
     plain: dict[int, int] = {}  # column -> number. Read all at once, since pandas is slow to hand out columns
-    dtypes, number = frame.dtypes.tolist(), 0
-    boxed = all(dtype == np.object_ for dtype in dtypes) and holds_floats(frame.to_numpy())
-    for j, (column, dtype) in enumerate(zip(columns, dtypes, strict=True)):
+    dtypes, number = frame.dtypes.tolist() if cells is None else [], 0
+    boxed = cells is None and all(dtype == np.object_ for dtype in dtypes) and holds_floats(frame.to_numpy())
+    for j, column in enumerate(columns):
         if isinstance(column, Vocabulary) or not column.n_numbers:
             continue
         own = slice(number, number + column.n_numbers)
@@ -280,7 +296,9 @@ def _read_numbers(
             values[own] = column.expand(terms[j])
         elif isinstance(column, Vector):
             values[own] = column.read(frame.iloc[:, j])
-        elif column.measure == "number" and (boxed or dtype.kind in "iuf"):
+        elif cells is not None:
+            values[own] = column.expand(column.read_cells(frame.columns[j], cells[:, j]))
+        elif column.measure == "number" and (boxed or dtypes[j].kind in "iuf"):
             plain[j] = number
         else:
             values[own] = column.expand(column.read(frame.iloc[:, j]))

@@ -163,6 +163,8 @@ class BaseNPT(BaseEstimator):
 
     def _frame(self, X: Any) -> pd.DataFrame:
         frame = frame_by_name(X, self.column_kinds_)
+        if frame.columns.tolist() == list(self.column_kinds_):
+            return frame
         try:
             return validate_data(self, frame, skip_check_array=True, reset=False)
         except ValueError as error:

@@ -159,6 +159,8 @@ class CompactNetwork(Network):
 
     def _encode(self, rows: Rows, dropout_scale: float = 0.0, cell_dropout: float = 0.0) -> Tensor:
         """(members, rows, width), from each row's own features."""
+        if rows.states is not None:
+            return rows.states.transpose(0, 1)
         with full_precision(rows.numbers):
             cells = self.cells_of(rows)
             if self.training and cell_dropout > 0:  # unlike masking, this is another draw for each member

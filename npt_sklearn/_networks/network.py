@@ -145,7 +145,9 @@ class Network(nn.Module, ABC):
     @torch.no_grad()
     def locate(self, rows: Rows) -> Tensor:
         """(rows, members × width): `embed` for any number of rows, with the members side by side."""
-        chunks = [self.eval().embed(chunk) for chunk in rows.split(self.chunk_size())]
+        if self.training:
+            self.eval()
+        chunks = [self.embed(chunk) for chunk in rows.split(self.chunk_size())]
         return torch.cat([chunk.transpose(0, 1).flatten(1) for chunk in chunks]).to(self.dtype)
 
     def average(self, labels: Tensor) -> Tensor:

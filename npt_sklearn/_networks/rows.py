@@ -41,6 +41,7 @@ class Rows:
     text_scores: Tensor | None = None  # (rows, text columns, width): what each text says of the label
     readings: Tensor | None = None  # (rows, readings): what a row has read from the rows that match it
     left_out: Tensor | None = None  # (rows, columns): only in an explanation
+    states: Tensor | None = None  # (rows, members, width): what `Network.describe` gave, if it is known
 
     def __len__(self) -> int:
         return self.levels.shape[-2]
@@ -65,8 +66,10 @@ class Rows:
         return Rows(**{name: torch.cat([part.fields[name] for part in parts]) for name in parts[0].fields})
 
     def split(self, size: int) -> list["Rows"]:
+        if len(self) <= size:
+            return [self]
         members = (slice(None),) * (self.levels.ndim - 2)
-        return [self[(*members, slice(start, start + size))] for start in range(0, max(len(self), 1), size)]
+        return [self[(*members, slice(start, start + size))] for start in range(0, len(self), size)]
 
     def without_labels(self) -> "Rows":
         return replace(self, labels=torch.full_like(self.labels, torch.nan))

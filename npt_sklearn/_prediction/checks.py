@@ -14,7 +14,7 @@ from .._warnings import warn_of_each
 from .matching import Matches
 from .table import RowEncoder
 
-SAMPLE_ROWS = 4_096
+SAMPLE_ROWS = 1_024
 NEW_SHARE = 0.2  # of a column's values, beyond the share that `fit` led one to expect
 CHANCE = 0.01
 MIN_VALUES = 10  # a few new IDs or words, or a few wild numbers, are no sign of a fault
@@ -47,7 +47,7 @@ def warn_of_lost_columns(
 
 
 def _words_among_codes(frame: pd.DataFrame, encoder: RowEncoder, rows: Rows | None) -> Findings:
-    for number, j in enumerate(encoder.features.sources.numbers):
+    for number, j in enumerate(encoder.features.sources.numbers.tolist()):
         column = encoder.features.columns[j]
         if (
             isinstance(column, Quantity)

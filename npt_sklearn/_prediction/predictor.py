@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -68,6 +69,7 @@ class Predictor:
         self.region_rows: list[Tensor] = []
         self._shows_labels, self._room = settings.p_target < 1, regions_kept(network, settings)
         self._regions: dict[int, Region] = {}
+        self._lock = threading.Lock()
         useful = table.informative
         if useful.sum() <= settings.max_context or not network.attends_locally:
             self.region_rows.append(random_region(useful, settings.max_context, settings.seed))
@@ -88,11 +90,10 @@ class Predictor:
 
     def region(self, number: int) -> Region:
         """Encoded on first use, and kept if there is room."""
-        if (region := self._regions.get(number)) is None:
-            region = self._encode_region(self.region_rows[number])
-            if len(self._regions) < self._room:
-                self._regions[number] = region
-        return region
+        with self._lock:
+            if number not in self._regions and len(self._regions) < self._room:
+                self._regions[number] = self._encode_region(self.region_rows[number])
+        return self._regions.get(number) or self._encode_region(self.region_rows[number])
 
     def warm_up(self) -> None:
         with self.running():
@@ -124,7 +125,7 @@ class Predictor:
         """
         with self.running():
             first = inverse = np.arange(source.n_rows)
-            digests, regions = self.digest_and_place(source)
+            digests, regions, source = self.digest_and_place(source)
             if distinct and source.n_rows > 1:
                 _, first, inverse = np.unique(digests, return_index=True, return_inverse=True)
             answers = None
@@ -137,21 +138,26 @@ class Predictor:
             raise ValueError("The network overflowed on these rows. Set precision='float64'.")
         return answers[inverse]
 
-    def digest_and_place(self, source: LazyRows) -> tuple[np.ndarray, np.ndarray]:
-        """A digest of each row's content, and the region that it belongs to."""
+    def digest_and_place(self, source: LazyRows) -> tuple[np.ndarray, np.ndarray, LazyRows]:
+        """A digest of each row's content, and its region. Rows that fit one block keep the work done on them."""
         digests, regions = np.empty(source.n_rows, dtype="S16"), np.zeros(source.n_rows, dtype=np.int32)
         for index in progress(self._blocks(source.n_rows), "Reading rows"):
             rows = source.take(index)
             if source.n_rows > 1:
                 digests[index] = [hashlib.blake2b(row, digest_size=16).digest() for row in _content(rows)]
             if self.partition.centres is not None:
-                regions[index] = self.partition.place(self.network.locate(self.place(rows)).cpu())
-        return digests, regions
+                rows = self.place(rows)
+                states = [self.network.describe(chunk) for chunk in rows.split(self.network.chunk_size())]
+                rows = replace(rows, states=torch.cat(states, 1).transpose(0, 1))
+                regions[index] = self.partition.place(self.network.locate(rows).cpu())
+        return digests, regions, LazyRows.of(rows) if len(rows) == source.n_rows else source
 
     def _chunks(self, regions: np.ndarray) -> Iterator[tuple[np.ndarray, Region]]:
         group = self.network.size.constants.peer_group
         size, order = max(self.network.chunk_size() // group, 1) * group, np.argsort(regions, kind="stable")
-        for slots in np.split(order, np.flatnonzero(np.diff(regions[order])) + 1):
+        for slots in (
+            np.split(order, np.flatnonzero(np.diff(regions[order])) + 1) if len(order) > 1 else [order]
+        ):
             region = self.region(int(regions[slots[0]]))
             yield from ((slots[start : start + size], region) for start in range(0, len(slots), size))
 

@@ -18,6 +18,7 @@ from ..nn._layers import full_precision
 
 MAX_SCORES = {"cpu": 2**20, "cuda": 2**28}  # of queries against candidates, at once
 N_SCALINGS = 8
+STRIPE = 8
 TAPER = 0.25  # the outer share of a neighbourhood, over which a row's precision falls to 0
 TIE = 0.01  # squared distances within this share of each other count as equal
 
@@ -105,8 +106,8 @@ def solve(
             index, weights = _nearest(
                 candidates, queries[part], count, None if barred is None else barred[part]
             )
-            offsets = (candidates.keys[index] - queries[part, None]).double()
-            parts.append(Solution(index, _kernel_ridge(offsets, weights.double(), ridges)))
+            offsets = F.embedding(index, candidates.keys).sub_(queries[part, None])
+            parts.append(Solution(index, _kernel_ridge(offsets, weights, ridges)))
     return Solution(torch.cat([part.near for part in parts]), torch.cat([part.weights for part in parts], 1))
 
 
@@ -129,8 +130,19 @@ def _nearest(
     scores = torch.addmm(bias, queries, keys.T)
     if barred is not None:
         scores.masked_fill_(barred, OUT_OF_REACH)
-    top = scores.topk(min(count, len(keys)), sorted=False)
-    return top.indices, weights[top.indices] * (top.values > OUT_OF_REACH / 2)
+    best, index = _top(scores, min(count, len(keys)))
+    return index, weights[index] * (best > OUT_OF_REACH / 2)
+
+
+def _top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """As `topk`, which is slow on long rows. The best scores lie in the stripes with the best maxima."""
+    n_stripes = scores.shape[1] // STRIPE
+    if n_stripes < 4 * count or scores.shape[1] % STRIPE or len(scores) < STRIPE:
+        return scores.topk(count, sorted=False)
+    stripes = scores.view(-1, STRIPE, n_stripes).amax(1).topk(count, sorted=False).indices
+    index = (stripes[:, None] + n_stripes * torch.arange(STRIPE, device=scores.device)[:, None]).flatten(1)
+    best, places = scores.gather(1, index).topk(count, sorted=False)
+    return best, index.gather(1, places)
 
 
 def _kernel_ridge(offsets: Tensor, weights: Tensor, ridges: Sequence[float]) -> Tensor:
@@ -139,17 +151,22 @@ def _kernel_ridge(offsets: Tensor, weights: Tensor, ridges: Sequence[float]) -> 
     The kernel is Laplace's, as wide as the neighbourhood. With the ridge, the system is positive definite
     whatever the keys are, also if all are the same.
     """
+    dtype, offsets = offsets.dtype, offsets.double()  # for the distances of rows that nearly tie
     products = offsets @ offsets.mT
-    squares = products.diagonal(dim1=1, dim2=2)
-    precisions, radius, distinctness = _taper(squares, weights)
-    bandwidth, roots = 2 * radius.clamp(min=1e-4), precisions.sqrt()
+    squares = products.diagonal(dim1=1, dim2=2).clone()
+    precisions, radius, distinctness = _taper(squares, weights.double())
+    rate, roots = -0.5 / radius.clamp(min=1e-4), precisions.sqrt()
+    to_query = (roots * torch.exp(rate * squares.sqrt())).to(dtype)
 
-    distances = (squares[:, :, None] + squares[:, None] - 2 * products).clamp_(min=0).sqrt_()
-    among = distances.div_(-bandwidth[..., None]).exp_().mul_(roots[:, :, None] * roots[:, None])
-    to_query = roots * torch.exp(-squares.sqrt() / bandwidth)
-    identity = torch.eye(weights.shape[1], dtype=weights.dtype, device=weights.device)
+    distances = (
+        products.mul_(-2).add_(squares[:, :, None]).add_(squares[:, None]).to(dtype).clamp_(min=0).sqrt_()
+    )
+    rate, roots = rate.to(dtype), roots.to(dtype)
+    among = distances.mul_(rate[..., None]).exp_().mul_(roots[:, :, None]).mul_(roots[:, None])
+    identity = torch.eye(weights.shape[1], dtype=dtype, device=weights.device)
+    factors = [torch.linalg.cholesky_ex(among.add(identity, alpha=ridge)).L for ridge in ridges]
     solved = roots * torch.stack(
-        [torch.linalg.solve_ex(among + r * identity, to_query).result for r in ridges]
+        [torch.cholesky_solve(to_query[..., None], factor)[..., 0] for factor in factors]
     )
     to_local_mean = (1 - solved.sum(-1, keepdim=True)) * positive_shares(precisions)
     return distinctness * (solved + to_local_mean)

@@ -61,10 +61,11 @@ class Partition:
         if self.centres is None:
             return torch.full((len(space),), self.region)
         nearest = nearest_centre(space, self.centres)
-        regions = torch.tensor([part.region for part in self.parts])[nearest]
+        if all(part.centres is None for part in self.parts):
+            return nearest + self.parts[0].region
+        regions = torch.empty_like(nearest)
         for number in nearest.unique().tolist():
-            if self.parts[number].centres is not None:
-                regions[nearest == number] = self.parts[number].place(space[nearest == number])
+            regions[nearest == number] = self.parts[number].place(space[nearest == number])
         return regions
 
 

@@ -59,7 +59,11 @@ class Graph(NamedTuple):
         return (other < own.quantile(REMOTE_SHARE)).float().mean() < MAX_REMOTE_SHARE
 
     def _nearest(self, space: Tensor, *, itself: bool = False) -> Tensor:
-        return self._closeness(space, itself=itself).topk(min(N_NEAREST, len(self.space) - 1), sorted=False).indices
+        return (
+            self._closeness(space, itself=itself)
+            .topk(min(N_NEAREST, len(self.space) - 1), sorted=False)
+            .indices
+        )
 
     def _closeness(self, space: Tensor, *, itself: bool = False) -> Tensor:
         with full_precision(space):

@@ -54,12 +54,17 @@ class Transduction:
 
     def _spread(self, rows: Rows, *, judge: bool) -> tuple[Graph, Tensor] | None:
         predictor, network, table = self.predictor, self.predictor.network, self.predictor.table
-        labelled, weights = predictor.place(table.rows[table.informative]), self._place(table.weights[table.informative])
+        labelled, weights = (
+            predictor.place(table.rows[table.informative]),
+            self._place(table.weights[table.informative]),
+        )
         graph = Graph(side_by_side(describe(network, labelled)), labelled.labels, weights)
         spaces = describe(network, rows)
         if judge and not graph.resembles(side_by_side(spaces)):
             return None
-        chunks = [predictor.predict(chunk, predictor.region(0), False) for chunk in rows.split(network.chunk_size())]
+        chunks = [
+            predictor.predict(chunk, predictor.region(0), False) for chunk in rows.split(network.chunk_size())
+        ]
         own = torch.cat([output.labels for output, _ in chunks], 1).softmax(-1)
         if judge and not helps(self.held_out, describe(network, self.held_out.rows), spaces, own):
             return None

@@ -70,9 +70,9 @@ class StandIn(ThreadingHTTPServer):
         for name in (7, alias):
             self.replies[f"{API}/study/{name}"] = xml("study", study | {"tasks": {"task_id": task_ids}})
 
-    def add_task(self, number, name, frame, parquet=False):
+    def add_task(self, number, name, frame, parquet=False, sparse=False):
         """A task and a dataset with one id. The target is the column ``target``."""
-        self._add_dataset(number, name, frame, parquet)
+        self._add_dataset(number, name, frame, parquet, sparse)
         lines = [
             ["TEST" if row in test else "TRAIN", row, repeat, fold]
             for (repeat, fold), test in splits_of(len(frame)).items()
@@ -92,12 +92,21 @@ class StandIn(ThreadingHTTPServer):
         task = {"task_id": number, "task_type_id": kind, "task_type": "Supervised", "input": inputs}
         self.replies[f"{API}/task/{number}"] = xml("task", task)
 
-    def _add_dataset(self, number, name, frame, parquet):
+    def _add_dataset(self, number, name, frame, parquet, sparse):
         levels = {key: list(column.cat.categories) for key, column in frame.select_dtypes("category").items()}
         cells = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+        if sparse:  # without the zeros, and the first level of a nominal column
+            omitted = [levels.get(key, [0])[0] for key in frame]
+            cells = [{j: cell for j, cell in enumerate(row) if cell != omitted[j]} for row in cells]
         columns = [(key, levels.get(key, "NUMERIC")) for key in frame]
         data = arff.dumps({"relation": name, "attributes": columns, "data": cells})
-        description = {"id": number, "name": name, "version": 1, "format": "ARFF", "description": "x"}
+        description = {
+            "id": number,
+            "name": name,
+            "version": 1,
+            "format": "Sparse_ARFF" if sparse else "ARFF",
+            "description": "x",
+        }
         description |= {
             "url": f"{self.url}/data/{number}",
             "md5_checksum": hashlib.md5(data.encode()).hexdigest(),

@@ -102,3 +102,16 @@ def test_catboost_matches_the_recorded_baseline(shared_data, table):
     recorded = read_baselines(shared_data / "baselines.csv").set_index(["table", "model", "fold"])["error"]
     outcome = evaluate(get_model("catboost"), load_table(shared_data / "tables" / f"{table}.parquet"), 0)
     assert outcome.measures["rmse"] == pytest.approx(recorded[table, "catboost", 0], rel=0.02)
+
+
+def test_prepared_catboost_gets_parts_of_dates_and_components_of_text():
+    words = [
+        f"{size} {colour} item{i}"
+        for i, (size, colour) in enumerate([("big", "red"), ("small", "blue")] * 50)
+    ]
+    X = pd.DataFrame(
+        {"day": pd.date_range("2024-01-01", periods=100), "title": words, "id": [f"u{i}" for i in range(100)]}
+    )
+    train, test = get_model("catboost-prepared").prepare(X[:80], X[80:])
+    assert train.shape == (80, 3 + 4 + 30) and list(train.select_dtypes("category")) == ["x1", "x2"]
+    assert test.iloc[0, 3:7].tolist() == [0, 3, 21, 81] and test.iloc[:, 7:].abs().sum(axis=1).all()

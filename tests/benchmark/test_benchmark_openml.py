@@ -115,3 +115,15 @@ def test_the_recorded_task(on_server, server, shared_data):
     assert run.status == 0
     assert run.results["dataset"].tolist() == ["anneal"] * 2
     assert (run.results["accuracy"] > 0.95).all()
+
+
+def test_a_sparse_data_set_keeps_its_zeros_gaps_and_levels(server, frames, tmp_path):
+    from harness.openml_tasks import Task, configure
+
+    frame = frames["kinds"].assign(size=frames["kinds"]["size"].clip(0))
+    server.add_task(3, "sparse", frame, sparse=True)
+    configure(server.url + API, tmp_path / "cache")
+    dataset = Task(3, 10).load()
+    np.testing.assert_allclose(dataset.X[["size", "noise"]], frame[["size", "noise"]], rtol=1e-6)
+    assert dataset.X["colour"].cat.codes.tolist() == frame["colour"].cat.codes.tolist()
+    assert dataset.y.cat.codes.tolist() == frame["target"].cat.codes.tolist()

@@ -191,3 +191,14 @@ def test_without_the_extra_the_script_says_how_to_install_it(script, tables):
     assert run.status == 2
     assert 'pip install ".[benchmark]"' in run.stderr
     assert "Traceback" not in run.stderr
+
+
+def test_split_last_scores_the_last_fifth_and_tells_our_model(benchmark, tables):
+    common = "--data-dir", tables, "--models", "npt(max_steps=2)", "--save-predictions", "--max-folds", 1
+    run = benchmark(*common, "--split", "last")
+    for row in run.results.itertuples():
+        assert pd.read_csv(run.out / row.predictions)["row"].tolist() == list(range(72, 90))
+        assert '"validation_split": "last", "transductive": false' in row.params
+    named = benchmark(*common, "--time-ordered", "kinds").results.set_index("dataset")["params"]
+    assert named.str.contains("last").to_dict() == {"amounts": False, "kinds": True}
+    assert benchmark(*common, "--time-ordered", "kind").status == 2

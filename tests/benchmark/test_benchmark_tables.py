@@ -29,6 +29,12 @@ SAVED = {
     "grouped digits and a gap marker": CLEAN.replace("1234.5", '"1,234.5"')
     .replace(",,,", ", N/A ,,")
     .encode(),
+    "currency and local dates": CLEAN.replace("1234.5", '"$1,234.50"')
+    .replace("-0.25", "($0.25)")
+    .replace("2024-01-31", "31.01.2024")
+    .replace("2024-02-01", "01.02.2024")
+    .encode(),
+    "a row of totals": f"{CLEAN}Total,1234.25,,\n".encode(),
     "row numbers": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())).encode(),
 }
 
@@ -80,7 +86,10 @@ def test_a_byte_that_windows_1252_lacks_does_not_cost_the_table(saved):
         ('a,b\n1,"x\n2,y\n', "Line 2 has an unclosed quote"),
         ("a;b\n1,234;x\n5,678;y\n", "Line 2 has '1,234' in column 'a', where the comma may"),
         ("a,b\n" + "".join(f"{i}.5,x\n" for i in range(20)) + "#DIV/0!,x\n", "Line 22 has '#DIV/0!'"),
-        ("a,b\n" + "".join(f"${i}.50,x\n" for i in range(20)), r"Line 2 has '\$0.50'"),
+        ("a,b\n" + "".join(f"{'$€'[i % 2]}{i}.50,x\n" for i in range(20)), r"Line 2 has '\$0.50'"),
+        ("a;b\n950;x\n1.200;y\n", "Line 3 has '1.200' in column 'a', where the point may"),
+        ('a,b,c\n1,"x,5\n2,y,6\n3,z",7\n', "A quote in line 2 opens a cell that runs to line 4"),
+        ("a,b\nx,1\nSubtotal,1\ny,2\nz,5\n", "Line 3 has a subtotal"),
     ],
 )
 def test_a_doubtful_csv_gets_a_message_that_names_the_cause(saved, content, cause):
@@ -124,8 +133,28 @@ def test_folds_are_stratified_and_a_large_table_is_scored_on_one():
     )
 
 
-@pytest.mark.parametrize("day", ["03/01/2024", "3 Jan 2024", "January 3, 2024"])
-def test_dates_that_stay_text_are_pointed_out(saved, caplog, day):
+def test_a_decimal_comma_in_one_column_settles_the_points_of_another(saved):
+    table = read_csv(saved("count;price\n950;1,5\n1.200;2,5\n15.000;3,5\n"))
+    assert table.to_dict("list") == {"count": [950, 1200, 15000], "price": [1.5, 2.5, 3.5]}
+
+
+def test_unnamed_totals_are_left_out_and_a_cell_of_two_lines_is_kept(saved, caplog):
+    table = read_csv(saved('a,b\n"x\ny",3\nz,4\nw,5\n,12\n'))
+    assert (
+        table.to_dict("list") == {"a": ["x\ny", "z", "w"], "b": [3, 4, 5]}
+        and "line 6 holds totals" in caplog.text
+    )
+
+
+@pytest.mark.parametrize(
+    ("values", "gap"), [(range(30), "n.a."), (range(30), "unknown"), ("xy" * 15, "?"), ("xy" * 15, "N/A")]
+)
+def test_a_word_for_a_gap_in_the_target_is_no_class(saved, values, gap):
+    with pytest.raises(InputError, match="missing in 30|seems to mark a gap"):
+        load_table(saved("x,y\n" + "".join(f"{i},{values[i % 30] if i % 8 else gap}\n" for i in range(240))))
+
+
+def test_dates_that_can_be_read_both_ways_stay_text_and_are_pointed_out(saved, caplog, day="03/01/2024"):
     assert read_csv(saved(f"day;y\n{day};1\n"))["day"].tolist() == [day]
     assert "Write dates as 2024-12-31" in caplog.text
 

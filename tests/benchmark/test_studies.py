@@ -1,6 +1,7 @@
 """Each study runs from end to end on a tiny table, with tiny models."""
 
 import sys
+from functools import partial
 from types import SimpleNamespace
 
 import ablations
@@ -9,10 +10,12 @@ import features
 import gpu
 import numpy as np
 import pandas as pd
+import poker
 import pytest
 import scale
 import tuning
 import twins
+import workplace
 from harness import cli
 from harness.study import Split, first_folds, print_rows
 from support import tiny
@@ -41,7 +44,7 @@ def split(tmp_path, monkeypatch):
     [
         *(ablations.parts, ablations.batches, ablations.context),
         *(features.neighbors, features.context, features.quantiles, features.imputation),
-        *(features.unlabeled, features.embed, features.targets, tuning.parameters),
+        *(features.unlabeled, features.embed, features.targets, tuning.parameters, workplace.append),
     ],
     ids=lambda study: f"{study.__module__}.{study.__name__}",
 )
@@ -95,9 +98,40 @@ def test_a_scale_case_reports_its_error_and_the_peak_after_each_stage(monkeypatc
             return super().predict(X)
 
     monkeypatch.setattr(scale, "NPTRegressor", Hungry)
-    monkeypatch.setattr(scale.resource, "getrusage", lambda who: usage)
+    monkeypatch.setattr(pytest.importorskip("resource"), "getrusage", lambda who: usage)
     row = scale.measure("friedman1", 300, 100, {"max_steps": 60, "n_estimators": 2})
-    assert row["RMSE or accuracy"] < 4 and (row["peak GB after fit"], row["after predict"]) == (2, 3)
+    assert row["RMSE or log loss"] < 4 and (row["peak GB after fit"], row["after predict"]) == (2, 3)
+
+
+def test_the_gpu_command_writes_what_it_prints_and_fails_with_a_check(monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr(gpu, "CHECKS", {"sound": lambda device: None, "broken": lambda device: 1 / 0})
+    monkeypatch.setattr(gpu, "poker", partial(gpu.poker, n_rows=500, max_steps=2))
+    monkeypatch.setattr(gpu, "compare", lambda device: [])
+    monkeypatch.setattr(sys, "argv", ["", "--device=cpu", f"--out={tmp_path / 'out'}"])
+    assert gpu.main() == 1
+    printed = capsys.readouterr().out
+    assert printed == (tmp_path / "out").read_text(encoding="utf-8")
+    assert all(
+        part in printed for part in ("torch: ", "sound; result: passed", "ZeroDivisionError", "rows a minute")
+    )
+
+
+def test_poker_hands_come_as_often_as_they_should():
+    hands, kinds = poker.poker_hands(120_000, 0)
+    expected = {
+        "nothing": 1302540,
+        "pair": 1098240,
+        "two pairs": 123552,
+        "three": 54912,
+        "straight": 10200,
+        "flush": 5108,
+        "full house": 3744,
+    }
+    shares = kinds.value_counts(normalize=True)
+    assert [shares[kind] * 2598960 / count for kind, count in expected.items()] == pytest.approx(
+        [1] * 7, rel=0.2
+    )
+    assert hands.shape == (120_000, 10) and len(hands.select_dtypes("category").columns) == 5
 
 
 def test_twins_are_counted_and_left_out(tmp_path):

@@ -1,7 +1,6 @@
 """How single columns are detected and encoded."""
 
 import io
-import warnings
 from decimal import Decimal
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import pandas as pd
 import pytest
 from scipy.stats import zscore
 
+from npt_sklearn import DataWarning
 from npt_sklearn._encoding import TableEncoder, as_frame
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -208,12 +208,10 @@ def test_honest_high_cardinality_is_kept():
     assert fit([f"shop {i}" for i in range(900)] * 3).level_counts == (900,)
 
 
-def test_ids_get_one_warning_that_points_at_the_caller():
+def test_without_labels_rare_ids_are_pooled():
     ids = [f"id{i}" for i in range(100)]
     X = pd.DataFrame({"id": ids, "note": [None] * 50 + ids[50:], "ticket": ["crew"] * 30 + ids[30:]})
-    with pytest.warns(UserWarning, match=r"(?s)'id': ignored.*'note'.*present.*'ticket'.*pooled") as caught:
-        encoder = TableEncoder.fit(X)
-    assert [warning.filename for warning in caught] == [__file__]
+    encoder = TableEncoder.fit(X)
     assert encoder.level_counts == (1, 2)
     new = as_frame([["id-new", "id-new", "id-new"], [None, None, "crew"]])
     assert encoder.transform(new).levels.tolist() == [[1, 2], [0, 1]]
@@ -221,9 +219,8 @@ def test_ids_get_one_warning_that_points_at_the_caller():
 
 def test_levels_are_bounded_and_the_most_frequent_stay():
     wide = [f"v{i}" for i in range(1500)] * 2 + ["z"] * 3
-    with pytest.warns(UserWarning, match="rare values"):
-        single = fit(wide)
-        many = TableEncoder.fit(pd.DataFrame({**dict.fromkeys(range(20), wide), 20: list("abc") * 1001}))
+    single = fit(wide)
+    many = TableEncoder.fit(pd.DataFrame({**dict.fromkeys(range(20), wide), 20: list("abc") * 1001}))
     assert single.level_counts == (1000,)
     assert levels(single, ["z"]) == [999]
     assert 9_900 < sum(many.level_counts) <= 10_000
@@ -234,9 +231,11 @@ def test_levels_are_bounded_and_the_most_frequent_stay():
     ("values", "advice"),
     [
         (["1,234", "56"], "thousands="),
-        (["1.234,5", "0,5", "NA"], "decimal="),
-        (["$5", "$7.50"], "pd.to_numeric"),
-        (["12%", "7.5 %"], "pd.to_numeric"),
+        (["950", "1.200"], "thousands='.'"),
+        (["$5", "€7.50"], "one unit"),
+        ([f"{i} {'kg' if i % 2 else 'g'}" for i in range(1, 20)], "one unit"),
+        (["[0.1, 0.2]", "[0.3, 0.4]"], "a list of numbers"),
+        ([[1.0], [1.0, 2.0]], "from 1 to 2 numbers a cell"),
         ([*range(30), "unknown"], "'unknown'.*pd.to_numeric"),
         ([*map(str, range(3000)), "<5"], "'<5'.*pd.to_numeric"),
         (["03/04/2021", "05/04/2021 10:00"], "pd.to_datetime"),
@@ -246,9 +245,9 @@ def test_levels_are_bounded_and_the_most_frequent_stay():
     ],
 )
 def test_ambiguous_text_gets_one_warning(values, advice):
-    with pytest.warns(UserWarning, match=rf"'c' \((read as|ignored).*{advice}") as caught:
+    with pytest.warns(DataWarning, match=rf"'c' \((read as|ignored).*{advice}") as caught:
         fit(values)
-    assert len(caught) == 1
+    assert [warning.filename for warning in caught] == [__file__]
     assert fit(values[-2:], ["c"]).kinds == {"c": "categorical"}
 
 
@@ -294,20 +293,17 @@ def test_changed_columns_are_named(fitted, given, message):
 
 @pytest.mark.skipif(not RAW.is_dir(), reason="needs the raw data files")
 @pytest.mark.parametrize(
-    ("file", "kinds", "n_warnings"),
+    ("file", "kinds"),
     [
-        ("titanic_train.csv", {"Name": "ignored", "Cabin": "categorical", "Age": "numeric"}, 1),
-        ("Telco-Customer-Churn.csv", {"customerID": "ignored", "TotalCharges": "numeric"}, 1),
-        ("taxis.csv", {"pickup": "date", "pickup_zone": "categorical"}, 0),
-        ("bank.csv", {"month": "categorical", "balance": "numeric"}, 0),
+        ("titanic_train.csv", {"Name": "ignored", "Cabin": "categorical", "Age": "numeric"}),
+        ("Telco-Customer-Churn.csv", {"customerID": "ignored", "TotalCharges": "numeric"}),
+        ("taxis.csv", {"pickup": "date", "pickup_zone": "categorical"}),
+        ("bank.csv", {"month": "categorical", "balance": "numeric"}),
     ],
 )
-def test_raw_files(file, kinds, n_warnings):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        encoder = TableEncoder.fit(as_frame(pd.read_csv(RAW / file, sep=";" if "bank" in file else ",")))
+def test_raw_files(file, kinds):
+    encoder = TableEncoder.fit(as_frame(pd.read_csv(RAW / file, sep=";" if "bank" in file else ",")))
     assert kinds.items() <= encoder.kinds.items()
-    assert len(caught) == n_warnings
 
 
 @pytest.mark.skipif(not RAW.is_dir(), reason="needs the raw data files")

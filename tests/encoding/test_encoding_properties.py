@@ -51,7 +51,7 @@ def assert_same(left, right):
 def test_cells_are_bounded_and_gaps_are_marked(columns):
     frame = as_frame(columns)
     encoder = TableEncoder.fit(frame)
-    numbers, levels = encoder.transform(frame)
+    numbers, levels, *_ = encoder.transform(frame)
     gaps = np.isnan(numbers)
     assert (gaps == gaps[..., :1]).all()
     assert (np.nan_to_num(np.abs(numbers)) <= [8, 3, 0.5]).all()
@@ -78,7 +78,7 @@ def test_spelling_row_order_and_saving_change_nothing(columns, random):
     ):
         assert_same(TableEncoder.fit(as_frame(X)).transform(frame), cells)
     assert_same(TableEncoder.from_state(encoder.get_state()).transform(frame), cells)
-    assert_same(encoder.transform(as_frame([rows[order[0]]])), [part[order[:1]] for part in cells])
+    assert_same(encoder.transform(as_frame([rows[order[0]]])), [part[order[:1]] for part in cells[:3]])
 
 
 @quick

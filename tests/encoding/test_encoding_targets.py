@@ -30,7 +30,7 @@ pytestmark = pytest.mark.filterwarnings("error")
         (pa.array([2, 1, 2]), np.array([1, 2])),
         (["1", 1, "1"], np.array([1, "1"], dtype=object)),
         ([2**63 + 1, -1, 2**63 + 1], np.array([-1, 2**63 + 1], dtype=object)),
-        (["nan", "", "nan"], np.array(["", "nan"])),
+        (["None", "x", "None"], np.array(["None", "x"])),
     ],
 )
 def test_classes_keep_their_values_and_type(y, classes):
@@ -90,7 +90,8 @@ def test_targets_of_the_wrong_kind(call, message):
 def test_class_weights_agree_with_scikit_learn(class_weight):
     y = list("abbcbc")
     np.testing.assert_allclose(
-        ClassEncoder.fit(y).weights(y, class_weight), compute_sample_weight(class_weight, y)
+        ClassEncoder.fit(y).weights(y, class_weight)[[0, 1, 1, 2, 1, 2]],
+        compute_sample_weight(class_weight, y),
     )
 
 
@@ -171,3 +172,28 @@ def test_groups(groups):
 def test_bad_groups(groups, message):
     with pytest.raises(ValueError, match=message):
         encode_groups(groups, 2)
+
+
+@pytest.mark.parametrize("blank", ["", " ", b"\t"])
+def test_a_blank_label_is_a_gap(blank):
+    for encoder in ClassEncoder, TargetScaler:
+        with pytest.raises(ValueError, match="blank text in 1 row.*first in row 2"):
+            encoder.fit(["1", "0", blank])
+
+
+@pytest.mark.parametrize(
+    ("y", "named"), [(["Yes", "yes ", "no"], "'Yes', 'yes '"), (["a", "b", "nan"], "'nan'")]
+)
+def test_classes_that_look_like_slips_get_a_warning(y, named):
+    with pytest.warns(UserWarning, match=named):
+        assert ClassEncoder.fit(y).n_outputs == 3
+
+
+def test_a_weight_counts_in_the_targets_statistics_as_repeats_do():
+    weighted, repeated = (
+        TargetScaler.fit([1, 2, 9], np.array([3.0, 1, 2])),
+        TargetScaler.fit([1, 1, 1, 2, 9, 9]),
+    )
+    np.testing.assert_allclose(weighted.moments, repeated.moments)
+    balanced = ClassEncoder.fit(list("ab")).weights(list("ab"), "balanced", np.array([3.0, 1]))
+    np.testing.assert_allclose(balanced, [2 / 3, 2])

@@ -17,16 +17,17 @@ KINDS = [(cls, kind) for cls in (NPTClassifier, NPTRegressor, NPTImputer) for ki
 
 
 def expected_failures(estimator):
-    weights = "masks and batches are drawn over rows, so a weight of 2 is not the same draw as a repeated row"
+    weights = "the held-out rows are drawn by position, and the check shuffles the rows"
     return {
-        "check_methods_subset_invariance": "with transductive=True, the rows of a call see each other",
         "check_sample_weight_equivalence_on_dense_data": weights,
         "check_sample_weight_equivalence_on_sparse_data": weights,
     }
 
 
 @estimator_checks.parametrize_with_checks(
-    [checked(*kind) for kind in KINDS], expected_failed_checks=expected_failures
+    # These test the estimators' shell, which is the same around either network.
+    [checked(cls, "compact") for cls in (NPTClassifier, NPTRegressor, NPTImputer)],
+    expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

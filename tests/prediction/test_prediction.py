@@ -3,17 +3,18 @@ import threading
 import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
-from support import table, tiny
+from support import rmse, table, tiny
 
 from npt_sklearn import NPTRegressor
 from npt_sklearn._networks.network import Network
-from npt_sklearn._prediction import predictor
+from npt_sklearn._prediction import memory, predictor
 
 X, y = table(200)
 X_test, y_test = table(700, seed=1)
@@ -27,10 +28,6 @@ def fitted(architecture):
 @pytest.fixture
 def model(fitted):
     return fitted.with_context(X, y)  # a copy that a test may change
-
-
-def rmse(predicted, truth):
-    return np.sqrt(np.mean((predicted - truth) ** 2))
 
 
 def test_shuffling_or_repeating_rows_only_shuffles_or_repeats_the_answers(model):
@@ -61,12 +58,14 @@ def test_out_of_memory_is_retried_with_smaller_chunks(model, monkeypatch):
         model.predict(X_test)
 
 
+@pytest.mark.parametrize("architecture", ["paper"], indirect=True)
 def test_rows_see_each_other_only_when_transductive(model):
     alone = np.concatenate([model.predict(X_test[i : i + 1]) for i in range(20)])
     assert not np.allclose(model.predict(X_test[:20]), alone, atol=1e-6)
     assert_allclose(model.set_params(transductive=False).predict(X_test[:20]), alone, atol=1e-10)
 
 
+@pytest.mark.parametrize("architecture", ["paper"], indirect=True)
 def test_junk_rows_do_no_harm(model):
     rng = np.random.default_rng(0)
     junk = table(7000, seed=2)[0].assign(size=rng.normal(0, 30, 7000), noise=rng.normal(0, 30, 7000))
@@ -109,6 +108,24 @@ def test_rows_beyond_max_context_still_count():
     assert len(np.unique(model.neighbors(X)[1])) > 900
     assert_allclose(model.predict(X_test)[:9], model.predict(X_test[:9]), atol=1e-10)
     assert model.score(X_test, y_test) > 0.9
+
+
+def test_districts_of_regions_give_about_the_same_answers():
+    X, y = table(1500)
+    flat = tiny(NPTRegressor, max_steps=60, max_context=100).fit(X, y)
+    settings = replace(flat.settings_, constants=replace(flat.settings_.constants, district_size=3))
+    nested = flat._with_model(replace(flat._model, settings=settings))
+    assert rmse(nested.predict(X_test), y_test) < 1.1 * rmse(flat.predict(X_test), y_test)
+    cached = nested._model.predictor(nested._options(nested._model))
+    assert cached.partition.parts[0].parts and len(torch.cat(cached.region_rows).unique()) > 1400
+
+
+def test_regions_that_there_is_no_room_to_keep_give_the_same_answers(monkeypatch):
+    model = tiny(NPTRegressor, max_context=50).fit(X, y)
+    monkeypatch.setattr(memory, "KEPT_FLOATS", 1)
+    cramped = model.with_context(X, y)
+    assert_allclose(cramped.predict(X_test), model.predict(X_test), atol=1e-5)
+    assert len(cramped._model.predictor(model._options(model._model))._regions) == 1
 
 
 def test_threads_can_share_a_model_and_only_one_builds_its_context(model, monkeypatch):

@@ -17,7 +17,7 @@ OWN = -7.0  # the network's answer
 def read(keys, labels, queries, weights=None, count=32, ridge=0.01):
     keys, labels, queries = (torch.as_tensor(a).float() for a in (keys, labels, queries))
     weights = torch.ones(len(keys)) if weights is None else torch.tensor(weights)
-    candidates = Candidates.of(keys.view(1, len(keys), -1), labels[:, None], weights)
+    candidates = Candidates(keys.view(len(keys), -1), labels[:, None], weights, torch.arange(len(keys)))
     solution = solve(candidates, queries.view(1, len(queries), -1), count, [ridge])
     return solution.answers(candidates, torch.full((len(queries), 1), OWN)).flatten()
 
@@ -60,6 +60,19 @@ def test_rows_of_no_weight_are_not_read_however_near(weight):
 def test_an_answer_does_not_jump_where_the_near_rows_change():
     labels = np.random.default_rng(0).normal(size=30)
     assert read(np.arange(30), labels, np.linspace(10, 20, 2001), count=6, ridge=1).diff().abs().max() < 0.03
+
+
+def test_the_striped_search_finds_the_best_scores():
+    scores = torch.randn(20, 2048, generator=torch.Generator().manual_seed(0))
+    assert read_out._top(scores, 32)[1].sort().values.equal(scores.topk(32).indices.sort().values)
+
+
+def test_sharpening_keeps_the_mean_of_a_rare_class():
+    rare = torch.rand(500, generator=torch.Generator().manual_seed(0)) ** 20 / 4
+    probabilities, bold = torch.stack([1 - rare, rare], 1), ReadOut(sharpness=1.5)
+    assert bold.sharpen(probabilities)[:, 1].mean() < 0.6 * rare.mean()
+    kept = bold.keeping_rates(probabilities, torch.ones(500)).sharpen(probabilities)[:, 1]
+    assert kept.mean().item() == pytest.approx(rare.mean().item(), rel=1e-3) and kept.max() > rare.max()
 
 
 def ripples(n_rows, seed):
@@ -121,7 +134,8 @@ def test_a_warm_start_chooses_it_anew_only_on_rows_that_no_member_has_trained_on
 def test_held_out_groups_tell_that_twins_will_not_be_there():
     groups = np.repeat(np.arange(300), 3)
     noise = np.random.default_rng(0).normal(size=300)[groups]
-    leaky, grouped = (fitted(X=X[groups], y=noise, groups=g)._model.read_out for g in (None, groups))
+    blur = np.random.default_rng(1).normal(0, 1e-4, X.shape)  # exact copies are found without groups
+    leaky, grouped = (fitted(X=X[groups] + blur, y=noise, groups=g)._model.read_out for g in (None, groups))
     assert grouped.share <= 0.15 and leaky.share >= 0.7
 
 

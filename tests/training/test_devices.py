@@ -2,16 +2,20 @@
 
 from dataclasses import replace
 
+import device_checks
 import numpy as np
 import pytest
 import torch
+from device_checks import CHECKS
 from sklearn.base import clone
-from support import answers, random_network, table, target_for, tiny
+from skorch.callbacks import Callback
+from support import random_network, table, tiny
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from npt_sklearn import NPTClassifier, NPTImputer, NPTRegressor, _hardware, load
+from npt_sklearn import NPTClassifier, NPTRegressor, _hardware
 from npt_sklearn._hardware import Hardware
 from npt_sklearn._prediction.read_out import Candidates, solve
+from npt_sklearn._prediction.spreading import HeldOut, describe, helps
 from npt_sklearn._training.batches import _neighbourhoods
 from npt_sklearn._training.masking import mask_batch
 from npt_sklearn._training.net import NPTNet
@@ -42,7 +46,7 @@ def test_a_step_and_a_prediction_stay_on_the_device_without_a_sync(architecture,
         output = network.predict(rows.rows.without_labels(), context, transductive=True)
         attention = network.attention(rows.rows.without_labels(), context)
         if network.attends_locally:
-            candidates = Candidates.of(network.context_keys(context), rows.rows.labels, rows.weights)
+            candidates = Candidates.of(network.context_keys(context), rows.rows, rows.weights, network.schema)
             assert solve(candidates, output.keys, 8, [0.1]).answers(candidates, output.labels[0]).is_meta
         with pytest.raises(RuntimeError, match="device"):
             output.labels + torch.ones(output.labels.shape)
@@ -74,31 +78,44 @@ def test_bfloat16_learns_and_stays_close_to_float32(architecture):
     assert model.history_[0]["train_loss"] != clone(model).fit(X, y).history_[0]["train_loss"]
 
 
-@pytest.mark.cuda
-@pytest.mark.parametrize("cls", [NPTClassifier, NPTRegressor])
-@pytest.mark.parametrize("precision", ["auto", "float32"])
-def test_a_model_trained_on_cuda_learns_and_predicts_the_same_on_the_cpu(
-    architecture, cls, precision, tmp_path
-):
-    X, y = table(600)
-    y = target_for(cls, y)
-    model = tiny(cls, architecture, device="auto", precision=precision, max_steps=150, max_context=400).fit(
-        X, y
-    )
-    assert model.settings_.device == "cuda" and model.score(X, y) > 0.85
-    assert model.neighbors()[1].shape == (600, 5) and len(model.embed(X)) == 600
-    model.set_params(precision="float32", max_context=600).save(tmp_path / "model")
-    np.testing.assert_allclose(
-        answers(load(tmp_path / "model", device="cpu"), X), answers(model, X), atol=5e-3
-    )
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.mark.parametrize("name", CHECKS)
+def test_each_part_gives_on_a_device_what_it_gives_from_a_file_on_the_cpu(name, device):
+    CHECKS[name](device)
 
 
-@pytest.mark.cuda
-def test_the_imputer_runs_on_cuda(architecture):
-    X, _ = table()
-    assert (
-        tiny(NPTImputer, architecture, device="cuda", precision="auto")
-        .fit_transform(X)
-        .notna()
-        .all(axis=None)
-    )
+def test_ids_text_explanations_and_spreading_stay_on_the_device_without_a_sync():
+    X, y = device_checks.table(300)
+    model = tiny(NPTClassifier).fit(X, y > 0)._model
+    meta = torch.device("meta")
+    network, matches = model.network.to(meta), model.matches.to(meta, torch.float32)
+    rows, held = model.table.rows.to(meta, torch.float32), model.held_out
+    held = HeldOut(*(part.to(meta, torch.float32) for part in held))
+    assert rows.text_scores.numel() and len(matches.plan.keys)
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        network.mean_cells = network.cells_of(rows).mean(-1, keepdim=True)
+        rows = replace(rows, readings=matches.plan.standardise(matches.read(rows)), left_out=rows.observed)
+        context = network.encode_context(rows, rows.labels.new_zeros(2, len(rows)))
+        answers = network.predict(rows, context).labels.softmax(-1)
+        assert helps(held, describe(network, held.rows), describe(network, rows), answers).is_meta
+
+
+@pytest.mark.parametrize("setting", ["overall", "one back end"])
+def test_tf32_and_cudnn_are_off_during_a_call_and_left_as_found(setting):
+    matmul, original, seen = torch.backends.cuda.matmul, _hardware._read_kernels(), []
+
+    class Watch(Callback):
+        def on_train_begin(self, net, **_):
+            seen.append((matmul.fp32_precision, torch.backends.cuda.cudnn_sdp_enabled()))
+
+    try:
+        if setting == "overall":
+            torch.set_float32_matmul_precision("high")
+        else:
+            matmul.fp32_precision = "tf32"
+        before = _hardware._read_kernels()
+        tiny(NPTRegressor, max_steps=2, skorch_callbacks=[Watch()]).fit(*table())
+        assert seen == [("ieee", False)] and _hardware._read_kernels() == before
+        assert matmul.fp32_precision == "tf32" and torch.backends.cuda.cudnn_sdp_enabled()
+    finally:
+        _hardware._write_kernels(original)

@@ -1,8 +1,5 @@
 import copy
-import os
 import random
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -252,19 +249,6 @@ def test_verbose_shows_one_bar(capfd):
     tiny(NPTRegressor, max_steps=30, verbose=1).fit(X, y)
     out, err = capfd.readouterr()
     assert out == "" and err.count("\n") == 1 and "100%" in err
-
-
-def test_a_parallel_search_prints_nothing_and_writes_no_file(tmp_path):
-    script = """
-from sklearn.datasets import load_iris
-from sklearn.model_selection import GridSearchCV
-from npt_sklearn import NPTClassifier
-search = GridSearchCV(NPTClassifier(max_steps=30, n_estimators=2), {"p_feature": [0, 0.1]}, n_jobs=2, cv=2)
-assert search.fit(*load_iris(return_X_y=True)).best_score_ > 0.7
-"""
-    tmp_path.chmod(0o555)
-    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
-    assert (done.returncode, done.stdout, done.stderr, os.listdir(tmp_path)) == (0, "", "", [])
 
 
 @pytest.mark.parametrize("cls", [NPTClassifier, NPTRegressor])

@@ -1,12 +1,10 @@
 import numpy as np
-from support import random_network
 
-from npt_sklearn._training.hold_out import hold_out
+from npt_sklearn._training.hold_out import HoldOut, hold_out
 
 
-def held(classes, groups=None, **params):
-    settings = random_network("compact", n_estimators=4, **params)[0]
-    return hold_out(np.asarray(classes), groups, settings)
+def held(classes, groups=None, validation_fraction=0.1, validation_split="random"):
+    return hold_out(np.asarray(classes), groups, HoldOut(validation_fraction, validation_split, 0), 4)
 
 
 def test_each_member_holds_out_other_rows_with_the_tables_mix_of_classes():
@@ -33,3 +31,9 @@ def test_groups_are_held_out_whole():
 def test_nothing_is_held_out_when_that_is_asked_or_rows_are_too_few():
     assert not held(np.zeros(100, dtype=int), validation_fraction=0).any()
     assert not held(np.zeros(3, dtype=int)).any()
+
+
+def test_a_group_with_most_of_the_rows_is_never_held_out():
+    groups = np.r_[np.zeros(90, dtype=int), np.arange(30) % 3 + 1]
+    mask = held(np.zeros(120, dtype=int), groups)
+    assert not mask[:, :90].any() and mask.sum() == 30

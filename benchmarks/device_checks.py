@@ -1,0 +1,109 @@
+"""Each part of the model on a device, against the CPU. They need no pytest, so any GPU machine can run them."""
+
+import copy
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.testing import assert_allclose
+
+from npt_sklearn import NPTClassifier, NPTImputer, NPTRegressor, load
+
+close = partial(assert_allclose, atol=5e-3)
+SMALL: dict[str, Any] = {
+    "n_estimators": 2,
+    "embedding_dim": 4,
+    "n_layers": 2,
+    "max_steps": 60,
+    "learning_rate": 0.02,
+    "random_state": 0,
+}
+
+
+def table(n_rows: int = 500) -> tuple[pd.DataFrame, np.ndarray]:
+    rng = np.random.default_rng(0)
+    size, shop, good = rng.normal(size=n_rows), rng.integers(60, size=n_rows), rng.random(n_rows) < 0.5
+    notes = [
+        f"{'fine' if g else 'poor'} item {n}"
+        for g, n in zip(good, rng.integers(99, size=n_rows), strict=True)
+    ]
+    X = pd.DataFrame(
+        {"size": size, "noise": rng.normal(size=n_rows), "shop": [f"s{i}" for i in shop], "note": notes}
+    )
+    return X, 2 * size + np.sin(shop) + good
+
+
+def on_both(model: Any) -> tuple[Any, Any]:
+    """The model in float32, and the same from a file on the CPU."""
+    with tempfile.TemporaryDirectory() as folder:
+        model.set_params(precision="float32").save(Path(folder) / "model")
+        return model, load(Path(folder) / "model", device="cpu")
+
+
+def ids_text_and_explanations(device: str, architecture: str) -> None:
+    X, y = table()
+    model = NPTRegressor(architecture=architecture, device=device, **SMALL).fit(X, y)
+    assert model.settings_.device == device and model.score(X, y) > 0.7
+    here, cpu = on_both(model)
+    close(here.predict(X), cpu.predict(X))
+    close(here.predict(X, quantiles=[0.1, 0.9]), cpu.predict(X, quantiles=[0.1, 0.9]))
+    close(here.explain(X[:20])[0], cpu.explain(X[:20])[0])
+    close(*(each.with_context(X[:99], -y[:99], append=True).predict(X) for each in (here, cpu)))
+
+
+def read_out_regions_and_tf32(device: str) -> None:
+    X = np.random.default_rng(0).random((1500, 2))
+    y = np.sin(14 * X[:, 0] + 9 * X[:, 1])
+    here, cpu = on_both(NPTRegressor(device=device, max_context=400, **SMALL).fit(X[:1200], y[:1200]))
+    assert here._model.read_out.share > 0 and here.score(X[1200:], y[1200:]) > 0.7
+    expected, before = cpu.predict(X[1200:]), torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("high")
+    try:
+        # Rounding may put a row that lies on a border into the other region.
+        assert np.quantile(np.abs(copy.deepcopy(here).predict(X[1200:]) - expected), 0.95) < 1e-3
+        assert torch.get_float32_matmul_precision() == "high"
+    finally:
+        torch.set_float32_matmul_precision(before)
+    assert (here.neighbors(X[1200:], 1)[1] == cpu.neighbors(X[1200:], 1)[1]).mean() > 0.9
+
+
+def classes_and_the_test_batch(device: str, architecture: str) -> None:
+    X, y = table(900)
+    X, y = X[["size", "noise"]], y > 0.5
+    model = NPTClassifier(architecture=architecture, device=device, scoring="roc_auc", **SMALL)
+    here, cpu = on_both(model.fit(X[:200], y[:200]))
+    assert here.score(X[200:], y[200:]) > 0.75
+    assert np.abs(here.predict_proba(X[200:]) - cpu.predict_proba(X[200:])).mean() < 1e-3
+
+
+def log_link_time_order_and_lamb(device: str) -> None:
+    X, y = table()
+    X, y = X[["size"]].assign(day=np.arange(len(X))), np.exp(y / 4 + np.arange(len(X)) / 300)
+    model = NPTRegressor(device=device, loss="gamma", validation_split="last", optimizer="lamb", **SMALL)
+    here, cpu = on_both(model.fit(X, y))
+    assert here.score(X, y) > 0.3
+    assert_allclose(here.predict(X), cpu.predict(X), rtol=5e-3)
+
+
+def imputation(device: str, architecture: str) -> None:
+    X = table()[0][["size", "noise"]]
+    X = X.mask(X > 1)
+    here, cpu = on_both(
+        NPTImputer(architecture=architecture, device=device, **SMALL | {"max_steps": 10}).fit(X)
+    )
+    close(here.transform(X), cpu.transform(X))
+
+
+CHECKS: dict[str, Callable[[str], None]] = {
+    **{check.__name__: check for check in (read_out_regions_and_tf32, log_link_time_order_and_lamb)},
+    **{
+        f"{check.__name__}, {architecture}": partial(check, architecture=architecture)
+        for check in (ids_text_and_explanations, classes_and_the_test_batch, imputation)
+        for architecture in ("compact", "paper")
+    },
+}

@@ -1,0 +1,48 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from npt_sklearn._encoding import find_twins
+
+rng = np.random.default_rng(0)
+X = pd.DataFrame(
+    {"x": rng.normal(size=200), "kind": rng.choice(["a", None], 200), "v": list(rng.random((200, 2)))}
+)
+classes = rng.integers(2, size=200)
+
+
+@pytest.mark.parametrize("labels", [classes, np.arange(200), None], ids=["classes", "amounts", "none"])
+@pytest.mark.parametrize(
+    "extra",
+    [np.arange(200), rng.integers(200, size=200), np.repeat([3, 8], 150)],
+    ids=["twice", "bootstrap", "oversampled"],
+)
+def test_copies_go_back_to_their_originals(labels, extra):
+    rows = np.r_[:200, extra]
+    with_ids = X.iloc[rows].assign(id=[f"r{i}" for i in range(len(rows))])
+    twins = find_twins(with_ids, None if labels is None else labels[rows])
+    assert (twins.originals == rows).all() and twins.groups is None
+
+
+def test_copies_with_numbers_of_their_own_are_kept_and_grouped():
+    rows = np.r_[:200, :200]
+    twins = find_twins(X.iloc[rows].assign(line=np.arange(400)), classes[rows])
+    assert (twins.originals == np.arange(400)).all() and (twins.groups == rows).all()
+
+
+def test_among_copies_a_twin_with_another_label_is_barred_as_well():
+    rows = np.r_[:200, :200, 0]
+    twins = find_twins(X.iloc[rows], np.r_[classes, classes, 1 - classes[0]])
+    assert twins.originals[-1] == 400 and twins.groups[-1] == twins.groups[0]
+
+
+@pytest.mark.parametrize(("n_cells", "size", "rate"), [(200, 2, 0.5), (200, 25, 0.03), (12, 100, 0)])
+def test_repeated_observations_are_left_to_read_each_other(n_cells, size, rate):
+    cells = np.repeat(np.arange(n_cells), size)
+    twins = find_twins(X.iloc[cells], classes[cells] ^ (rng.random(len(cells)) < rate))
+    assert (twins.originals == np.arange(len(cells))).all() and twins.groups is None
+
+
+def test_among_repeated_measurements_an_equal_amount_is_a_copy():
+    rows = np.r_[:600, :600]
+    assert (find_twins(X.iloc[rows % 20], rows).originals == rows).all()

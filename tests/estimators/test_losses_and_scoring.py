@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+import torch
+from sklearn import metrics
+from support import linear, table, tiny
+
+from npt_sklearn import NPTClassifier, NPTRegressor, load
+from npt_sklearn._losses import Loss
+from npt_sklearn._training import validation
+from npt_sklearn._training.batches import draw_batches
+from npt_sklearn._training.errors import regression_errors
+
+rng = np.random.default_rng(0)
+X, signal = linear(1500, 0)
+mean = np.exp(signal / 3)
+TARGETS = {
+    "poisson": rng.poisson(mean),
+    "gamma": rng.gamma(4, mean / 4),
+    "tweedie": rng.gamma(rng.poisson(mean), 1),
+}
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_a_log_link_loss_is_the_deviance_and_learns_the_mean(name, tmp_path):
+    y, loss = TARGETS[name].astype(float), Loss.named(name, 1.5)
+    errors = regression_errors(loss, *(torch.from_numpy(a[:, None]) for a in (mean, y)))
+    assert errors.mean().item() == pytest.approx(metrics.mean_tweedie_deviance(y, mean, power=loss.power))
+    tiny(NPTRegressor, loss=name, max_steps=60).fit(X[:1200], y[:1200]).save(tmp_path / "model")
+    model = load(tmp_path / "model", device="cpu")
+    predicted = model.predict(X[1200:])
+    assert np.median(np.abs(np.log(predicted / mean[1200:]))) < 0.25
+    assert model.predict(X, quantiles=[0.01]).min() >= 0
+
+
+def test_absolute_error_finds_the_median_among_outliers():
+    y = signal + 1000 * (rng.random(1500) < 0.07)
+    predicted = (
+        tiny(NPTRegressor, loss="absolute_error", max_steps=80).fit(X[:1200], y[:1200]).predict(X[1200:])
+    )
+    assert np.abs(predicted - signal[1200:]).mean() < 0.4
+
+
+@pytest.mark.parametrize(
+    ("params", "y", "cause"),
+    [
+        ({"loss": "poisson"}, [1, -2, 3], "of 0 or more, but y has -2 in row 1"),
+        ({"loss": "gamma"}, [1, 0, 3], "above 0.*loss='tweedie'"),
+        ({"loss": "tweedie"}, [0, 0, 0], "0 in every row"),
+        ({"tweedie_power": 0.5}, [1, 2, 3], "from 1 to 2"),
+        ({"scoring": "best"}, [1, 2, 3], "scoring must be"),
+        ({"scoring": metrics.r2_score}, [1, 2, 3], "scoring must be a scorer"),
+    ],
+)
+def test_what_a_loss_cannot_take_is_refused(params, y, cause):
+    with pytest.raises(ValueError, match=cause):
+        NPTRegressor(**params).fit([[0], [1], [2]], y)
+
+
+def test_a_scorer_picks_the_weights_and_sees_the_users_own_rows_and_units(tmp_path):
+    X, y = table(200)
+
+    def worst(estimator, rows, truth):
+        np.testing.assert_allclose(truth, 100 * y[rows.index], atol=1e-3)
+        return metrics.mean_squared_error(truth, estimator.predict(rows))
+
+    models = [
+        tiny(NPTRegressor, scoring=s, max_steps=60, p_target=1.0).fit(X, 100 * y) for s in (worst, "r2")
+    ]
+    assert models[0].score(X, 100 * y) < models[1].score(X, 100 * y) - 0.05
+    with pytest.warns(UserWarning, match="leaves out scoring"):
+        models[0].save(tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    "scoring", ["f1", "average_precision", metrics.make_scorer(metrics.recall_score)], ids=str
+)
+def test_the_second_class_is_the_positive_one_whatever_the_labels(scoring):
+    X, y = table(200)
+    scores = [
+        tiny(NPTClassifier, scoring=scoring).fit(X, np.where(y > 2, *labels)).net_.history[:, "member_scores"]
+        for labels in ((1, 0), (2, 1), ("yes", "no"))
+    ]
+    assert scores[0] == scores[1] == scores[2]
+
+
+def test_a_rare_class_is_in_every_batch_and_validation_set_and_keeps_its_rate(monkeypatch):
+    monkeypatch.setattr(validation, "MAX_SCORED_ROWS", 500)
+    X, signal = linear(20_000, 2)
+    y, seen = signal > np.quantile(signal, 0.995), []
+    real = validation.Validation.__init__
+    monkeypatch.setattr(
+        validation.Validation, "__init__", lambda self, *args: seen.append(self) or real(self, *args)
+    )
+    model = tiny(NPTClassifier, max_steps=100).fit(X, y)
+    (held,), rare = seen, seen[0].truth.labels[..., 1]
+    assert rare.sum(1).min() >= 8 and (
+        (rare * held.weights).sum() / held.weights.sum()
+    ).item() == pytest.approx(0.005, rel=0.3)
+    batches = draw_batches(
+        held._table, model.net_.module_, model.settings_.batch_size, torch.Generator().manual_seed(0)
+    )
+    assert all(y[next(batches)].any() for _ in range(100))
+    assert model.predict_proba(linear(5000, 2, 1)[0])[:, 1].mean() == pytest.approx(0.005, rel=0.4)
