@@ -1,4 +1,4 @@
-"""Each part of the model on a device, against the CPU. They need no pytest, so any GPU machine can run them."""
+"""Each part of the model on a device, against the CPU. They need no pytest, so any machine can run them."""
 
 import copy
 import tempfile
@@ -45,7 +45,7 @@ def on_both(model: Any) -> tuple[Any, Any]:
         return model, load(Path(folder) / "model", device="cpu")
 
 
-def ids_text_and_explanations(device: str, architecture: str) -> None:
+def ids_text_and_explanations(device: str, architecture: Any) -> None:
     X, y = table()
     model = NPTRegressor(architecture=architecture, device=device, **SMALL).fit(X, y)
     assert model.settings_.device == device and model.score(X, y) > 0.7
@@ -72,7 +72,7 @@ def read_out_regions_and_tf32(device: str) -> None:
     assert (here.neighbors(X[1200:], 1)[1] == cpu.neighbors(X[1200:], 1)[1]).mean() > 0.9
 
 
-def classes_and_the_test_batch(device: str, architecture: str) -> None:
+def classes_and_the_test_batch(device: str, architecture: Any) -> None:
     X, y = table(900)
     X, y = X[["size", "noise"]], y > 0.5
     model = NPTClassifier(architecture=architecture, device=device, scoring="roc_auc", **SMALL)
@@ -90,11 +90,11 @@ def log_link_time_order_and_lamb(device: str) -> None:
     assert_allclose(here.predict(X), cpu.predict(X), rtol=5e-3)
 
 
-def imputation(device: str, architecture: str) -> None:
+def imputation(device: str, architecture: Any) -> None:
     X = table()[0][["size", "noise"]]
     X = X.mask(X > 1)
     here, cpu = on_both(
-        NPTImputer(architecture=architecture, device=device, **SMALL | {"max_steps": 10}).fit(X)
+        NPTImputer(architecture=architecture, device=device, **SMALL).set_params(max_steps=10).fit(X)
     )
     close(here.transform(X), cpu.transform(X))
 

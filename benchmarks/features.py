@@ -5,7 +5,7 @@ context     a model fitted on 1,000 rows, then given all training rows as its co
 quantiles   coverage of the 90% interval, and pinball loss beside HistGradientBoosting's quantile models
 imputation  RMSE of z-scores with 20% of cells hidden, beside KNNImputer and IterativeImputer
 unlabeled   200 labels, with and without the other training rows as X_unlabeled
-batch       300 labels and 2,800 test rows, which see each other or not, also among junk and with one class alone
+batch       300 labels and 2,800 test rows, together, among junk, of one class, and with X_unlabeled
 explain     its time beside a prediction's, and its agreement with the shap package's permutation explainer
 embed       ten nearest neighbours on `embed`, beside the same on standardised columns
 targets     the last feature column as a second target, in one model or in two

@@ -104,7 +104,7 @@ def main() -> int:
     args = parser.parse_args()
     if args.device != "cpu" and not torch.cuda.is_available():
         parser.error(
-            f"torch {torch.__version__} finds no CUDA device. Use a CUDA build, or rehearse with --device cpu."
+            f"torch {torch.__version__} finds no CUDA device. Use a CUDA build, or pass --device cpu."
         )
     failed = False
     with args.out.open("w", encoding="utf-8") as file:

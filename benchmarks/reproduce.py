@@ -18,7 +18,7 @@ from harness import InputError
 from harness.study import print_rows
 from papers import Options
 
-from npt_sklearn._hardware import cpu_settings
+from npt_sklearn._hardware import torch_settings
 
 EXPERIMENTS = (
     "lookup",
@@ -47,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         if args.out:
             args.out.mkdir(parents=True, exist_ok=True)  # now, so that a bad path does not cost a whole run
-        with contextlib.redirect_stdout(sys.stderr), cpu_settings(n_jobs=1):  # so that times compare
+        with contextlib.redirect_stdout(sys.stderr), torch_settings(n_jobs=1):  # so that times compare
             report = experiment.run(Options(args.data_dir, args.quick))
     except (InputError, OSError) as error:
         parser.error(str(error))

@@ -95,7 +95,12 @@ def _read_kernels() -> tuple[bool, str | None, str, str]:
         overall = torch.get_float32_matmul_precision()
     except RuntimeError:  # the user has set the back ends' precisions one by one
         overall = None
-    return torch.backends.cuda.cudnn_sdp_enabled(), overall, *(owner.fp32_precision for owner in _MATMULS)
+    return (
+        torch.backends.cuda.cudnn_sdp_enabled(),
+        overall,
+        _MATMULS[0].fp32_precision,
+        _MATMULS[1].fp32_precision,
+    )
 
 
 def _write_kernels(state: tuple[bool, str | None, str, str]) -> None:

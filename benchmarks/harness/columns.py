@@ -60,8 +60,8 @@ def _numbers(cells: pd.Series, mark_of_others: str) -> pd.Series | None:
     looks_grouped = not only_points or (len(marked) < len(cells) and marked.str.endswith("0").any())
     if len(marks) == 2 and len(marked) and not mark_of_others and looks_grouped:
         raise InputError(
-            f"{_cite(marked)}, where the {'point' if only_points else 'comma'} may mark decimals or thousands. "
-            "Write numbers with a decimal point and no grouping."
+            f"{_cite(marked)}, where the {'point' if only_points else 'comma'} may mark decimals or "
+            "thousands. Write numbers with a decimal point and no grouping."
         )
     if (marks if len(marks) == 1 else mark_of_others) == ",":
         cells = cells.str.replace(".", "").str.replace(",", ".")

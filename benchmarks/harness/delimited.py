@@ -68,8 +68,8 @@ def _split(text: str) -> Rows:
         for cell in row:
             if len(lines := cell.splitlines()) > 1 and _are_rows(lines, delimiter, len(row)):
                 raise InputError(
-                    f"A quote in line {line - len(lines) + 1} opens a cell that runs to line {line}, over what "
-                    'look like rows. Remove the lone quotes, or write each as """".'
+                    f"A quote in line {line - len(lines) + 1} opens a cell that runs to line {line}, over "
+                    'what look like rows. Remove the lone quotes, or write each as """".'
                 )
     return {line: row for line, row in rows if any(cell.strip("-") for cell in row)}
 

@@ -68,8 +68,8 @@ def _refuse_words_for_gaps(y: pd.Series) -> None:
         gaps = ~numeric
     if gaps.any():
         raise InputError(
-            f"The target {y.name!r} has {texts[gaps].iloc[0]!r} in {gaps.sum()} of {len(y)} rows, which seems to "
-            "mark a gap. Remove those rows or, if it is a class, rename it."
+            f"The target {y.name!r} has {texts[gaps].iloc[0]!r} in {gaps.sum()} of {len(y)} rows, which "
+            "seems to mark a gap. Remove those rows or, if it is a class, rename it."
         )
 
 

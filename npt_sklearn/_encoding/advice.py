@@ -76,7 +76,7 @@ def doubt_about_points(column: Distinct) -> str | None:
     dotted = sorted(text for text in texts if "." in text)
     grouped = all(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text) for text in dotted)
     if grouped and any(text.endswith("0") for text in dotted) and any(map(str.isdigit, texts)):
-        return f"has {dotted[0]!r}; if that point groups thousands, pass thousands='.', decimal=',' to pd.read_csv"
+        return f"has {dotted[0]!r}; if that is thousands, pass thousands='.', decimal=',' to pd.read_csv"
     return None
 
 

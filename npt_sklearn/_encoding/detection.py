@@ -93,7 +93,7 @@ def detect_columns(
 def _treatment(column: Column, matched: bool) -> str:
     if isinstance(column, Vocabulary) and not matched and not column.levels:
         return "ignored" if column.ignored else "read only as present or missing"
-    return f"read as {'numbers' if isinstance(column, Quantity) else 'text' if isinstance(column, Text) else 'categories'}"
+    return "read as " + {"numeric": "numbers", "text": "text"}.get(column.kind, "categories")
 
 
 def _has_many_values(column: Distinct) -> bool:
@@ -119,7 +119,7 @@ def _detect(column: pd.Series, doubts: dict[Hashable, str]) -> Quantity | Vector
     if measures == {"naive", "aware"}:
         raise ValueError(
             f"Column {column.name!r} mixes dates with and without a time zone. Give each its zone with "
-            "tz_localize or, if those without are in UTC, use pd.to_datetime(..., utc=True, format='ISO8601')."
+            "tz_localize or, if all bare ones are UTC, use pd.to_datetime(..., utc=True, format='ISO8601')."
         )
     if len(measures) != 1 or not (measure := measures.pop()):
         return distinct

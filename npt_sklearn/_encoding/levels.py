@@ -96,7 +96,7 @@ class Vocabulary:
         return column.per_row([self.code(value) for value in column.values], 0)
 
     def code(self, value: Hashable) -> int:
-        """An exact match comes first; then the one level that spells the same value in another type or case."""
+        """An exact match comes first; then the one level that spells it in another type or case."""
         if code := self._codes.get(value) or self._respelt.get(value):
             return code
         matches = [self._codes.get(other) for other in retyped(value)]

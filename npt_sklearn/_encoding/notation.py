@@ -26,7 +26,7 @@ N_GUESSES = 12
 
 @dataclass(frozen=True)
 class Notation:
-    """How a column's text is read, where it is no plain number or ISO date. The defaults read no such text."""
+    """How a column's text is read, where it is no plain number or ISO date. By default, it is not."""
 
     prefix: str = ""
     suffix: str = ""
@@ -85,7 +85,7 @@ def find_notations(values: Sequence[Hashable]) -> list[Notation]:
     texts = sorted(text for value in values if (text := as_text(value)) and not _is_gap(text))
     sample = texts[:: len(texts) // N_GUESSES + 1]
     found: dict[tuple[float, ...], Notation] = {}
-    for notation in _number_notations(texts, sample) or _date_notations(sample):
+    for notation in _number_notations(texts, sample) + _date_notations(sample):
         if all(notation.read(sample)) and all(readings := notation.read(texts)):
             found.setdefault(tuple(reading[1] for reading in readings if reading), notation)
     return list(found.values())

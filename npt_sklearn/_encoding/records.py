@@ -11,7 +11,7 @@ from .values import listing, object_array
 
 
 def frame_by_name(X: Any, kinds: dict[Hashable, str]) -> pd.DataFrame:
-    """As `as_frame`, with the fitted columns for records. An absent key is a gap, and a spare one is left out."""
+    """As `as_frame`, with the fitted columns for records. An absent key is a gap; a spare one goes."""
     records = as_records([row._asdict() for row in X] if _are_named_tuples(X, kinds) else X)
     if not records:
         return as_frame(X)

@@ -218,8 +218,9 @@ def _target_array(y: Any, name: str) -> np.ndarray:
 def _refuse_missing(missing: np.ndarray, name: str) -> None:
     if missing.any():
         raise ValueError(
-            f"Input {name} contains NaN, None or blank text in {missing.sum()} row(s), first in row {missing.argmax()}. "
-            "Drop the rows that have no label, or pass their features to fit as X_unlabeled."
+            f"Input {name} contains NaN, None or blank text in {missing.sum()} row(s), first in row "
+            f"{missing.argmax()}. Drop the rows that have no label, or pass their features to fit as "
+            "X_unlabeled."
         )
 
 

@@ -1,8 +1,9 @@
 """Finds the rows that have the same features, and tells copies from repeated observations.
 
-A copy would hand its original the label. Repeated observations, such as the customers of one segment, are just
-what a row should read. No single row can show which it is, and a rule that went by a row's own label would give
-that label away. So the table as a whole decides: copies agree in their labels, and observations often do not.
+A copy would hand its original the label. Repeated observations, such as the customers of one segment, are
+just what a row should read. No single row can show which it is, and a rule that went by a row's own label
+would give that label away. So the whole table decides: copies agree in their labels, and observations often
+do not.
 """
 
 from typing import NamedTuple
@@ -57,7 +58,7 @@ def _often_disagree(sets: np.ndarray, copies: np.ndarray, labels: np.ndarray) ->
 
 
 def _same_features(frame: pd.DataFrame) -> tuple[np.ndarray, float, bool]:
-    """A code for each row; how many the columns' values could make; and whether the rows' numbers were left aside.
+    """A code for each row, how many the columns' values could make, and whether row numbers were left aside.
 
     Each column is read only for the rows that still tie, so one measurement leaves the others little to do.
     """

@@ -60,7 +60,7 @@ max_context : int or "auto", default="auto"
     "paper" a fixed random subset. Can be changed after `fit`.
 transductive : bool, default=True
     Whether the rows of one call see each other. With False, a row's answer does not depend on its batch.
-    In "compact", they do only in a classifier, where they are at least twice as many as the labelled rows, and
+    In "compact", they do only in a classifier, if they are at least twice as many as the labelled rows, and
     held-out rows do not speak against it. Can be changed after `fit`.
 categorical_features : list or "auto", default="auto"
     Names, positions or a mask of columns to read as categories, besides those that are detected.

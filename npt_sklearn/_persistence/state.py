@@ -82,7 +82,7 @@ def _read_out(state: dict[str, Any], schema: Schema) -> ReadOut:
     offsets = tuple(map(float, state["offsets"]))
     if len(offsets) not in (0, schema.n_outputs):
         raise ValueError("Its read-out does not have an offset for each class.")
-    return ReadOut(**state | {"offsets": offsets})
+    return ReadOut(state["share"], state["ridge"], state["sharpness"], offsets)
 
 
 def _held_out_state(held_out: HeldOut) -> dict[str, Any]:

@@ -102,7 +102,7 @@ def _targets_of_format_1(targets: State) -> State:
 
 
 def _weight_scales_of_format_1(state: State) -> np.ndarray:
-    """Their unit was not kept, so a weight of 1 stands for the mean stored one, of a class if there are classes."""
+    """Their unit was not kept, so a weight of 1 stands for the mean stored one, of all rows or of a class."""
     if state["classes"] is None:
         return np.ones(1)
     labels = np.nan_to_num(state["labels"]).astype(np.float64)

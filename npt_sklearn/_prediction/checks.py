@@ -31,7 +31,7 @@ def warn_of_lost_columns(
     rows: Rows | None = None,
     matches: Matches | None = None,
 ) -> None:
-    """`novelty` is each categorical column's chance of a new value. `rows`, if at hand, is the encoded frame."""
+    """`novelty` is each categorical column's chance of a new value. `rows` is the encoded frame."""
     findings = dict(_words_among_codes(frame, encoder, rows))
     if rows is None:
         frame = frame.iloc[:: len(frame) // SAMPLE_ROWS + 1]
@@ -61,8 +61,8 @@ def _words_among_codes(frame: pd.DataFrame, encoder: RowEncoder, rows: Rows | No
                 yield (
                     j,
                     (
-                        f"held digits, and {words[0]!r:.40} is read as missing. If it holds codes, name it in "
-                        "categorical_features and fit again"
+                        f"held digits, and {words[0]!r:.40} is read as missing. If it holds codes, "
+                        "name it in categorical_features and fit again"
                     ),
                 )
 
@@ -79,8 +79,9 @@ def _new_levels(frame: pd.DataFrame, encoder: RowEncoder, rows: Rows, novelty: n
             yield (
                 j,
                 (
-                    f"has values that fit never met, such as {_first(column, new)}, in {new.sum() / n_filled:.0%} of its "
-                    f"filled cells, which are read as missing. Write them as in fit, like {vocabulary.levels[0]!r:.40}"
+                    f"has values that fit never met, such as {_first(column, new)}, in "
+                    f"{new.sum() / n_filled:.0%} of its filled cells, which are read as missing. "
+                    f"Write them as in fit, like {vocabulary.levels[0]!r:.40}"
                 ),
             )
 
@@ -98,8 +99,8 @@ def _new_ids(frame: pd.DataFrame, encoder: RowEncoder, rows: Rows, matches: Matc
             yield (
                 j,
                 (
-                    f"has only IDs that the context lacks, such as {_first(_values(frame, j), filled)}. Write them as in "
-                    "fit or, if they are new, add rows of theirs with with_context(..., append=True)"
+                    f"has only IDs that the context lacks, such as {_first(_values(frame, j), filled)}. "
+                    "Write them as in fit or, if they are new, add rows by with_context(..., append=True)"
                 ),
             )
 
@@ -107,16 +108,12 @@ def _new_ids(frame: pd.DataFrame, encoder: RowEncoder, rows: Rows, matches: Matc
 def _new_words(frame: pd.DataFrame, encoder: RowEncoder, rows: Rows) -> Findings:
     sources = encoder.features.sources
     for j in sources.terms:
-        numbers = rows.numbers[:, sources.numbers == j, 0]
-        if (
-            numbers.numel()
-            and numbers.isnan().all()
-            and len((column := _values(frame, j)).values) >= MIN_VALUES
-        ):
-            yield (
-                j,
-                f"has no word that fit met, as in {column.values[0]!r:.40}. Check its language and its encoding",
-            )
+        unread = rows.numbers[:, sources.numbers == j, 0].isnan().any(1).numpy()
+        if unread.sum() >= MIN_VALUES:
+            filled = (column := _values(frame, j)).codes >= 0
+            if (unread & filled).sum() >= max(filled.sum() / 2, MIN_VALUES):
+                example = _first(column, unread & filled)
+                yield j, f"mostly has no word that fit met, as in {example}. Check its language and encoding"
 
 
 def _far_numbers(frame: pd.DataFrame, encoder: RowEncoder, rows: Rows) -> Findings:

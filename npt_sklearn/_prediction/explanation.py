@@ -1,7 +1,7 @@
 """Shapley values of a table's columns, from a few fixed orders in which they are brought in.
 
-A column that is left out enters the network as the mean of its cells' vectors. A hidden cell would not do: the
-network takes it for a gap, which may mean something, and it has seldom met many at once.
+A column that is left out enters the network as the mean of its cells' vectors. A hidden cell would not do:
+the network takes it for a gap, which may mean something, and it has seldom met many at once.
 """
 
 import itertools

@@ -1,4 +1,4 @@
-"""Attention between datapoints by exact match: a row reads the rows that share an ID with it, or a pair of values.
+"""Attention between datapoints by exact match: a row reads those that share its ID, or a pair of its values.
 
 For each such *key* it gets their weight and their mean label, shrunk towards that of all rows. Means of
 related keys say the same thing twice, so it also gets the answer of a ridge model, which is solved on the

@@ -139,7 +139,7 @@ class Predictor:
         return answers[inverse]
 
     def digest_and_place(self, source: LazyRows) -> tuple[np.ndarray, np.ndarray, LazyRows]:
-        """A digest of each row's content, and its region. Rows that fit one block keep the work done on them."""
+        """A digest of each row's content, and its region. Rows that fit one block keep their states."""
         digests, regions = np.empty(source.n_rows, dtype="S16"), np.zeros(source.n_rows, dtype=np.int32)
         for index in progress(self._blocks(source.n_rows), "Reading rows"):
             rows = source.take(index)

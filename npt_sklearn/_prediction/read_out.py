@@ -49,7 +49,7 @@ class ReadOut:
         return powers / powers.sum(-1, keepdim=True)
 
     def keeping_rates(self, probabilities: Tensor, weights: Tensor) -> "ReadOut":
-        """With the offsets by which sharpening these rows, (rows, classes), leaves each class's mean as it is."""
+        """With the offsets by which sharpening these rows leaves each class's mean as it is."""
         powers, wanted = probabilities.double() ** self.sharpness, weights.double() @ probabilities.double()
         factors = torch.ones_like(wanted)
         for _ in range(N_SCALINGS):
@@ -59,7 +59,7 @@ class ReadOut:
 
 
 class Candidates(NamedTuple):
-    """The context, as the read-out searches it. Rows with the same features are one, with their mean label."""
+    """The context, as the read-out searches it. Rows with the same features are one, with a mean label."""
 
     keys: Tensor  # (candidates, width)
     labels: Tensor  # (candidates, outputs)
@@ -68,7 +68,7 @@ class Candidates(NamedTuple):
 
     @classmethod
     def of(cls, keys: Tensor, rows: Rows, weights: Tensor, schema: Schema) -> "Candidates":
-        """There are as many candidates as rows, of which the spare ones have no weight: so a GPU need not wait."""
+        """There are as many candidates as rows, the spare ones without weight, so a GPU need not wait."""
         fingerprints, order = rows.fingerprints.sort(stable=True)
         places = order[torch.searchsorted(fingerprints, rows.fingerprints)]
         weights = weights * rows.labelled

@@ -96,7 +96,7 @@ class StoredTable:
         return self.rows[index], self.weights[index] / self.weights[index].sum()
 
     def extended(self, rows: Rows, sample_weight: np.ndarray | None, kept: np.ndarray) -> "StoredTable":
-        """With more rows of X, which are numbered on from the last labelled one. `kept` is as in `FitInputs`."""
+        """With more rows of X, numbered on from the last labelled one. `kept` is as in `FitInputs`."""
         given = np.full(len(rows), self.usual_weight) if sample_weight is None else sample_weight
         scales = self.weight_scales[rows.labels.argmax(1) if len(self.weight_scales) > 1 else 0]
         n_labelled = int(self.rows.labelled.sum())  # they come first

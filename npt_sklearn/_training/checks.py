@@ -20,21 +20,21 @@ def check_inputs(inputs: FitInputs, encoder: RowEncoder, table: StoredTable, in_
         return
     if encoder.is_blind:
         warn(
-            f"No column of X tells its rows apart in a way that can be learnt ({listing(kinds)}): each is constant, "
-            "empty, an ID of each row, or text unrelated to y. Every answer will be the base rate."
+            f"No column of X can be learnt from ({listing(kinds)}): each is constant, empty, or IDs or text "
+            "unrelated to y. Every answer will be the base rate."
         )
     labels = table.rows.labels[: len(inputs.frame)].numpy()
     if len(kinds) > 1 and not in_time_order and (counters := _row_numbers(inputs, encoder, labels)):
         warn(
-            f"{listing(counters)} seems to number the rows of a table that was sorted by y, and so gives y away "
-            "here, but not for new rows. Drop it. If the rows are in time order, set validation_split='last'."
+            f"{listing(counters)} seems to number the rows of a table that was sorted by y, and so gives y "
+            "away here, but not for new rows. Drop it. For rows in time order, set validation_split='last'."
         )
     if inputs.X_val is not None:
         z = table.rows.numbers[..., 0].numpy()
         if not in_time_order and _look_unlike(z[: len(labels)], z[len(labels) :][: len(inputs.X_val)]):
             warn(
                 "X_val looks unlike X: most of its numbers have another mean or spread. In a Pipeline, "
-                "step__X_val= skips the earlier steps. Turn on sklearn.set_config(enable_metadata_routing=True), "
+                "step__X_val= skips the earlier steps. Run sklearn.set_config(enable_metadata_routing=True), "
                 "call set_fit_request(X_val=True, y_val=True) on this estimator, make the Pipeline with "
                 "transform_input=['X_val'], and pass X_val= and y_val= to its fit."
             )

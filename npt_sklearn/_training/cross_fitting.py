@@ -1,4 +1,4 @@
-"""What each training row reads by its IDs and words, from rows other than its own, its group's and the held-out."""
+"""What each training row reads by its IDs and words, never from its own group or the held-out rows."""
 
 import itertools
 from collections.abc import Collection, Iterator, Sequence
@@ -27,7 +27,7 @@ HIDDEN_IDS = 0.03  # the share that is read as new, so that the network meets ne
 
 @dataclass(frozen=True)
 class Folds:
-    """A row reads the other folds or, in time order, the earlier ones. Held-out rows come last, and read all."""
+    """A row reads the other folds or, in time order, the earlier ones. Held-out rows read all folds."""
 
     numbers: np.ndarray  # (rows,)
     groups: np.ndarray
@@ -112,7 +112,7 @@ class CrossFit:
         return matches.read(replace(rows, text_scores=scores))
 
     def _choose_keys(self, projection: Tensor) -> tuple[Tensor, Tensor]:
-        """The IDs that tell something, and the pairs whose effects most clearly exceed those of their two columns."""
+        """The IDs that tell something, and the pairs whose effects most clearly exceed their columns'."""
         assert self.rows.ids is not None
         readable = np.flatnonzero(self.folds.readable)
         index = np.random.default_rng(0).permutation(readable)[:EVIDENCE_ROWS]

@@ -11,7 +11,7 @@ MIN_ROWS = 30
 SAMPLE_ROWS = 50_000
 N_PERIODS = 12
 MIN_T = 4.0  # of the slope through the periods' means, which, unlike the rows, are about independent
-STEADINESS = 0.4  # the later half's slope must be at least this share of the whole's
+STEADINESS = 0.3  # the slope in each of the last two thirds must be at least this share of the whole's
 MAX_COVARIATES = 50
 
 
@@ -49,13 +49,14 @@ def _steady_slope(
     times, means = (np.array([np.average(x[p], weights=weights[p]) for p in periods]) for x in (time, labels))
     if schema.loss.has_log_link:
         means = np.log(means.clip(1e-3 * means.mean() + 1e-30))
-    halves = slice(None, N_PERIODS // 2), slice(N_PERIODS // 2, None)
-    if min(np.ptp(times[half]) for half in halves) == 0:
+    later_thirds = np.split(np.arange(N_PERIODS), 3)[1:]
+    if min(np.ptp(times[third]) for third in later_thirds) == 0:
         return 0.0
     whole = stats.linregress(times, means)
-    later = stats.linregress(times[halves[1]], means[halves[1]]).slope
-    clear = abs(whole.slope) > MIN_T * whole.stderr
-    return whole.slope if clear and later / whole.slope > STEADINESS else 0.0
+    if abs(whole.slope) <= MIN_T * whole.stderr:
+        return 0.0
+    shares = [stats.linregress(times[third], means[third]).slope / whole.slope for third in later_thirds]
+    return whole.slope if min(shares) > STEADINESS else 0.0
 
 
 def _correlations(columns: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -24,7 +24,7 @@ RIDGES = (0.01, 0.3)
 SHARES = (0.0, 0.15, 0.3, 0.5, 0.7, 0.9)
 SHARPNESSES = (1.0, 0.85, 1.15, 1.3, 1.5)
 SHARPNESS_PRIOR = 0.2  # the standard deviation of its log, which keeps a few rows from choosing an extreme
-ENSEMBLE_SHARPNESS = 1.12  # held-out rows meet one member, and the ensemble may be bolder
+MAX_BOLDNESS = 1.12
 
 
 def final_context_rows(network: Network, settings: Settings) -> int:
@@ -55,8 +55,9 @@ def finish(network: Network, validation: Validation, settings: Settings) -> Fini
         solved = [
             _solved(network, validation, output, context, *pair) for pair in zip(teams, answers, strict=True)
         ]
+        boost = _boldness(network, validation, context) if network.schema.classify and len(teams) > 1 else 1
         read_out, answers = _choose_read_out(
-            network.schema, validation, answers, torch.stack(solved, 1), settings
+            network.schema, validation, answers, torch.stack(solved, 1), settings, boost
         )
     if not network.has_quantiles:
         return Finish(read_out, held_out=_held_out(network, validation, output, settings))
@@ -92,8 +93,17 @@ def _solved(
     return solution.answers(candidates, own)
 
 
+def _boldness(network: Network, validation: Validation, context: Context) -> float:
+    """Held-out rows meet one member. The ensemble may be bolder than that, as far as its members differ."""
+    logits = network.predict(validation.rows[0][: network.chunk_size()], context).labels
+    ensemble = network.average(logits)
+    entropy = torch.special.entr(ensemble).sum(-1).mean()
+    cross_entropy = -(ensemble * logits.log_softmax(-1)).sum(-1).mean()
+    return min(1 + 2 * float((cross_entropy / entropy - 1).nan_to_num().clamp(min=0)), MAX_BOLDNESS)
+
+
 def _choose_read_out(
-    schema: Schema, validation: Validation, own: Tensor, solved: Tensor, settings: Settings
+    schema: Schema, validation: Validation, own: Tensor, solved: Tensor, settings: Settings, boost: float
 ) -> tuple[ReadOut, Tensor]:
     """The best of a small grid, and its answers: like `own`, (teams, rows, outputs)."""
     truth, weights = validation.truth.labels[: len(own)].nan_to_num(), validation.weights[: len(own)]
@@ -121,7 +131,6 @@ def _choose_read_out(
         for share, ridge, power in itertools.product(SHARES, RIDGES, sharpnesses)
     ]
     best = grid[int(torch.stack([score(choice) for choice in grid]).nan_to_num(math.inf).argmin())]
-    boost = ENSEMBLE_SHARPNESS if schema.classify and len(own) > 1 else 1
     return sharpened(best, best.sharpness * boost), answers(best)
 
 

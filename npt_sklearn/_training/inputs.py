@@ -138,7 +138,7 @@ class FitInputs:
         ]
 
     def with_copies(self, distinct: StoredTable, places: np.ndarray) -> StoredTable:
-        """Undoes `without_copies` on the encoded table, so that each row that was given can be a neighbour."""
+        """Undoes `without_copies` on the encoded table, so that each given row can be a neighbour."""
         index = np.concatenate([places, np.arange(distinct.n_given, len(distinct))])
         relative, n_extra = self.weights / self.weights.max(), len(index) - len(places)
         shares = np.concatenate([relative / np.bincount(places, relative)[places], np.ones(n_extra)])

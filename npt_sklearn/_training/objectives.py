@@ -41,7 +41,7 @@ def label_loss(
     """Cross-entropy, or the regression loss.
 
     A row that has lost a vital cell to masking can be wrong by a hundred times the usual error, and its
-    gradient would drown the rest. So for the `masked` rows, a squared error turns linear beyond the usual error.
+    gradient would drown the rest. So for `masked` rows, a squared error turns linear beyond the usual one.
     """
     labels = truth.labels.nan_to_num()
     if network.schema.classify:

@@ -16,6 +16,8 @@ from .hold_out import HoldOut, hold_out
 from .inputs import FitInputs, Target
 from .table import TrainingTable
 
+N_PERIODS = 32
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -42,7 +44,10 @@ class Prepared:
         held_out = np.tile(self.stored.rows.labelled.numpy(), (members, 1))  # X_val
         held_out[:, : held.shape[1]] = held
         rows = replace(self.stored.rows, ids=None, text_scores=None, readings=self.readings)
-        groups = _group_codes(self.inputs, len(rows))
+        groups, n_own = _group_codes(self.inputs, len(rows)), len(self.inputs.frame)
+        if self.plan.split == "last" and self.inputs.groups is None and self.encoder.target is not None:
+            # A new row will find no label of its own time, so a training row reads none either.
+            groups[:n_own] = np.arange(n_own) * min(N_PERIODS, n_own) // n_own
         return TrainingTable.of(
             replace(self.stored, rows=rows), groups, held_out, self.encoder.schema.classify
         )

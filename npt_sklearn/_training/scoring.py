@@ -72,9 +72,10 @@ class Scoring:
             return float(scorer(_GivenNumbers(target.inverse(answers)), X, target.inverse(labels), **extras))
         assert isinstance(target, ClassEncoder)
         codes = labels.argmax(1)
-        if "labels" in accepted and "labels" not in given and len(set(codes)) < target.n_outputs:
-            if "predict_proba" in np.ravel(getattr(scorer, "_response_method", "")):
-                return np.nan  # the metric would refuse probabilities of a class that these rows lack
+        if len(set(codes)) < target.n_outputs and "predict_proba" in np.ravel(
+            getattr(scorer, "_response_method", "")
+        ):
+            return np.nan  # the metric would refuse probabilities of a class that these rows lack
         # With codes for labels, the positive class is `classes_[1]`, unless the user has named another.
         names_classes = {"pos_label", "labels"} & given.keys() or not metric.__module__.startswith("sklearn.")
         by_name = names_classes and ("pos_label" in given or "pos_label" not in accepted)

@@ -17,7 +17,7 @@ SHARES = 0.05, 0.1  # of the time that is left: for each validation, and for the
 def fit_validation_to_time(
     network: Network, validation: Validation, settings: Settings, deadline: float
 ) -> tuple[float, float]:
-    """Shrink its contexts until they are affordable. Return the seconds of a validation, and of the finish."""
+    """Shrink its contexts to what is affordable. Return the seconds of a validation, and of the finish."""
     context, bias = validation.context[:TRIAL_ROWS], validation.context_weights[:, :TRIAL_ROWS].log()
 
     def trial() -> float:

@@ -231,6 +231,7 @@ def test_levels_are_bounded_and_the_most_frequent_stay():
     ("values", "advice"),
     [
         (["1,234", "56"], "thousands="),
+        (["1,2", "2,3"], "decimal="),
         (["950", "1.200"], "thousands='.'"),
         (["$5", "€7.50"], "one unit"),
         ([f"{i} {'kg' if i % 2 else 'g'}" for i in range(1, 20)], "one unit"),

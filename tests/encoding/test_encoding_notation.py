@@ -71,8 +71,7 @@ def test_no_advice_turns_a_number_into_a_gap():
     assert "coerce" not in str(error.value)
 
 
-@pytest.mark.parametrize("values", [["1st", "2nd", "3rd"], ["A1", "A2"], ["1,2", "2,3"], ["+", "-"]], ids=str)
-@pytest.mark.filterwarnings("ignore:Some columns are ambiguous")
+@pytest.mark.parametrize("values", [["1st", "2nd", "3rd"], ["A1", "A2"], ["+", "-"]], ids=str)
 def test_codes_stay_levels(values):
     assert sorted(encoded(values).levels[:, 0]) == list(range(1, len(values) + 1))
 

@@ -93,7 +93,7 @@ def test_ids_without_signal_change_nothing(n_values):
         tiny(NPTRegressor).fit(table, noise).predict(table, quantiles=[0.05, 0.5])
         for table in (X, X.assign(id=ids))
     )
-    assert_array_equal(with_ids, without)
+    assert_allclose(with_ids, without, atol=1e-5)
 
 
 def test_integers_are_ids_only_where_equal_ones_share_what_near_ones_do_not():

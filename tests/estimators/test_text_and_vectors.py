@@ -46,7 +46,7 @@ def test_misspelt_empty_and_huge_cells_are_read_and_the_file_stays_small(tmp_pat
         False,
     ]
     assert np.isfinite(model.predict_proba([[""], [None], ["\ud800"], [7], ["z" * 10**6]])).all()
-    with pytest.warns(DataWarning, match="'review' has no word that fit met"):
+    with pytest.warns(DataWarning, match="'review' mostly has no word that fit met"):
         model.predict(reviews(20, "chinese")[0])
 
 

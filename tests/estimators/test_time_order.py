@@ -43,13 +43,10 @@ def test_what_is_no_steady_trend_is_not_carried_on(level):
     assert model._model.encoder.trend.slopes == [0]
 
 
-def test_the_newest_rows_are_trained_on_in_the_end():
-    """The context is then taken away, so what is known of the new product is in the weights."""
-    table, y = X[["x"]].assign(new=(days >= 730) & (days % 2 == 0)), rest
-    y = y + 2 * table["new"].to_numpy()
-    model = (
-        tiny(NPTRegressor, validation_split="last", max_steps=100)
-        .fit(table, y)
-        .with_context(table[:99], y[:99])
-    )
-    assert np.mean(model.predict(table.assign(new=True)) - model.predict(table.assign(new=False))) > 1
+def test_the_newest_rows_are_trained_on_in_the_end_and_not_before():
+    """Their labels are shuffled among them, which leaves the target's scale as it is."""
+    other = np.r_[rest[:720], rest[720:][::-1]]
+    params = {"validation_split": "last", "max_steps": 11, "dropout": 0.0, "p_feature": 0.0}
+    first, second = (tiny(NPTRegressor, **params).fit(X[["x"]], y) for y in (rest, other))
+    assert first.history_[0]["train_loss"] == second.history_[0]["train_loss"] and first.n_steps_ == 11
+    assert not first.net_.module_.label_head.weight.equal(second.net_.module_.label_head.weight)

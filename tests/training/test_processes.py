@@ -33,7 +33,7 @@ os.wait()
 
 @pytest.fixture
 def clock(monkeypatch):
-    """It stands still but for what `cost` gives to each encoding of a context, from its rows and its number."""
+    """It stands still but for what `cost` gives to each encoding of a context, by its size and number."""
 
     def install(architecture, cost):
         now, sizes = [0.0], []
