@@ -24,6 +24,7 @@ RIDGES = (0.01, 0.3)
 SHARES = (0.0, 0.15, 0.3, 0.5, 0.7, 0.9)
 SHARPNESSES = (1.0, 0.85, 1.15, 1.3, 1.5)
 SHARPNESS_PRIOR = 0.2  # the standard deviation of its log, which keeps a few rows from choosing an extreme
+DENSITY_GAIN = 0.1  # the read-out's error falls with about this power of the rows that it can read
 MAX_BOLDNESS = 1.12
 
 
@@ -62,7 +63,8 @@ def finish(network: Network, validation: Validation, settings: Settings) -> Fini
     if not network.has_quantiles:
         return Finish(read_out, held_out=_held_out(network, validation, output, settings))
     knots = network.quantiles(output._replace(labels=answers.expand_as(output.labels)))
-    return Finish(read_out, _calibration(torch.stack([knots[team].mean(0) for team in teams]), validation))
+    calibration = _calibration(torch.stack([knots[team].mean(0) for team in teams]), validation)
+    return Finish(read_out, calibration * validation.context_share ** (DENSITY_GAIN * read_out.share))
 
 
 def _held_out(network: Network, validation: Validation, output: Output, settings: Settings) -> HeldOut | None:

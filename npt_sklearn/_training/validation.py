@@ -58,6 +58,11 @@ class Validation:
         rows, self.context_weights = self._table.rows[index], self._table.weights_of(index)
         self.context = rows if self._shows_labels else rows.without_labels()
 
+    @property
+    def context_share(self) -> float:
+        """Of the training rows."""
+        return min(len(self.context) / int(self._table.trainable.sum().clamp(min=1)), 1)
+
     def __len__(self) -> int:
         return self.weights.numel()
 
