@@ -36,6 +36,7 @@ nav:
       - saving.md
       - ecosystem.md
   - Beyond a prediction:
+      - explain.md
       - neighbors.md
       - context.md
       - quantiles.md

@@ -17,8 +17,9 @@ matplotlib.use("Agg")
 START = ROOT / "docs" / "index.md"
 #: What holds after each page's code, and not before it.
 OUTCOMES = {
-    "context.md": "updated.neighbors()[1].shape[0] == len(X)",
+    "context.md": "len(updated.neighbors()[1]) == len(X) and len(replaced.neighbors()[1]) == 100",
     "embed.md": "len(vectors) == len(X) and vectors.std(0).max() > 0",
+    "explain.md": "np.allclose(base + contributions.sum(1), model.predict(X_test))",
     "imputation.md": "with_gaps.isna().any(axis=None) and np.isfinite(filled).all(axis=None)",
     "input.md": "printed == str(model.column_kinds_) and f'# {printed}' in code",
     "inspection.md": "sum(plt.figure(n).axes[0].has_data() for n in plt.get_fignums()) == 2",

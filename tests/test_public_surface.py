@@ -40,6 +40,8 @@ def library():
         yield module.__name__, list(module.__all__)
         for name in module.__all__:
             item, path = getattr(module, name), f"{module.__name__}.{name}"
+            if inspect.isclass(item) and issubclass(item, Warning):
+                continue
             if callable(item):
                 yield f"{path}()", signature(item)
             if inspect.isclass(item):
@@ -80,7 +82,7 @@ def scripts():
     yield "benchmarks", [path.name for path in paths]
     yield "openml_benchmark.py --models", list(BUILT_IN)
     for path in paths:
-        if path.name == "gpu.py":  # it has no options, and would start to measure
+        if "__main__" not in path.read_text(encoding="utf-8"):
             continue
         flags, required = [], []
         for action in parser_of(path)._actions:

@@ -24,8 +24,8 @@ TOTAL = r"((grand |sub-?)?totals?|sum|average|mean|gesamt|summe|totaal|totale)\W
 def read_csv(path: Path) -> pd.DataFrame:
     """The table in ``path``, with columns of numbers, dates or text."""
     rows = _split(_decode(path))
-    table = typed_columns(_under_header(rows), path.name)
-    return _without_totals(table, path).reset_index(drop=True)
+    cells = _under_header(rows)
+    return typed_columns(cells.loc[_lines_of_data(cells, path)], path.name).reset_index(drop=True)
 
 
 def _decode(path: Path) -> str:
@@ -80,33 +80,27 @@ def _are_rows(lines: list[str], delimiter: str, width: int) -> bool:
     return width > 1 and all(count >= width - 1 for count in [counts[0] + counts[-1], *counts[1:-1]])
 
 
-def _without_totals(table: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """Less the last rows, as long as they are called totals or hold the sums of the rows above."""
-    texts = table.select_dtypes(exclude=["number", "datetimetz"]).astype(str)
-    named = texts.apply(lambda column: column.str.fullmatch(TOTAL, case=False).fillna(False))
-    while len(table) > 2:
-        line, numbers = table.index[-1], table.select_dtypes("number").astype(float)
-        above, last = numbers.iloc[:-1], numbers.iloc[-1]
-        sums = (
-            np.isclose(above.sum(), last, rtol=1e-6)
-            & ((above != 0).sum() > 2)
-            & (last > 2 * above.abs().max())
-        )
-        labels = [
-            texts.loc[line, name]
-            for name in named
-            if named.loc[line, name] and (texts[name] == texts.loc[line, name]).sum() == 1
-        ]
-        if not (sums.any() or labels):
+def _lines_of_data(cells: pd.DataFrame, path: Path) -> pd.Index:
+    """All but the last ones, as long as they are called totals or hold the sums of the rows above."""
+    while len(cells) > 2:
+        above, last = cells.iloc[:-1], cells.iloc[-1]
+        named = last.str.fullmatch(TOTAL, case=False) & ~(above == last).any()
+        if not named.any() and not any(_ends_in_its_sum(column) for _, column in cells.items()):
             break
-        log.warning("%s: line %d holds totals, and is left out.", path.name, line)
-        table = table.iloc[:-1]
-    for name, column in texts.loc[table.index].items():
-        if (subtotals := column.str.match(r"sub-? ?total", case=False).fillna(False)).any():
+        log.warning("%s: line %d holds totals, and is left out.", path.name, cells.index[-1])
+        cells = above
+    for name, column in cells.items():
+        if (subtotals := column.str.match(r"sub-? ?total", case=False)).any():
             raise InputError(
                 f"Line {subtotals.idxmax()} has a subtotal in column {name!r}. Remove such rows."
             )
-    return table
+    return cells.index
+
+
+def _ends_in_its_sum(column: pd.Series) -> bool:
+    numbers = pd.to_numeric(column.str.replace(",", ".").astype(object), errors="coerce").astype(float)
+    above, last = numbers.iloc[:-1], numbers.iloc[-1]
+    return bool(last > 2 * above.abs().max() and np.isclose(above.sum(), last, rtol=1e-6))
 
 
 def _under_header(rows: Rows) -> pd.DataFrame:

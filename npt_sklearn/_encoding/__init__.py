@@ -1,7 +1,6 @@
 """Any table -> arrays of numbers, level codes and gaps, and back."""
 
 from .arrays import as_array
-from .evidence import Residuals
 from .frames import as_frame
 from .records import frame_by_name
 from .table import Cells, TableEncoder
@@ -13,7 +12,6 @@ from .weights import check_weights, encode_groups
 __all__ = [
     "Cells",
     "ClassEncoder",
-    "Residuals",
     "TableEncoder",
     "TargetScaler",
     "as_array",

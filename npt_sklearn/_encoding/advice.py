@@ -7,7 +7,7 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
-from .notation import PLAIN, Notation, find_notations
+from .notation import find_notations
 from .parsing import MEASURES, read_value
 from .values import Distinct, as_text
 from .vectors import vector_lengths
@@ -96,18 +96,14 @@ def is_counter(whole_numbers: np.ndarray) -> bool:
     return len(whole_numbers) - 1 <= span <= 10 * len(whole_numbers) and pd.Series(whole_numbers).is_unique
 
 
-def misfit_error(column: Distinct, value: Hashable, measure: str, notation: Notation) -> ValueError:
+def misfit_error(column: Distinct, value: Hashable, measure: str) -> ValueError:
     """For a value that cannot be read as the column's values were in `fit`."""
     reading = read_value(value)
     unread = [text for other in column.values if (text := as_text(other)) and not read_value(other)]
     if reading and {measure, reading[0]} == {"naive", "aware"}:
         remedy = "set or remove the time zone with .dt.tz_localize"
     elif measure == "number":
-        remedy = (
-            _convert_numbers(unread)
-            if notation == PLAIN
-            else f"write it like {notation.write_number(1234.5)!r}"
-        )
+        remedy = _convert_numbers(unread)
     elif measure in ("naive", "aware"):
         remedy = _convert_dates(unread)
     else:

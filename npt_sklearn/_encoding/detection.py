@@ -134,7 +134,7 @@ def _detect(column: pd.Series, doubts: dict[Hashable, str]) -> Quantity | Vector
     digits = (
         notations[0] == PLAIN and measure == "number" and quantity.step == 1 and any(map(str.isdigit, texts))
     )
-    return replace(quantity, notation=notations[0], may_be_codes=digits)
+    return replace(quantity, notation=notations[0], lenient=digits or notations[0] != PLAIN)
 
 
 def _are_long_codes(column: pd.Series, measure: str, amounts: np.ndarray) -> bool:

@@ -8,6 +8,15 @@ from scipy import linalg, sparse
 N_SIGN_FLIPS = 32
 CLEAR_Z = 3.5  # standard errors
 MAX_PREDICTORS = 256
+MAX_WIDTH = 32
+
+
+def label_projection(n_outputs: int) -> np.ndarray:
+    """(outputs, width): the identity or, for many classes or targets, a random one."""
+    if n_outputs <= MAX_WIDTH:
+        return np.eye(n_outputs, dtype=np.float32)
+    draws = np.random.default_rng(0).normal(size=(n_outputs, MAX_WIDTH))
+    return np.ascontiguousarray(np.linalg.qr(draws)[0], dtype=np.float32)
 
 
 class Effect(NamedTuple):

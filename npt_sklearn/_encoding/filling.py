@@ -18,6 +18,8 @@ from .vectors import Vector
 def fill_quantity(column: pd.Series, quantity: Quantity, guesses: np.ndarray) -> pd.Series | None:
     """The column with `guesses`, one for each row, in its gaps; None if it has no gaps."""
     gaps = np.isnan(quantity.read(column))
+    if quantity.lenient:
+        gaps &= ~quantity.unreadable(Distinct.of(column.name, column))
     if not gaps.any():
         return None
     guesses = guesses[gaps]

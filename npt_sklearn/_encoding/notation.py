@@ -46,6 +46,11 @@ class Notation:
                 readings[i] = readings[i] if pd.isna(date) else read_value(date)
         return readings
 
+    def describe(self) -> str:
+        if self.decimal:
+            return f"numbers like {self.write_number(12.5)!r}"
+        return f"dates of the form {self.date_format!r}" if self.date_format else "digits"
+
     def write_number(self, number: float) -> str:
         digits = np.format_float_positional(number, trim="-").replace(".", self.decimal)
         return f"{self.prefix}{digits}{' ' * self.suffix[:1].isalpha()}{self.suffix}"

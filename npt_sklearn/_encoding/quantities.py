@@ -49,7 +49,7 @@ class Quantity:
     low: float
     high: float
     notation: Notation = PLAIN
-    may_be_codes: bool = False  # whole numbers that came as text, among which a word is a new code
+    lenient: bool = False  # whether text that it cannot read is a gap, as the column may hold codes or ranges
 
     @classmethod
     def fit(cls, measure: str, amounts: np.ndarray) -> "Quantity":
@@ -91,11 +91,18 @@ class Quantity:
         for value, reading in zip(distinct.values, self.notation.read(distinct.values), strict=True):
             if reading and reading[0] in (self.measure, "gap"):
                 amounts.append(reading[1])
-            elif self.may_be_codes and as_text(value):
+            elif self.lenient and as_text(value):
                 amounts.append(np.nan)
             else:
-                raise misfit_error(distinct, value, self.measure, self.notation)
+                raise misfit_error(distinct, value, self.measure)
         return check_finite(distinct.per_row(amounts, np.nan), name)
+
+    def unreadable(self, column: Distinct) -> np.ndarray:
+        """(rows,): True where a cell has a value that `read` takes for a gap only by leniency."""
+        readings = self.notation.read(column.values)
+        return column.per_row(
+            [not reading or reading[0] not in (self.measure, "gap") for reading in readings], False
+        )
 
     def expand(self, amounts: np.ndarray) -> list[np.ndarray]:
         return [_PARTS[name].compute(amounts) for name in self.parts]
@@ -121,4 +128,4 @@ class Quantity:
         ):
             raise ValueError("The saved description of a numeric or date column is not valid.")
         notation = Notation.from_state(saved(state, "notation", dict))
-        return cls(measure, parts, step, low, high, notation, saved(state, "may_be_codes", bool))
+        return cls(measure, parts, step, low, high, notation, saved(state, "lenient", bool))

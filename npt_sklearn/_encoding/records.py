@@ -1,6 +1,6 @@
 """After `fit`, rows that name their cells are read by those names."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -12,7 +12,7 @@ from .values import listing, object_array
 
 def frame_by_name(X: Any, kinds: dict[Hashable, str]) -> pd.DataFrame:
     """As `as_frame`, with the fitted columns for records. An absent key is a gap; a spare one goes."""
-    records = as_records([row._asdict() for row in X] if _are_named_tuples(X, kinds) else X)
+    records = records_of(X, kinds)
     if not records:
         return as_frame(X)
     keys = set().union(*records)
@@ -30,5 +30,8 @@ def frame_by_name(X: Any, kinds: dict[Hashable, str]) -> pd.DataFrame:
     return pd.DataFrame(cells.reshape(len(records), -1), columns=names, dtype=object, copy=False)
 
 
-def _are_named_tuples(X: Any, kinds: dict[Hashable, str]) -> bool:
-    return isinstance(X, list | tuple) and all(kinds.keys() <= set(getattr(row, "_fields", ())) for row in X)
+def records_of(X: Any, kinds: dict[Hashable, str]) -> list[Mapping[Any, Any]] | None:
+    """Named tuples count as records if they have all the fitted names."""
+    if isinstance(X, list | tuple) and all(kinds.keys() <= set(getattr(row, "_fields", ())) for row in X):
+        return [row._asdict() for row in X]
+    return as_records(X)

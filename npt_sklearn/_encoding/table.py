@@ -11,7 +11,7 @@ from scipy import sparse
 from .._progress import progress
 from .containers import rebuild
 from .detection import Column, Declared, detect_columns
-from .evidence import Residuals
+from .evidence import Residuals, label_projection
 from .filling import fill_levels, fill_quantity, fill_vectors
 from .frames import as_frame
 from .identifiers import Identifier
@@ -123,8 +123,9 @@ class TableEncoder:
     def _revised(self, frame: pd.DataFrame, labels: np.ndarray, weights: np.ndarray) -> "TableEncoder":
         rows, room = np.flatnonzero(weights), EVIDENCE_CELLS // max(self.n_numbers + len(self.columns), 20)
         rows = np.sort(np.random.default_rng(0).permutation(rows)[:room])
-        cells, raw = self.transform(frame.iloc[rows]), Residuals.of(labels[rows], weights[rows])
-        residuals = Residuals.after(cells.numbers, cells.levels, labels[rows], weights[rows])
+        cells, labels = self.transform(frame.iloc[rows]), labels[rows] @ label_projection(labels.shape[1])
+        raw = Residuals.of(labels, weights[rows])
+        residuals = Residuals.after(cells.numbers, cells.levels, labels, weights[rows])
         columns, identifiers = list(self.columns), dict(self._identifiers)
         for j, column in enumerate(progress(self.columns, "Weighing text and IDs")):
             if isinstance(column, Text):

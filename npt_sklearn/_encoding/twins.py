@@ -6,10 +6,13 @@ would give that label away. So the whole table decides: copies agree in their la
 do not.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from .advice import is_counter
 from .notation import find_notations
@@ -22,49 +25,78 @@ MIXED_SHARE = 0.25  # of what chance gives: with more twins in sets that disagre
 FEW_SETS, ROWS_PER_SET = 50, 5
 FULL_GRID = 0.25  # of all combinations of the columns' values
 RARE_TIE = 0.01  # the chance of two equal labels, under which equal ones are copies whatever the table
+FEW_NUMBERS = 10
 
 
 class Twins(NamedTuple):
     originals: np.ndarray  # (rows,): the first row of which each is a copy, or the row itself
-    groups: np.ndarray | None  # (rows,): equal for rows that must not read each other, if any are left
+    groups: np.ndarray | None  # (rows,): equal for rows that must not read each other, if there are any
 
 
-def find_twins(frame: pd.DataFrame, labels: np.ndarray | None) -> Twins:
-    """`labels` has a code for each distinct label. A table without any has none that could disagree."""
-    sets, n_combinations, numbered = _same_features(frame)
-    n_rows, n_sets = len(frame), sets.max() + 1
-    if n_sets == n_rows:
-        return Twins(np.arange(n_rows), None)
-    labels = np.zeros(n_rows, dtype=np.int64) if labels is None else labels
-    copies = _combine(sets, labels)
-    tie = np.square(np.bincount(labels) / n_rows).sum()
-    # Among so few possibilities rows repeat by chance, and no set could be spared for validation.
-    crowded = n_rows >= ROWS_PER_SET * n_sets and (n_sets < FEW_SETS or n_sets >= FULL_GRID * n_combinations)
-    observations = crowded or _often_disagree(sets, copies, labels)
-    if observations and tie > RARE_TIE:
-        return Twins(np.arange(n_rows), None)
-    groups = copies if observations else sets
-    originals = np.arange(n_rows) if numbered else np.unique(copies, return_index=True)[1][copies]
-    return Twins(originals, groups if groups.max() + 1 < len(np.unique(originals)) else None)
+class _Sets(NamedTuple):
+    """Of rows with the same features."""
+
+    codes: np.ndarray  # (rows,)
+    value_counts: dict[int, int]  # of each column that was compared, among the rows that still tied
+    numbered: bool  # whether a column of row numbers was left aside
 
 
-def _often_disagree(sets: np.ndarray, copies: np.ndarray, labels: np.ndarray) -> bool:
+def find_twins(frame: pd.DataFrame, labels: np.ndarray | None, groups: np.ndarray | None = None) -> Twins:
+    """`labels` has a code for each distinct label, if there are any, and `groups` are the user's."""
+    sets, rows = _same_features(frame), np.arange(len(frame))
+    if sets.codes.max() + 1 == len(frame):
+        return Twins(rows, groups)
+    labels = np.zeros_like(rows) if labels is None else labels
+    copies, sizes = _combine(sets.codes, labels), np.bincount(sets.codes)[sets.codes]
+    observed = np.full(len(frame), _repeat_by_nature(frame, sets))
+    for kind in (sizes > 1) & (sizes < ROWS_PER_SET), sizes >= ROWS_PER_SET:
+        observed[kind] |= _often_disagree(sets.codes[kind], copies[kind], labels)
+    if (
+        np.square(np.bincount(labels) / len(frame)).sum() > RARE_TIE
+    ):  # equal labels are then no sign of a copy
+        copies = pd.factorize(np.where(observed, len(frame) + rows, copies))[0]
+    barred = pd.factorize(np.where(observed, len(frame) + copies, sets.codes))[0]
+    joined = barred if groups is None else _join_groups(groups, barred)
+    copies = _combine(copies, joined)
+    originals = rows if sets.numbered else np.unique(copies, return_index=True)[1][copies]
+    needed = groups is not None or joined.max() + 1 < (originals == rows).sum()
+    return Twins(originals, joined if needed else None)
+
+
+def _repeat_by_nature(frame: pd.DataFrame, sets: _Sets) -> bool:
+    """Whether new rows, too, will be twins: with few possibilities, or no measurement among them."""
+    n_sets, counts = sets.codes.max() + 1, sets.value_counts
+    crowded = len(frame) >= ROWS_PER_SET * n_sets
+    if crowded and (n_sets < FEW_SETS or n_sets >= FULL_GRID * math.prod(counts.values())):
+        return True
+    many = [frame.iloc[:, j] for j, count in counts.items() if count > FEW_NUMBERS]
+    n_integers = sum(column.dtype.kind in "iu" for column in many)
+    if n_integers > 1 or not all(column.dtype.kind in "iu" or _holds_codes(column) for column in many):
+        return False
+    return crowded or any(column.nunique(dropna=False) == n_sets for column in many)  # as in a catalogue
+
+
+def _often_disagree(sets: np.ndarray, copies: np.ndarray, all_labels: np.ndarray) -> bool:
     sizes = np.bincount(sets)
     n_labels = np.bincount(sets[np.unique(copies, return_index=True)[1]])
-    shares = np.sort(np.bincount(labels) / len(labels))[-100:]
+    shares = np.sort(np.bincount(all_labels) / len(all_labels))[-100:]
     distinct_sizes, n_sets = np.unique(sizes[sizes > 1], return_counts=True)
     mixed_by_chance = 1 - (shares[:, None] ** distinct_sizes).sum(0)
     return bool(sizes[n_labels > 1].sum() > MIXED_SHARE * (distinct_sizes * n_sets) @ mixed_by_chance)
 
 
-def _same_features(frame: pd.DataFrame) -> tuple[np.ndarray, float, bool]:
-    """A code for each row, how many the columns' values could make, and whether row numbers were left aside.
+def _join_groups(groups: np.ndarray, barred: np.ndarray) -> np.ndarray:
+    """Groups that share twins become one, unless that chains a large part of the table together."""
+    n_nodes = groups.max() + barred.max() + 2
+    links = sparse.coo_matrix((np.ones(len(groups)), (groups, groups.max() + 1 + barred)), (n_nodes, n_nodes))
+    joined = connected_components(links, directed=False)[1][groups].astype(np.int64)
+    return joined if np.bincount(joined).max() <= len(groups) / 10 else groups
 
-    Each column is read only for the rows that still tie, so one measurement leaves the others little to do.
-    """
+
+def _same_features(frame: pd.DataFrame) -> _Sets:
+    """Each column is read only for the rows that still tie, so a measurement leaves the rest little to do."""
     tied, codes = np.arange(len(frame)), np.zeros(len(frame), dtype=np.int64)
-    n_combinations, numbered, compared = 1.0, False, False
-    kinds = [dtype.kind for dtype in frame.dtypes]
+    value_counts, numbered, kinds = {}, False, [dtype.kind for dtype in frame.dtypes]
     for j in sorted(range(len(kinds)), key=lambda j: (kinds[j] != "f", kinds[j] == "O")):
         if not len(tied):
             break
@@ -73,26 +105,29 @@ def _same_features(frame: pd.DataFrame) -> tuple[np.ndarray, float, bool]:
         if values.max() + 1 == len(tied) and _names_each_row(column):
             numbered |= kinds[j] != "O"
             continue
-        codes = _combine(codes, values)
+        codes, value_counts[j] = _combine(codes, values), int(values.max()) + 1
         still = np.bincount(codes)[codes] > 1
         tied, codes = tied[still], codes[still]
-        n_combinations, compared = n_combinations * (int(values.max()) + 1), True
     sets = np.arange(len(frame))
-    if compared:
+    if value_counts:
         sets[tied] = len(frame) + codes
-    return pd.factorize(sets)[0], n_combinations, numbered
+    return _Sets(pd.factorize(sets)[0], value_counts, numbered)
 
 
 def _names_each_row(column: pd.Series) -> bool:
     """As an ID of each row does, or its number. Copies may have been given their own."""
-    if column.dtype.kind in "iu":
-        return not column.hasnans and is_counter(column.to_numpy(np.float64))
-    if pd.api.types.infer_dtype(column, skipna=False) != "string":
-        return False
-    distinct = Distinct.of(column.name, column)
-    return (
-        len(distinct.values) == len(column) and not looks_like_text(distinct) and not _are_amounts(distinct)
-    )
+    if column.dtype.kind in "iuf":
+        numbers = column.to_numpy(np.float64, na_value=np.nan)
+        return bool(np.isfinite(numbers).all() and (numbers == numbers.round()).all()) and is_counter(numbers)
+    return _holds_codes(column) and len(Distinct.of(column.name, column).values) == len(column)
+
+
+def _holds_codes(column: pd.Series) -> bool:
+    """Categories, or strings that are neither sentences, amounts nor dates."""
+    if pd.api.types.infer_dtype(column) != "string":
+        return isinstance(column.dtype, pd.CategoricalDtype)
+    distinct = Distinct.of(column.name, column.iloc[:: len(column) // 1000 + 1])
+    return not looks_like_text(distinct) and not _are_amounts(distinct)
 
 
 def _are_amounts(column: Distinct) -> bool:

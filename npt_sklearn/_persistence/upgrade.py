@@ -89,7 +89,7 @@ def _from_format_1(state: State) -> State:
 
 def _features_of_format_1(features: State) -> State:
     plain = {"prefix": "", "suffix": "", "decimal": "", "date_format": ""}
-    quantity = {"type": "quantity", "identifier": None, "notation": plain, "may_be_codes": False}
+    quantity = {"type": "quantity", "identifier": None, "notation": plain, "lenient": False}
     vocabulary = {"type": "vocabulary", "identifier": None, "folds_spelling": False}
     columns = [column | (quantity if "measure" in column else vocabulary) for column in features["columns"]]
     return features | {"columns": columns, "scaler": features["scaler"] | {"margin": 3.0}}

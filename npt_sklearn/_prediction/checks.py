@@ -32,7 +32,7 @@ def warn_of_lost_columns(
     matches: Matches | None = None,
 ) -> None:
     """`novelty` is each categorical column's chance of a new value. `rows` is the encoded frame."""
-    findings = dict(_words_among_codes(frame, encoder, rows))
+    findings = dict(_unreadable_text(frame, encoder, rows))
     if rows is None:
         frame = frame.iloc[:: len(frame) // SAMPLE_ROWS + 1]
         rows = encoder.encode(frame)
@@ -46,31 +46,29 @@ def warn_of_lost_columns(
     )
 
 
-def _words_among_codes(frame: pd.DataFrame, encoder: RowEncoder, rows: Rows | None) -> Findings:
+def _unreadable_text(frame: pd.DataFrame, encoder: RowEncoder, rows: Rows | None) -> Findings:
     for number, j in enumerate(encoder.features.sources.numbers.tolist()):
-        column = encoder.features.columns[j]
-        if (
-            isinstance(column, Quantity)
-            and column.may_be_codes
-            and (rows is None or rows.numbers[:, number, 0].isnan().any())
-        ):
-            values = _values(frame, j).values
-            if words := [
-                v for v, reading in zip(values, column.notation.read(values), strict=True) if not reading
-            ]:
-                yield (
-                    j,
-                    (
-                        f"held digits, and {words[0]!r:.40} is read as missing. If it holds codes, "
-                        "name it in categorical_features and fit again"
-                    ),
-                )
+        quantity = encoder.features.columns[j]
+        if not (isinstance(quantity, Quantity) and quantity.lenient):
+            continue
+        has_gaps = rows is None or np.isnan(rows.numbers.numpy()[:, number, 0]).any()
+        if has_gaps and (unreadable := quantity.unreadable(column := _values(frame, j))).any():
+            yield (
+                j,
+                (
+                    f"held {quantity.notation.describe()}, and {_first(column, unreadable)} is read as "
+                    "missing. Write it so or, if these are codes, name the column in categorical_features"
+                ),
+            )
 
 
 def _new_levels(frame: pd.DataFrame, encoder: RowEncoder, rows: Rows, novelty: np.ndarray) -> Findings:
-    unknown = rows.levels.numpy() == 0
+    """A column that is also matched as an ID is not lost with its levels."""
+    unknown, sources = rows.levels.numpy() == 0, encoder.features.sources
+    matched = [sources.ids[slot] for _, slot in encoder.matching.lone_ids] if encoder.matching else []
     for slot in np.flatnonzero(unknown.any(0)):
-        j = encoder.features.sources.levels[slot]
+        if (j := sources.levels[slot]) in matched:
+            continue
         column, vocabulary = _values(frame, j), encoder.features.columns[j]
         assert isinstance(vocabulary, Vocabulary)
         new, n_filled = unknown[:, slot] & (column.codes >= 0), (column.codes >= 0).sum()
@@ -89,8 +87,7 @@ def _new_levels(frame: pd.DataFrame, encoder: RowEncoder, rows: Rows, novelty: n
 def _new_ids(frame: pd.DataFrame, encoder: RowEncoder, rows: Rows, matches: Matches) -> Findings:
     assert rows.ids is not None
     known, sources = matches.knows(rows).numpy(), encoder.features.sources
-    lone_ids = [(key, a) for key, (a, b) in enumerate(matches.plan.keys.tolist()) if a == b]
-    for key, slot in lone_ids:
+    for key, slot in matches.plan.lone_ids:
         j = sources.ids[slot]
         filled = rows.ids[:, slot].numpy() != 0
         only_an_id = encoder.features.columns[j].n_numbers == 0

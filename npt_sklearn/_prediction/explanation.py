@@ -32,7 +32,8 @@ class Explainer:
             (len(coalitions), n_columns), dtype=bool
         )  # the first is all, and the last none
         self.absent[:, self.used] = ~coalitions
-        rows, weights = predictor.table.sample(MEAN_ROWS)
+        table, index = predictor.table, predictor.table.sample(MEAN_ROWS)
+        rows, weights = table.rows[index], table.weights[index] / table.weights[index].sum()
         with predictor.running():
             chunks = zip(predictor.place(rows).split(256), weights.split(256), strict=True)
             sums = [

@@ -38,6 +38,11 @@ class MatchPlan:
     text_weights: Tensor  # (terms of all texts, width)
     moments: Tensor  # (2, readings): their mean, and the inverse of their deviation, or 0 for a constant
 
+    @property
+    def lone_ids(self) -> list[tuple[int, int]]:
+        """For each key that is one ID alone, its position among the keys, and among the IDs."""
+        return [(key, first) for key, (first, second) in enumerate(self.keys.tolist()) if first == second]
+
     def values_of(self, rows: Rows) -> Tensor:
         """(rows, keys): a hash of each key's value, which no other key's values share."""
         assert rows.ids is not None

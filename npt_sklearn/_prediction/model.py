@@ -130,11 +130,13 @@ class FittedModel:
         runtime = self._runtime(options)
         if runtime.importances is None:
             count = np.clip(IMPORTANCE_EVALUATIONS // len(runtime.explainer.absent), *IMPORTANCE_ROWS)
-            rows, weights = self.table.sample(int(count))
-            contributions, _ = self.explain(
-                LazyRows.of(rows.without_labels()), options, lambda answers: answers
-            )
-            sizes = weights.double().numpy() @ np.abs(contributions).sum(2)
+            n_spare = int(self.table.informative.sum()) // 3
+            index = self.table.sample(max(min(int(count), n_spare), 1))
+            # They leave the context, or each would find its own label by its IDs.
+            others = replace(self.table, weights=self.table.weights.index_fill(0, index[:n_spare], 0))
+            rows = LazyRows.of(self.table.rows[index].without_labels())
+            contributions, _ = self.with_table(others).explain(rows, options, np.asarray)
+            sizes = self.table.weights[index].double().numpy() @ np.abs(contributions).sum(2)
             runtime.importances = sizes / sizes.sum() if sizes.any() else np.full(len(sizes), 1 / len(sizes))
         return runtime.importances.copy()
 

@@ -90,10 +90,9 @@ class StoredTable:
         """(rows,): False for a row that has no weight, or lacks the label that others have."""
         return (self.weights > 0) & ~self.rows.lacks_label
 
-    def sample(self, count: int) -> tuple[Rows, Tensor]:
-        """Some informative rows, the same each time, and their shares of the weight."""
-        index = random_region(self.informative, min(count, int(self.informative.sum())), seed=0)
-        return self.rows[index], self.weights[index] / self.weights[index].sum()
+    def sample(self, count: int) -> Tensor:
+        """The positions of some informative rows, the same each time."""
+        return random_region(self.informative, min(count, int(self.informative.sum())), seed=0)
 
     def extended(self, rows: Rows, sample_weight: np.ndarray | None, kept: np.ndarray) -> "StoredTable":
         """With more rows of X, numbered on from the last labelled one. `kept` is as in `FitInputs`."""

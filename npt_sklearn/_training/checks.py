@@ -10,7 +10,7 @@ from .._prediction.table import RowEncoder, StoredTable
 from .._warnings import warn
 from .inputs import FitInputs
 
-MIN_COMPARED_ROWS = 20
+MIN_COMPARED_ROWS, SAMPLE_ROWS = 20, 100_000
 MAX_SHIFT, MAX_STRETCH = 1.0, 2.0  # of the mean, in standard deviations, and of the spread
 
 
@@ -56,14 +56,13 @@ def _row_numbers(inputs: FitInputs, encoder: RowEncoder, labels: np.ndarray) -> 
 
 
 def _look_unlike(own: np.ndarray, other: np.ndarray) -> bool:
-    """Both are z-scores. Deciles are compared, since a rare outlier would move a mean."""
+    """Both are z-scores. Spreads are between deciles, which resist outliers, but jump among few values."""
     full = (np.isfinite(other).sum(0) >= MIN_COMPARED_ROWS) & np.isfinite(own).any(0)
     if not full.any():
         return False
-    (low, high), (other_low, other_high) = (
-        np.nanquantile(z[:100_000, full], [0.1, 0.9], axis=0) for z in (own, other)
-    )
-    spread, other_spread = high - low, other_high - other_low
-    shifted = np.abs(other_low + other_high - low - high) / 2 > MAX_SHIFT * np.maximum(spread / 2.56, 1)
+    own, other = own[:SAMPLE_ROWS, full], other[:SAMPLE_ROWS, full]
+    spread, other_spread = (np.diff(np.nanquantile(z, [0.1, 0.9], axis=0), axis=0)[0] for z in (own, other))
     stretched = (other_spread > MAX_STRETCH * spread) | (spread > MAX_STRETCH * other_spread)
-    return bool((shifted | stretched & (spread > 0) & (other_spread > 0)).mean() > 0.5)
+    many_values = (np.diff(np.sort(own, 0), axis=0) > 0).sum(0) >= MIN_COMPARED_ROWS
+    shifted = np.abs(np.nanmean(other, 0) - np.nanmean(own, 0)) > MAX_SHIFT
+    return bool((shifted | stretched & many_values & (spread > 0) & (other_spread > 0)).mean() > 0.5)

@@ -9,14 +9,13 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from .._encoding import Residuals
+from .._encoding.evidence import MAX_WIDTH, Residuals, label_projection
 from .._networks.rows import Rows, Schema
 from .._prediction.matching import Matches, MatchPlan
 from .._progress import progress
 
 N_FOLDS = 5  # leaving out only the row itself would give its label away, as what the others' mean lacks
 N_PERIODS = 8  # of a table in time order
-MAX_WIDTH = 32  # more classes or targets are read through a random projection
 MAX_PAIRS, MAX_CANDIDATES, MAX_MEANS, MAX_MATCHED_CELLS = 24, 200, 256, 10_000_000
 ID_Z = 2.5  # standard errors, by which an ID's effect must be above 0, and a pair's above its two columns'
 EVIDENCE_ROWS = 100_000
@@ -32,22 +31,24 @@ class Folds:
     numbers: np.ndarray  # (rows,)
     groups: np.ndarray
     readable: np.ndarray
-    in_time_order: bool
+    periods: np.ndarray | None  # (rows,), in time order
 
     @classmethod
     def draw(cls, groups: np.ndarray, readable: np.ndarray, in_time_order: bool, seed: int) -> "Folds":
+        _, first_rows, units = np.unique(groups, return_index=True, return_inverse=True)
+        numbers, periods = np.random.default_rng(seed).permutation(len(first_rows))[units] % N_FOLDS, None
         if in_time_order:
-            numbers = (readable.cumsum() - 1) * N_PERIODS // readable.sum()
-        else:
-            units = np.unique(groups, return_inverse=True)[1]
-            numbers = np.random.default_rng(seed).permutation(units.max() + 1)[units] % N_FOLDS
-        return cls(np.where(readable, numbers, max(N_FOLDS, N_PERIODS)), groups, readable, in_time_order)
+            periods = np.where(readable, (readable.cumsum() - 1) * N_PERIODS // readable.sum(), N_PERIODS)
+            # Where groups last, a whole period would bar them all, so each is cut into folds as well.
+            groups_last = (periods[first_rows[units]] < periods).mean() > 0.1
+            numbers = N_FOLDS * periods + groups_last * numbers
+        return cls(np.where(readable, numbers, N_FOLDS * N_PERIODS), groups, readable, periods)
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The rows of each fold, and the rows that they read."""
         for number in np.unique(self.numbers):
             own = self.numbers == number
-            others = self.numbers < number if self.in_time_order else ~own
+            others = ~own if self.periods is None else self.periods < self.periods[own].min()
             strangers = ~np.isin(self.groups, self.groups[own])
             yield np.flatnonzero(own), np.flatnonzero(others & strangers & self.readable)
 
@@ -166,8 +167,5 @@ def _link(schema: Schema) -> str:
 
 def _projection(schema: Schema) -> Tensor:
     """Of two classes, one says it all."""
-    if schema.n_outputs > MAX_WIDTH:
-        draws = torch.randn(schema.n_outputs, MAX_WIDTH, generator=torch.Generator().manual_seed(0))
-        return torch.linalg.qr(draws).Q.contiguous()
-    identity = torch.eye(schema.n_outputs)
-    return identity[:, 1:].contiguous() if schema.classify and schema.n_outputs == 2 else identity
+    projection = torch.from_numpy(label_projection(schema.n_outputs))
+    return projection[:, 1:].contiguous() if schema.classify and schema.n_outputs == 2 else projection

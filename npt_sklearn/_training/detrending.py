@@ -4,6 +4,7 @@ import numpy as np
 from scipy import stats
 
 from .._networks.rows import Rows, Schema
+from .._prediction.table import RowEncoder
 from .._prediction.trend import Trend
 
 MIN_ORDER = 0.95  # the correlation of a time column's ranks with the order of the rows
@@ -15,9 +16,9 @@ STEADINESS = 0.3  # the slope in each of the last two thirds must be at least th
 MAX_COVARIATES = 50
 
 
-def find_trend(rows: Rows, weights: np.ndarray, schema: Schema) -> Trend | None:
+def find_trend(rows: Rows, weights: np.ndarray, encoder: RowEncoder) -> Trend | None:
     """Rows of weight 0, such as the held-out ones, have no say in the slopes."""
-    index = np.flatnonzero(weights)
+    index, schema, features = np.flatnonzero(weights), encoder.schema, encoder.features
     index = index[:: len(index) // SAMPLE_ROWS + 1]
     if len(index) < MIN_ROWS or not schema.n_numbers:
         return None
@@ -25,7 +26,9 @@ def find_trend(rows: Rows, weights: np.ndarray, schema: Schema) -> Trend | None:
     order = np.abs(_correlations(numbers[..., 2], np.arange(len(index))))
     if order.max() < MIN_ORDER:
         return None
-    number = int(order.argmax())
+    # A date comes before a row's number, which may start again.
+    is_date = np.array([features.columns[j].kind == "date" for j in features.sources.numbers])
+    number = int((order + (is_date & (order >= MIN_ORDER))).argmax())
     slopes = np.zeros(schema.n_outputs, dtype=np.float32)
     if not schema.classify:
         # Columns that move with time would take the trend for theirs, and cannot carry it on.

@@ -60,7 +60,7 @@ def fit(
         history = [{"epoch": 0, "step": 0, "train_loss": math.nan, "dur": 0.0}]
         trained = _Trained(None, history, Finish(calibration=answer_base_rate(network, prepared.stored)))
     else:
-        trained = _train(network, prepared, settings, params, earlier, began, inputs.groups is not None)
+        trained = _train(network, prepared, settings, params, earlier, began)
 
     # Keep every row as the context.
     stored = inputs.with_copies(prepared.stored, prepared.places)
@@ -92,12 +92,11 @@ def _train(
     params: Mapping[str, Any],
     earlier: FittedModel | None,
     began: float,
-    has_groups: bool,
 ) -> _Trained:
     # Choose the rows that each member holds out.
     hardware = Hardware(network.device, settings.precision)
     table = prepared.training_table(settings.n_estimators)
-    if has_groups and settings.p_target < 1:
+    if prepared.has_users_groups and settings.p_target < 1:
         table.check_groups()
     table = table.to(hardware)
     history = earlier.history if earlier else []

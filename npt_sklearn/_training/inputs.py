@@ -75,12 +75,10 @@ class FitInputs:
             labels = pd.factorize(
                 pd.util.hash_pandas_object(pd.DataFrame(target.transform(self.y)), index=False)
             )[0]
-        twins = find_twins(self.frame, labels)
+        twins = find_twins(self.frame, labels, self.groups)
         is_original = twins.originals == np.arange(len(self.frame))
         places = (is_original.cumsum() - 1)[twins.originals]
-        distinct = replace(self, groups=twins.groups if self.groups is None else self.groups)._take(
-            is_original
-        )
+        distinct = replace(self, groups=twins.groups)._take(is_original)
         weights = np.bincount(places, self.weights / self.weights.max())
         return replace(distinct, weights=weights, kept=np.ones(len(weights), dtype=bool)), places
 
@@ -148,6 +146,14 @@ class FitInputs:
         largest = self.weights.max()  # the unit of the weights in `without_copies`
         scales, usual_weight = distinct.weight_scales / largest, float(relative.mean() * largest)
         return StoredTable(rows, weights, torch.from_numpy(positions), len(self.kept), scales, usual_weight)
+
+    def labels_at(self, index: np.ndarray) -> np.ndarray:
+        """As `rows_at`."""
+        return (
+            np.asarray(self.y)[index]
+            if self.X_val is None
+            else as_array(self.y_val, "y_val")[index - len(self.frame)]
+        )
 
     def rows_at(self, index: np.ndarray) -> pd.DataFrame:
         """Validation rows, all from X or all from X_val, by their positions in the encoded table."""

@@ -27,6 +27,7 @@ class Prepared:
     inputs: FitInputs
     places: np.ndarray  # for each row that was given, where it or its original is
     plan: HoldOut
+    has_users_groups: bool
 
     @property
     def shares_hold_out(self) -> bool:
@@ -45,9 +46,10 @@ class Prepared:
         held_out[:, : held.shape[1]] = held
         rows = replace(self.stored.rows, ids=None, text_scores=None, readings=self.readings)
         groups, n_own = _group_codes(self.inputs, len(rows)), len(self.inputs.frame)
-        if self.plan.split == "last" and self.inputs.groups is None and self.encoder.target is not None:
+        if self.plan.split == "last" and not self.has_users_groups and self.encoder.target is not None:
             # A new row will find no label of its own time, so a training row reads none either.
-            groups[:n_own] = np.arange(n_own) * min(N_PERIODS, n_own) // n_own
+            _, first_rows, places = np.unique(groups[:n_own], return_index=True, return_inverse=True)
+            groups[:n_own] = first_rows[places] * min(N_PERIODS, n_own) // n_own
         return TrainingTable.of(
             replace(self.stored, rows=rows), groups, held_out, self.encoder.schema.classify
         )
@@ -67,7 +69,7 @@ def prepare(
     in_time_order, readings = plan.split == "last", None
 
     finds_trend = in_time_order and target is not None and earlier is None
-    if finds_trend and (trend := find_trend(stored.rows, stored.weights.numpy() * trained, encoder.schema)):
+    if finds_trend and (trend := find_trend(stored.rows, stored.weights.numpy() * trained, encoder)):
         encoder, stored = replace(encoder, trend=trend), replace(stored, rows=trend.take_out(stored.rows))
     if stored.rows.ids is not None:
         folds = Folds.draw(_group_codes(inputs, len(stored)), trained, in_time_order, seed)
@@ -79,7 +81,7 @@ def prepare(
             rows = replace(stored.rows, text_scores=matching.text_scores(terms, len(stored)))
             encoder, stored = replace(encoder, matching=matching), replace(stored, rows=rows)
     check_inputs(inputs, encoder, stored, in_time_order)
-    return Prepared(encoder, stored, readings, inputs, places, plan)
+    return Prepared(encoder, stored, readings, inputs, places, plan, given.groups is not None)
 
 
 def _fit_features(

@@ -51,13 +51,17 @@ class Scoring:
             if not len(held) or not answers.isfinite().all():
                 scores.append(np.nan)
                 continue
-            labels = rows.labels
+            index = validation.index[member, held].cpu().numpy()
             if self.encoder.schema.classify:
-                answers = answers.double().softmax(-1)
-            elif trend := self.encoder.trend:
-                answers, labels = (trend.put_back(values, rows.numbers) for values in (answers, labels))
-            X = self.inputs.rows_at(validation.index[member, held].cpu().numpy())
-            scores.append(self._score(X, answers.cpu().numpy(), labels.cpu().numpy(), weights[held]))
+                answers, labels = answers.double().softmax(-1), rows.labels.argmax(1).cpu().numpy()
+            else:
+                answers = (
+                    self.encoder.trend.put_back(answers, rows.numbers) if self.encoder.trend else answers
+                )
+                labels = self.inputs.labels_at(index).astype(np.float64)
+            scores.append(
+                self._score(self.inputs.rows_at(index), answers.cpu().numpy(), labels, weights[held])
+            )
         return scores
 
     def _score(self, X: Any, answers: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
@@ -69,10 +73,11 @@ class Scoring:
         if "sample_weight" in accepted and np.ptp(weights) > 0:
             extras["sample_weight"] = weights
         if isinstance(target, TargetScaler):
-            return float(scorer(_GivenNumbers(target.inverse(answers)), X, target.inverse(labels), **extras))
+            numbers = target.inverse(answers)
+            numbers[numbers == 0] = 1e-100  # where the sign has bounded it. A deviance would refuse 0
+            return float(scorer(_GivenNumbers(numbers), X, labels.reshape(numbers.shape), **extras))
         assert isinstance(target, ClassEncoder)
-        codes = labels.argmax(1)
-        if len(set(codes)) < target.n_outputs and "predict_proba" in np.ravel(
+        if len(set(labels)) < target.n_outputs and "predict_proba" in np.ravel(
             getattr(scorer, "_response_method", "")
         ):
             return np.nan  # the metric would refuse probabilities of a class that these rows lack
@@ -80,4 +85,4 @@ class Scoring:
         names_classes = {"pos_label", "labels"} & given.keys() or not metric.__module__.startswith("sklearn.")
         by_name = names_classes and ("pos_label" in given or "pos_label" not in accepted)
         classes = target.classes if by_name else np.arange(target.n_outputs)
-        return float(scorer(_GivenProbabilities(answers, classes), X, classes[codes], **extras))
+        return float(scorer(_GivenProbabilities(answers, classes), X, classes[labels], **extras))

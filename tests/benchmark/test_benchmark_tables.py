@@ -34,6 +34,7 @@ SAVED = {
     .replace("2024-01-31", "31.01.2024")
     .replace("2024-02-01", "01.02.2024")
     .encode(),
+    "totals named among the dates": f"{CLEAN},1234.25,Total,\n".encode(),
     "a row of totals": f"{CLEAN}Total,1234.25,,\n".encode(),
     "row numbers": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())).encode(),
 }

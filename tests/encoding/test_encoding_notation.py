@@ -51,9 +51,14 @@ def test_a_later_date_is_read_in_the_order_that_fit_found():
     assert_array_equal(later.numbers, encoded(DAYS, pd.to_datetime(["2021-06-02"])).numbers)
 
 
-def test_another_unit_is_refused():
-    with pytest.raises(ValueError, match=r"'c' held numbers.*'55 kW'.*like '1234.5 bhp'"):
-        encoded(["74 bhp", "88 bhp"], ["55 kW"])
+@pytest.mark.parametrize(
+    ("fitted", "odd"),
+    [(["74 bhp", "88 bhp"], "55 kW"), (["101", "202"], "SKU42"), (["13.03.2021", "15.03.2021"], "soon")],
+)
+def test_text_in_another_notation_is_a_gap_that_the_imputer_leaves_as_it_is(fitted, odd):
+    assert np.isnan(encoded(fitted, [odd]).numbers).all()
+    encoder = TableEncoder.fit(table(fitted))
+    assert encoder.fill(table([odd, None]), np.zeros((2, encoder.n_numbers)), np.zeros((2, 0)))["c"][0] == odd
 
 
 def test_the_advice_on_dates_gives_the_right_ones():

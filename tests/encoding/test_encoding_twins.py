@@ -46,3 +46,26 @@ def test_repeated_observations_are_left_to_read_each_other(n_cells, size, rate):
 def test_among_repeated_measurements_an_equal_amount_is_a_copy():
     rows = np.r_[:600, :600]
     assert (find_twins(X.iloc[rows % 20], rows).originals == rows).all()
+
+
+def test_a_large_cell_of_observations_does_not_hide_the_copies():
+    rows = np.r_[:200, :200, [0] * 100]
+    twins = find_twins(X.iloc[rows], np.r_[classes, classes, classes[:100]])
+    assert (twins.originals[201:400] == rows[201:400]).all() and (
+        twins.originals[400:] == np.r_[400:500]
+    ).all()
+
+
+@pytest.mark.parametrize("size", [3, 20])
+def test_a_catalogue_whose_ids_settle_the_label_is_no_table_of_copies(size):
+    product = np.repeat(np.arange(150), size)
+    table = pd.DataFrame({"product": [f"P{i}" for i in product], "aisle": product % 4, "brand": product % 9})
+    assert (find_twins(table, classes[product]).originals == np.arange(len(product))).all()
+
+
+def test_groups_that_share_copies_are_joined_unless_few_would_be_left():
+    rows = np.r_[:200, :200]
+    assert (find_twins(X.iloc[rows], classes[rows], np.arange(400)).originals == rows).all()
+    subjects = np.arange(400) // 200
+    twins = find_twins(X.iloc[rows], classes[rows], subjects)
+    assert (twins.groups == subjects).all() and (twins.originals == np.arange(400)).all()

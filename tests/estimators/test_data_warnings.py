@@ -43,6 +43,7 @@ def test_so_are_named_tuples_series_in_fit_and_the_imputers_records(model):
     mixed = [(backwards if i % 2 else X).iloc[i] for i in range(200)]
     assert_array_equal(tiny(NPTRegressor).fit(mixed, y).predict(X), model.predict(X))
     imputer = tiny(NPTImputer).fit(X)
+    assert imputer.transform([Row(*backwards.iloc[0])])["noise"][0] == imputer.transform(X[:1])["noise"][0]
     assert (
         imputer.transform(backwards[:1].to_dict("records"))["noise"][0]
         == imputer.transform(X[:1])["noise"][0]
@@ -124,3 +125,9 @@ def test_an_x_val_that_skipped_the_scaler_gets_a_warning_whose_advice_works():
             X[:150], y[:150], X_val=X[150:], y_val=y[150:]
         )
     assert routed[-1]._model.table.rows.numbers[150:, :, 0].mean().abs() < 0.3
+
+
+def test_an_x_val_of_one_hot_columns_gets_no_warning():
+    for seed in range(6):
+        X = np.eye(10)[np.random.default_rng(seed).integers(10, size=300)]
+        assert tiny(NPTRegressor, max_steps=1).fit(X[:200], y, X_val=X[200:], y_val=y[:100]).n_steps_ == 1

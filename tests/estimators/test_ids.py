@@ -139,3 +139,16 @@ def test_no_barred_label_reaches_a_rows_readings(in_time_order):
     moved = moved_by([224])  # in time order, its group lies across the end of a period
     assert moved.any() and not moved[groups == groups[224]].any()
     assert moved[:224].any() != in_time_order
+
+
+def test_in_time_order_groups_that_last_still_read_the_others():
+    folds = Folds.draw(np.arange(3000) % 30, np.ones(3000, dtype=bool), True, 0)
+    for own, others in list(folds)[5:]:
+        assert len(others) >= 290 and others.max() < own.min() and not set(own % 30) & set(others % 30)
+
+
+@pytest.mark.filterwarnings("error")
+def test_appended_shops_get_no_warning_in_a_column_that_also_has_levels():
+    model, later = tiny(NPTRegressor).fit(*shops(1300, 60)), shops(600, 60, seed=2, first=40)
+    assert model._model.encoder.schema.level_counts == (60,)
+    assert model.with_context(*later, append=True).predict(later[0]).shape == (600,)

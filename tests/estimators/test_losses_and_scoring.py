@@ -60,7 +60,7 @@ def test_a_scorer_picks_the_weights_and_sees_the_users_own_rows_and_units(tmp_pa
     X, y = table(200)
 
     def worst(estimator, rows, truth):
-        np.testing.assert_allclose(truth, 100 * y[rows.index], atol=1e-3)
+        np.testing.assert_array_equal(truth, 100 * y[rows.index])
         return metrics.mean_squared_error(truth, estimator.predict(rows))
 
     models = [

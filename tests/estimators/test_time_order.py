@@ -30,6 +30,13 @@ def test_a_wild_date_gives_a_bounded_answer_of_the_targets_sign():
     assert 0 < future < 1 and 40 < past < 80 and model.predict(wild, quantiles=[0.01]).min() > 0
 
 
+def test_the_trend_follows_the_date_and_not_a_row_number():
+    table = X.assign(day=X["day"].dt.floor("7D"), row=days % 600)
+    y = 10 + 0.05 * days + rest
+    model = tiny(NPTRegressor, validation_split="last").fit(table[:600], y[:600])
+    assert rmse(model.predict(table[600:]), y[600:]) < 2
+
+
 def test_with_a_log_link_the_trend_multiplies():
     y = np.exp(0.005 * days + 0.2 * rest)
     assert np.mean(fitted(y, loss="gamma").predict(X[700:]) / y[700:]) == pytest.approx(1, abs=0.15)
