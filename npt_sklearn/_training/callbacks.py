@@ -29,6 +29,7 @@ class KeepBest(Callback):
     def on_train_begin(self, net: "NPTNet", **_: Any) -> None:
         self.weights_ = [p.detach().clone() for p in net.module_.parameters()]
         self.scores_ = torch.full((net.settings.n_estimators,), math.inf)
+        self.steps_ = torch.zeros_like(self.scores_)  # that each member's kept weights have had
         self.scorer_best_, self.misses_ = -self.scores_, 0
 
     def on_epoch_end(self, net: "NPTNet", **_: Any) -> None:
@@ -46,6 +47,7 @@ class KeepBest(Callback):
         )
         for kept, weights in zip(self.weights_, current, strict=True):
             kept[keep] = weights[keep]
+        self.steps_[keep] = net.schedule_.step
         self.misses_ = 0 if (good_enough | keep).any() else self.misses_ + 1
         if self.misses_ >= PATIENCE or not finite.any():
             net.schedule_.stop()

@@ -134,9 +134,13 @@ def _train(
 
 
 def _close(net: NPTNet, table: TrainingTable, generator: torch.Generator) -> int:
-    """A short run on all rows, in which the held-out ones catch up. It returns its steps."""
-    settings, done = net.settings, net.schedule_.step
-    n_steps = min(round(done * CLOSING_SHARE / (1 - CLOSING_SHARE)), settings.max_steps - done)
+    """A short run on all rows, in which the held-out ones catch up. It returns its steps.
+
+    Nothing guards it against overfitting, so it is sized by the weights that were kept, not the whole fit.
+    """
+    settings, kept_steps = net.settings, float(dict(net.callbacks_)["keep_best"].steps_.mean())
+    n_steps = round(kept_steps * CLOSING_SHARE / (1 - CLOSING_SHARE))
+    n_steps = min(n_steps, settings.max_steps - net.schedule_.step)
     if n_steps < 1:
         return 0
     settings = replace(settings, learning_rate=CLOSING_RATE * settings.learning_rate, planned_steps=n_steps)
