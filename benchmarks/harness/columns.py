@@ -25,7 +25,8 @@ def typed_columns(cells: pd.DataFrame, file_name: str) -> pd.DataFrame:
 
 
 def _plain_marks(cells: pd.Series) -> pd.Series:
-    plain = cells.str.replace("−", "-").str.replace("(?<=\\d)[ \u00a0\u202f'’](\\d{3})", r"\1", regex=True)
+    plain = cells.str.normalize("NFKC").str.replace("−", "-").str.replace(r"^([\d.,]+)-$", r"-\1", regex=True)
+    plain = plain.str.replace("(?<=\\d)[ \u00a0\u202f'’](\\d{3})", r"\1", regex=True)
     return plain if _decimal_marks(plain) else cells
 
 

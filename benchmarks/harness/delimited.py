@@ -12,12 +12,13 @@ import numpy as np
 import pandas as pd
 
 from . import InputError, log
-from .columns import typed_columns
+from .columns import GAPS, typed_columns
 
 Rows = dict[int, list[str]]  # cells by line number
 
 DELIMITERS = "\t;|,"  # on a tie the first wins, since commas also occur inside numbers
 ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252", "latin_1"]  # the first that fits wins; the last fits all
+UNIT = r"[^\d+.,-]\D*([a-z][23]\D*)?"
 TOTAL = r"((grand |sub-?)?totals?|sum|average|mean|gesamt|summe|totaal|totale)\W*"
 
 
@@ -81,7 +82,18 @@ def _are_rows(lines: list[str], delimiter: str, width: int) -> bool:
 
 
 def _lines_of_data(cells: pd.DataFrame, path: Path) -> pd.Index:
-    """All but the last ones, as long as they are called totals or hold the sums of the rows above."""
+    """All but a first one of units, and last ones that are called totals or hold the sums of those above."""
+    first, rest = cells.iloc[0], cells.iloc[1:]
+    numeric = rest.apply(lambda column: column[column != ""].str.fullmatch(r"[-+]?[\d.,]+").mean() == 1)
+    units = first[numeric & ~first.isin(GAPS)]
+    if (
+        len(rest) > 1
+        and len(units)
+        and units.str.fullmatch(UNIT).all()
+        and (len(units) > 1 or not any(first[~numeric]))
+    ):
+        log.warning("%s: line %d holds units, and is left out.", path.name, cells.index[0])
+        cells = rest
     while len(cells) > 2:
         above, last = cells.iloc[:-1], cells.iloc[-1]
         named = last.str.fullmatch(TOTAL, case=False) & ~(above == last).any()

@@ -35,6 +35,8 @@ SAVED = {
     .replace("2024-02-01", "01.02.2024")
     .encode(),
     "totals named among the dates": f"{CLEAN},1234.25,Total,\n".encode(),
+    "a row of units": CLEAN.replace("code", "code\n,EUR/m2,,").encode(),
+    "wide digits and a trailing minus": CLEAN.replace("1234", "１２３４").replace("-0.25", "0.25-").encode(),
     "a row of totals": f"{CLEAN}Total,1234.25,,\n".encode(),
     "row numbers": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())).encode(),
 }
