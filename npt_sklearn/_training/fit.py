@@ -28,7 +28,7 @@ from .table import TrainingTable
 from .timing import fit_validation_to_time
 from .validation import Validation
 
-CLOSING_SHARE = 0.15  # of the steps, for training on the rows that all members have held out
+CLOSING_SHARE = 0.15  # of the steps, for training on the newest rows once they have served for validation
 CLOSING_RATE = 0.25  # of the learning rate
 
 
@@ -110,7 +110,8 @@ def _train(
     validation = Validation(table, settings, generator, scoring) if table.held_out.any() else None
 
     # Train.
-    closing_share = CLOSING_SHARE if validation and prepared.shares_hold_out else 0.0
+    holds_out_newest = validation and settings.validation_split == "last" and prepared.inputs.X_val is None
+    closing_share = CLOSING_SHARE if holds_out_newest else 0.0
     with hardware.autocast():
         schedule = _schedule(network, validation, settings, began, closing_share)
     net = NPTNet(
@@ -127,7 +128,7 @@ def _train(
     ):  # a member may have trained on the rows that it holds out
         finished = Finish(earlier.read_out)
 
-    # Train on those rows too, if no member has.
+    # In time order, train on those rows too: they are the nearest to what is to come.
     if closing_share:
         history[-1]["step"] += _close(net, table, generator)
     return _Trained(net, history, finished)

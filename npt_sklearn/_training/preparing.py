@@ -29,19 +29,10 @@ class Prepared:
     plan: HoldOut
     has_users_groups: bool
 
-    @property
-    def shares_hold_out(self) -> bool:
-        """Whether all members hold out the same rows of X, on which they then train at the end.
-
-        Readings are made once for all members, and must have none of those rows' labels.
-        """
-        shared = self.plan.split == "last" or self.readings is not None
-        return shared and self.plan.fraction > 0 and not self.stored.has_validation_rows
-
     def training_table(self, members: int) -> TrainingTable:
-        held = _held_out(
-            self.inputs, self.encoder.target, self.plan, None if self.shares_hold_out else members
-        )
+        # Readings are made once for all members, and must have no held-out label. So all hold out the same.
+        shared = self.plan.split == "last" or self.readings is not None
+        held = _held_out(self.inputs, self.encoder.target, self.plan, None if shared else members)
         held_out = np.tile(self.stored.rows.labelled.numpy(), (members, 1))  # X_val
         held_out[:, : held.shape[1]] = held
         rows = replace(self.stored.rows, ids=None, text_scores=None, readings=self.readings)
