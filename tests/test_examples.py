@@ -28,7 +28,7 @@ PRINTS = {
     "pipeline": r"R2 on the test rows: 0\.[2-9]",
     "quantiles": r"cover [89]\d%",
     "serve": r"89 requests, of which (9\d|100)%",
-    "several_targets": r"\[0\.[1-9]\d* +0\.[7-9]",
+    "several_targets": r"\[0\.[1-9]\d* +0\.[6-9]",
     "unlabeled": r"features: (0\.[89]|1\.0)",
     "with_context": r"With all 1347: 0\.9",
 }

@@ -83,17 +83,9 @@ def _are_rows(lines: list[str], delimiter: str, width: int) -> bool:
 
 def _lines_of_data(cells: pd.DataFrame, path: Path) -> pd.Index:
     """All but a first one of units, and last ones that are called totals or hold the sums of those above."""
-    first, rest = cells.iloc[0], cells.iloc[1:]
-    numeric = rest.apply(lambda column: column[column != ""].str.fullmatch(r"[-+]?[\d.,]+").mean() == 1)
-    units = first[numeric & ~first.isin(GAPS)]
-    if (
-        len(rest) > 1
-        and len(units)
-        and units.str.fullmatch(UNIT).all()
-        and (len(units) > 1 or not any(first[~numeric]))
-    ):
+    if len(cells) > 2 and _starts_with_units(cells):
         log.warning("%s: line %d holds units, and is left out.", path.name, cells.index[0])
-        cells = rest
+        cells = cells.iloc[1:]
     while len(cells) > 2:
         above, last = cells.iloc[:-1], cells.iloc[-1]
         named = last.str.fullmatch(TOTAL, case=False) & ~(above == last).any()
@@ -107,6 +99,14 @@ def _lines_of_data(cells: pd.DataFrame, path: Path) -> pd.Index:
                 f"Line {subtotals.idxmax()} has a subtotal in column {name!r}. Remove such rows."
             )
     return cells.index
+
+
+def _starts_with_units(cells: pd.DataFrame) -> bool:
+    """Words above columns of numbers: several, or one in a row that is otherwise empty."""
+    first, rest = cells.iloc[0], cells.iloc[1:]
+    numeric = rest.apply(lambda column: column.str.fullmatch(r"[-+]?[\d.,]*").all() and any(column))
+    units = first[numeric & ~first.isin(GAPS)]
+    return len(units) > any(first[~numeric]) and bool(units.str.fullmatch(UNIT).all())
 
 
 def _ends_in_its_sum(column: pd.Series) -> bool:

@@ -26,6 +26,7 @@ FEW_SETS, ROWS_PER_SET = 50, 5
 FULL_GRID = 0.25  # of all combinations of the columns' values
 RARE_TIE = 0.01  # the chance of two equal labels, under which equal ones are copies whatever the table
 FEW_NUMBERS = 10
+FEW_COPIES = 0.05
 
 
 class Twins(NamedTuple):
@@ -55,6 +56,8 @@ def find_twins(frame: pd.DataFrame, labels: np.ndarray | None, groups: np.ndarra
         np.square(np.bincount(labels) / len(frame)).sum() > RARE_TIE
     ):  # equal labels are then no sign of a copy
         copies = pd.factorize(np.where(observed, len(frame) + rows, copies))[0]
+    if _are_few(copies, labels):
+        return Twins(rows, groups)
     barred = pd.factorize(np.where(observed, len(frame) + copies, sets.codes))[0]
     joined = barred if groups is None else _join_groups(groups, barred)
     copies = _combine(copies, joined)
@@ -74,6 +77,13 @@ def _repeat_by_nature(frame: pd.DataFrame, sets: _Sets) -> bool:
     if n_integers > 1 or not all(column.dtype.kind in "iu" or _holds_codes(column) for column in many):
         return False
     return crowded or any(column.nunique(dropna=False) == n_sets for column in many)  # as in a catalogue
+
+
+def _are_few(copies: np.ndarray, labels: np.ndarray) -> bool:
+    """In all, and in each class. So few are natural, and new rows will find twins as often as these do."""
+    repeats = pd.Series(copies).duplicated().to_numpy()
+    classes = labels if labels.max() < len(labels) / 20 else np.zeros_like(labels)
+    return bool((np.bincount(classes, repeats) <= FEW_COPIES * np.bincount(classes)).all())
 
 
 def _often_disagree(sets: np.ndarray, copies: np.ndarray, all_labels: np.ndarray) -> bool:

@@ -142,8 +142,8 @@ def test_a_gap_does_not_merge_large_integer_codes(container):
 
 
 def test_the_callers_frame_keeps_its_index():
-    X = pd.DataFrame({"a": [1, 2]}, index=["p", "q"])
-    assert as_frame(X).index.equals(pd.RangeIndex(2))
+    X = pd.DataFrame({"a": [1, 2]}, index=["p", "q"], dtype="Sparse[int]")
+    assert as_frame(X)["a"].tolist() == [1, 2]
     assert X.index.tolist() == ["p", "q"]
 
 

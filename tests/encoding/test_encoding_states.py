@@ -16,7 +16,7 @@ import pytest
 from npt_sklearn._encoding import ClassEncoder, TableEncoder, TargetScaler, pack_value, unpack_value
 
 VALUES = [
-    *("é\0", b"\xff", True, -3, 10**40, 2.0, 0.1, Decimal("1.10"), Fraction(1, 3), UUID(int=5)),
+    *("é\0", "", b"\xff", True, -3, 10**40, 2.0, 0.1, Decimal("1.10"), Fraction(1, 3), UUID(int=5)),
     *(("int", (None, 2.5)), frozenset({8}), np.float32(0.3), np.uint64(2**64 - 1), np.str_("s")),
     *(dt.date(1, 2, 3), dt.time(4, 5, 6, 7), dt.timedelta(-1, 2, 3), np.datetime64("2020-05", "M")),
     dt.datetime(2021, 10, 31, 2, 30, tzinfo=ZoneInfo("Europe/Berlin"), fold=1),

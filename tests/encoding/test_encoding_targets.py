@@ -30,7 +30,7 @@ pytestmark = pytest.mark.filterwarnings("error")
         (pa.array([2, 1, 2]), np.array([1, 2])),
         (["1", 1, "1"], np.array([1, "1"], dtype=object)),
         ([2**63 + 1, -1, 2**63 + 1], np.array([-1, 2**63 + 1], dtype=object)),
-        (["None", "x", "None"], np.array(["None", "x"])),
+        (["x", "None", "x"], np.array(["None", "x"])),
     ],
 )
 def test_classes_keep_their_values_and_type(y, classes):

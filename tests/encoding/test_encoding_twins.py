@@ -69,3 +69,9 @@ def test_groups_that_share_copies_are_joined_unless_few_would_be_left():
     subjects = np.arange(400) // 200
     twins = find_twins(X.iloc[rows], classes[rows], subjects)
     assert (twins.groups == subjects).all() and (twins.originals == np.arange(400)).all()
+
+
+def test_a_few_twins_are_natural_unless_they_make_up_a_class():
+    rows = np.r_[:200, 0, 0, 1]
+    assert (find_twins(X.iloc[rows], classes[rows]).originals == np.arange(203)).all()
+    assert (find_twins(X.iloc[rows], (rows < 2).astype(int)).originals == rows).all()
