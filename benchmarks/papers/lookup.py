@@ -90,7 +90,9 @@ def train(pairs: Pairs, steps: int) -> NPTRegressor:
         random_state=0,
         skorch_callbacks=[DoubledBatches()],
     )
-    return model.fit(np.concatenate([pairs.X, pairs.X_copies]), np.concatenate([pairs.y, pairs.y_copies]))
+    X = np.concatenate([pairs.X, pairs.X_copies])
+    X[:, 0] += 1e-14 * np.arange(len(X))  # fit merges exact copies, which are the point here
+    return model.fit(X, np.concatenate([pairs.y, pairs.y_copies]))
 
 
 def look_up(model: NPTRegressor, batch: Pairs) -> np.ndarray:

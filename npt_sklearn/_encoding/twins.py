@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -44,6 +45,7 @@ class _Sets(NamedTuple):
 
 def find_twins(frame: pd.DataFrame, labels: np.ndarray | None, groups: np.ndarray | None = None) -> Twins:
     """`labels` has a code for each distinct label, if there are any, and `groups` are the user's."""
+    frame = _with_typed_numbers(frame)
     sets, rows = _same_features(frame), np.arange(len(frame))
     if sets.codes.max() + 1 == len(frame):
         return Twins(rows, groups)
@@ -64,6 +66,21 @@ def find_twins(frame: pd.DataFrame, labels: np.ndarray | None, groups: np.ndarra
     originals = rows if sets.numbered else np.unique(copies, return_index=True)[1][copies]
     needed = groups is not None or joined.max() + 1 < (originals == rows).sum()
     return Twins(originals, joined if needed else None)
+
+
+def _with_typed_numbers(frame: pd.DataFrame) -> pd.DataFrame:
+    """So that numbers are judged alike in any container."""
+    frame = frame.copy(deep=False)
+    for j, dtype in enumerate(frame.dtypes):
+        if dtype == np.object_ and infer_dtype(frame.iloc[:, j]) in (
+            "integer",
+            "floating",
+            "mixed-integer-float",
+        ):
+            numbers = pd.to_numeric(frame.iloc[:, j], errors="coerce")
+            if numbers.nunique() == frame.iloc[:, j].nunique():  # no long codes were merged
+                frame.isetitem(j, numbers.array)
+    return frame
 
 
 def _repeat_by_nature(frame: pd.DataFrame, sets: _Sets) -> bool:
@@ -107,7 +124,7 @@ def _same_features(frame: pd.DataFrame) -> _Sets:
     """Each column is read only for the rows that still tie, so a measurement leaves the rest little to do."""
     tied, codes = np.arange(len(frame)), np.zeros(len(frame), dtype=np.int64)
     value_counts, numbered, kinds = {}, False, [dtype.kind for dtype in frame.dtypes]
-    for j in sorted(range(len(kinds)), key=lambda j: (kinds[j] != "f", kinds[j] == "O")):
+    for j in sorted(range(len(kinds)), key=lambda j: kinds[j] != "f"):
         if not len(tied):
             break
         column = frame.iloc[:, j]
@@ -134,7 +151,7 @@ def _names_each_row(column: pd.Series) -> bool:
 
 def _holds_codes(column: pd.Series) -> bool:
     """Categories, or strings that are neither sentences, amounts nor dates."""
-    if pd.api.types.infer_dtype(column) != "string":
+    if infer_dtype(column) != "string":
         return isinstance(column.dtype, pd.CategoricalDtype)
     distinct = Distinct.of(column.name, column.iloc[:: len(column) // 1000 + 1])
     return not looks_like_text(distinct) and not _are_amounts(distinct)

@@ -118,13 +118,12 @@ class CrossFit:
         readable = np.flatnonzero(self.folds.readable)
         index = np.random.default_rng(0).permutation(readable)[:EVIDENCE_ROWS]
         rows, labels = self.rows[index], self._labels(projection, index)
-        residuals = Residuals.after(
-            *(t.numpy() for t in (rows.numbers, rows.levels, labels, self.weights[index]))
-        )
         codes, n_ids = torch.cat([self.rows.ids[index], rows.levels], 1).numpy(), self.rows.ids.shape[1]
+        others = [b for b in range(codes.shape[1]) if b not in self.repeated]
+        levels = codes[:, others[n_ids:]]  # an ID's own levels would explain its effect away
+        residuals = Residuals.after(rows.numbers.numpy(), levels, labels.numpy(), self.weights[index].numpy())
         effects = {(a, a): residuals.effect_of(codes[:, a]) for a in range(n_ids)}
         variances, gains = {key: effect.variance for key, effect in effects.items()}, {}
-        others = [b for b in range(codes.shape[1]) if b not in self.repeated]
         pairs = ((a, b) for b in others for a in range(min(b, n_ids)))
         for a, b in itertools.islice(pairs, MAX_CANDIDATES):
             effect = residuals.effect_of(codes[:, a] * 1_000_003 + codes[:, b])

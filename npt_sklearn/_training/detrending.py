@@ -3,6 +3,9 @@
 import numpy as np
 from scipy import stats
 
+from .._encoding import TableEncoder
+from .._encoding.parsing import DAY
+from .._encoding.quantities import Quantity
 from .._networks.rows import Rows, Schema
 from .._prediction.table import RowEncoder
 from .._prediction.trend import Trend
@@ -32,12 +35,25 @@ def find_trend(rows: Rows, weights: np.ndarray, encoder: RowEncoder) -> Trend | 
     slopes = np.zeros(schema.n_outputs, dtype=np.float32)
     if not schema.classify:
         # Columns that move with time would take the trend for theirs, and cannot carry it on.
-        covariates = numbers[:, order < 0.5, 2][:, : min(MAX_COVARIATES, len(index) // 10)]
+        covariates = numbers[:, (order < 0.5) & ~_seasons_seen_once(features), 2][
+            :, : min(MAX_COVARIATES, len(index) // 10)
+        ]
         time = numbers[:, number, 0]
         for target, labels in enumerate(rows.labels[index].numpy().T.astype(np.float64)):
             slopes[target] = _steady_slope(time, covariates, labels, weights[index], schema)
     robust = rows.numbers[:, number, 1].nan_to_num()
     return Trend(number, slopes, schema.loss.has_log_link, np.array([robust.min(), robust.max()], np.float32))
+
+
+def _seasons_seen_once(features: TableEncoder) -> np.ndarray:
+    """(numbers,): the time of year, if the dates span under two. With a line, it passes for any curve."""
+    marks: list[bool] = []
+    for column in features.columns:
+        if isinstance(column, Quantity) and column.high - column.low < 2 * 365 * DAY:
+            marks += [part.startswith("year") for part in column.parts]
+        else:
+            marks += [False] * column.n_numbers
+    return np.array(marks)
 
 
 def _steady_slope(

@@ -145,8 +145,8 @@ def _calibration(knots: Tensor, validation: Validation) -> np.ndarray:
 
 
 @torch.no_grad()
-def answer_base_rate(network: Network, table: StoredTable) -> np.ndarray | None:
-    """For a table without a usable column. It returns the calibration, for which no row need be held out."""
+def answer_base_rate(network: Network, table: StoredTable) -> tuple[float, Finish]:
+    """For a table without a usable column. It returns the loss too. No row need be held out."""
     labels, weights = (
         values[table.informative].to(network.dtype) for values in (table.rows.labels, table.weights)
     )
@@ -155,9 +155,13 @@ def answer_base_rate(network: Network, table: StoredTable) -> np.ndarray | None:
     network.answer_only(
         shares.clamp(min=1e-30).log() if network.schema.classify else torch.zeros_like(shares)
     )
-    if not network.has_quantiles:
-        return None
     row = table.rows[:1].to(network.device, network.dtype)
     context = network.eval().encode_context(row, row.labels.new_zeros(network.size.members, 1))
-    knots = network.quantiles(network.predict(row.without_labels(), context)).mean(0).cpu()
-    return calibrate(knots.expand(len(labels), -1, -1), labels, weights, len(labels))
+    output = network.predict(row.without_labels(), context)
+    loss = float(
+        weights @ answer_errors(network.schema, network.average(output.labels).cpu(), labels) / weights.sum()
+    )
+    if not network.has_quantiles:
+        return loss, Finish()
+    knots = network.quantiles(output).mean(0).cpu().expand(len(labels), -1, -1)
+    return loss, Finish(calibration=calibrate(knots, labels, weights, len(labels)))

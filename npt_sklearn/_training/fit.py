@@ -57,8 +57,8 @@ def fit(
     network = _initial_network(schema, prepared.stored, settings, earlier).to(hardware.device, hardware.dtype)
 
     if encoder.is_blind and target is not None:
-        history = [{"epoch": 0, "step": 0, "train_loss": math.nan, "dur": 0.0}]
-        trained = _Trained(None, history, Finish(calibration=answer_base_rate(network, prepared.stored)))
+        loss, finished = answer_base_rate(network, prepared.stored)
+        trained = _Trained(None, [{"epoch": 0, "step": 0, "train_loss": loss, "dur": 0.0}], finished)
     else:
         trained = _train(network, prepared, settings, params, earlier, began)
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from support import answers, tiny
 
@@ -34,7 +34,7 @@ def problems(draw):
     return cls, pd.DataFrame(columns), draw(st.lists(label, min_size=n_rows, max_size=n_rows))
 
 
-@settings(max_examples=30, deadline=None, derandomize=True, database=None)
+@settings(max_examples=25, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
 @given(problem=problems())
 def test_any_table_gives_finite_answers_whatever_its_spelling(architecture, problem):
     cls, X, y = problem

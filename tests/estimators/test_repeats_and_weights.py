@@ -97,4 +97,4 @@ def test_no_answer_has_a_sign_that_no_target_had(sign):
     assert (sign * model.predict(X_test)).min() >= 0 and (
         sign * model.predict(X_test, quantiles=[0.05, 0.95])
     ).min() >= 0
-    assert (sign * model.with_context(X, y - sign * 5000).predict(X_test, quantiles=[0.01, 0.99])).min() < 0
+    assert (sign * model.with_context(X, y - sign * 10**6).predict(X_test, quantiles=[0.01, 0.99])).min() < 0

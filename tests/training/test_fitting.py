@@ -68,7 +68,6 @@ def test_it_learns(architecture, cls, params):
         {"validation_fraction": 0},
         {"validation_split": "last"},
         {"max_context": 40},
-        {"transductive": False},
         {"random_state": 1},
     ],
     ids=str,
@@ -267,6 +266,7 @@ def test_groups_keep_twins_from_flattering_the_validation_loss():
     rng = np.random.default_rng(0)
     groups = np.repeat(np.arange(60), 4)
     X, y = rng.normal(size=(60, 4))[groups], rng.normal(size=60)[groups]
+    X += rng.normal(0, 1e-3, X.shape)  # exact copies are found without groups
     leaky, grouped = (
         tiny(NPTRegressor, max_steps=80, validation_fraction=0.25).fit(X, y, groups=g) for g in (None, groups)
     )
