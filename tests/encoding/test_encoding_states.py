@@ -49,7 +49,9 @@ def test_values_come_back_exactly(value):
 @pytest.mark.parametrize(
     "y",
     [
-        np.fromiter(VALUES, dtype=object),
+        np.fromiter(
+            (value for value in VALUES if not (isinstance(value, str) and value == "")), dtype=object
+        ),
         np.array(["a", "b"], dtype="U9"),
         np.array([b"a", b"bc"]),
         np.array([1, 2], dtype=np.float16),

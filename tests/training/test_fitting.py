@@ -192,8 +192,8 @@ def test_a_large_x_val_takes_no_room_in_the_batches(architecture):
 def test_on_noise_it_stops_early_and_keeps_the_best_weights():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(600, 8)), rng.normal(size=600)
-    model = tiny(NPTRegressor, max_steps=1000).fit(X[:200], y[:200])
-    assert model.n_steps_ < 600
+    model = tiny(NPTRegressor, max_steps=500, dropout=0.0).fit(X[:200], y[:200])
+    assert model.n_steps_ < 300
     assert model.history_[-1]["valid_loss"] > min(epoch["valid_loss"] for epoch in model.history_)
     assert model.score(X[200:], y[200:]) > -0.3
 
