@@ -155,7 +155,8 @@ class BaseNPT(BaseEstimator):
     @contextmanager
     def _predicting(self) -> Iterator[PredictOptions]:
         """The setting of every call on a fitted estimator."""
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():  # scikit-learn's check is slow, beside one row
+            check_is_fitted(self)
         live = ("device", "precision", "transductive", "max_context", "n_jobs")
         check_parameters({name: getattr(self, name) for name in live})
         with torch_settings(self.n_jobs), showing_progress(bool(self.verbose)):

@@ -57,6 +57,8 @@ class Rows:
         return {name: field for name, field in vars(self).items() if field is not None}
 
     def to(self, device: torch.device, dtype: torch.dtype) -> "Rows":
+        if self.numbers.device == device and self.numbers.dtype == dtype:
+            return self
         return self.map(lambda field: field.to(device, dtype if field.is_floating_point() else None))
 
     @staticmethod
