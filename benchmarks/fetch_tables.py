@@ -1,0 +1,55 @@
+"""Download the public tables behind the docs' figures, and build the folders that the benchmarks read.
+
+    python benchmarks/fetch_tables.py data/
+
+That makes data/classic, data/workplace and data/papers, and keeps the source files in data/downloads.
+Each table is its authors' work, under their terms: see public_tables/sources.toml.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import pooch
+from harness import InputError, describe
+from public_tables.recipes import RECIPES
+from public_tables.sources import GITHUB, SOURCES
+
+
+def build(name: str, out: Path, server: str) -> None:
+    source = SOURCES[name]
+    table = RECIPES[name](*source.fetch(server, out / "downloads"))
+    for folder in source.folders:
+        (out / folder).mkdir(parents=True, exist_ok=True)
+        unfinished = out / folder / f".{name}"  # which the benchmarks pass over
+        table.to_parquet(unfinished)
+        unfinished.replace(out / folder / f"{name}.parquet")
+    print(f"{name}: {len(table):,} rows, from {source.credit}")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("out", type=Path, help="the folder to build")
+    parser.add_argument("--datasets", help="comma-separated names; by default all")
+    parser.add_argument("--server", default=GITHUB, help="a mirror with the same paths as %(default)s")
+    args = parser.parse_args(argv)
+    names = [name.strip() for name in args.datasets.split(",")] if args.datasets else list(SOURCES)
+    if unknown := [name for name in names if name not in SOURCES]:
+        parser.error(f"There is no table {unknown[0]!r}. Choose from {', '.join(SOURCES)}.")
+
+    pooch.get_logger().setLevel("WARNING")
+    failed = []
+    for name in names:
+        try:
+            build(name, args.out, args.server)
+        except (InputError, OSError) as error:
+            print(f"{name} was not built. {describe(error)}", file=sys.stderr)
+            failed.append(name)
+    if failed:
+        print(f"Built {len(names) - len(failed)} of {len(names)}, but not {', '.join(failed)}.", file=sys.stderr)
+    return int(bool(failed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
