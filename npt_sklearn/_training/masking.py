@@ -27,6 +27,7 @@ class MaskedBatch(NamedTuple):
     chosen: Tensor | None  # (rows, columns): the feature cells that are scored, if any were drawn
     row_weights: Tensor  # (members, rows): the weight of those cells
     label_weights: Tensor  # (members, rows): 0 where a label is not scored
+    emphasis: Tensor | None = None  # (classes,), as in `TrainingTable`
 
 
 def mask_batch(
@@ -61,7 +62,7 @@ def mask_batch(
         rates.dropout_scale,
         rates.cell_dropout,
     )
-    return MaskedBatch(inputs, truth, chosen, weights, weights * scored)
+    return MaskedBatch(inputs, truth, chosen, weights, weights * scored, table.emphasis)
 
 
 def hide(rows: Rows, cells: Tensor) -> Rows:

@@ -11,6 +11,8 @@ from .._networks.rows import Output, Rows
 from .errors import regression_errors
 from .masking import MaskedBatch
 
+PRECISION_RANGE = (0.1, 4.0)  # of the factor that a row's predicted noise puts on its weight
+
 
 class Losses(NamedTuple):
     total: Tensor
@@ -26,13 +28,17 @@ class LambdaLoss(nn.Module):
             assert chosen is not None
             features = feature_loss(network, output, truth, chosen, batch.row_weights)
             return Losses(features, features)
-        labels = label_loss(
-            network, output, truth, batch.label_weights, None if chosen is None else chosen.any(1)
-        )
+        masked = None if chosen is None else chosen.any(1)
+        labels = task = label_loss(network, output, truth, batch.label_weights, masked)
+        if batch.emphasis is not None:
+            labels = _emphasised_loss(network, output, truth, batch.label_weights, batch.emphasis)
+        elif network.scores_context and network.has_quantiles and network.schema.loss == SQUARED_ERROR:
+            weights = batch.label_weights * _precision(network, output, batch.label_weights)
+            labels = label_loss(network, output, truth, weights, masked)
         if chosen is None or feature_weight == 0:
-            return Losses(labels, labels)
+            return Losses(labels, task)
         features = feature_loss(network, output, truth, chosen, batch.row_weights)
-        return Losses(labels.lerp(features.to(labels.dtype), feature_weight), labels)
+        return Losses(labels.lerp(features.to(labels.dtype), feature_weight), task)
 
 
 def label_loss(
@@ -52,6 +58,28 @@ def label_loss(
         huber = 2 * (usual * squares.maximum(usual)).sqrt() - usual
         squares = huber.where(masked & (squares > usual), squares)
     return _mean(squares, weights)
+
+
+def _emphasised_loss(
+    network: Network, output: Output, truth: Rows, weights: Tensor, emphasis: Tensor
+) -> Tensor:
+    """Cross-entropy as if rare classes were commoner, or the columns that only they need would fade out.
+
+    The logits are shifted by as much, so the network's own stay calibrated.
+    """
+    shifted = output._replace(labels=output.labels + emphasis.log())
+    return label_loss(network, shifted, truth, weights * (truth.labels.nan_to_num() * emphasis).sum(1))
+
+
+@torch.no_grad()
+def _precision(network: Network, output: Output, weights: Tensor) -> Tensor:
+    """(members, rows): the mean predicted spread over each row's own, or noisy rows would drown the rest.
+
+    It does not depend on the row's label, so the best prediction is still the mean.
+    """
+    quantiles = network.quantiles(output)
+    spread = (quantiles[..., -2] - quantiles[..., 1]).mean(2).clamp(min=1e-12)
+    return (_mean(spread, weights)[:, None] / spread).clamp(*PRECISION_RANGE)
 
 
 def feature_loss(network: Network, output: Output, truth: Rows, chosen: Tensor, weights: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from .errors import regression_errors
 
 RARE_SHARE = 0.1  # a class is drawn as if it had at least this share of an even class's rows
 MAX_BOOST = 50
+ROWS_PER_EMPHASIS = 50  # or a class of few rows would be learnt by heart
 CATCH_UP = 3
 
 
@@ -22,17 +23,24 @@ class TrainingTable(StoredTable):
     groups: Tensor  # (rows,): without groups, each row has a code of its own
     held_out: Tensor  # (members, rows): True where a member neither trains on a row nor reads it
     boosts: Tensor  # (rows,): how many times as often as others a row is drawn, with that much less weight
+    emphasis: Tensor | None = None  # (classes,): a factor on each one's loss, if any is rare
 
     @classmethod
     def of(
         cls, table: StoredTable, groups: np.ndarray, held_out: np.ndarray, classify: bool
     ) -> "TrainingTable":
-        boosts = _boosts(table.rows.labels) if classify else torch.ones(len(table))
+        labels, boosts, emphasis = table.rows.labels, torch.ones(len(table)), torch.ones(1)
+        if classify:
+            counts = labels.nansum(0)
+            by_class, most = _class_boosts(counts), (counts / ROWS_PER_EMPHASIS).round().clamp(min=1)
+            boosts = (labels @ by_class).nan_to_num(1.0)
+            emphasis = _class_boosts(table.weights @ labels.nan_to_num()).minimum(by_class).minimum(most)
         return cls(
             **{field.name: getattr(table, field.name) for field in fields(table)},
             groups=torch.from_numpy(groups),
             held_out=torch.from_numpy(held_out),
             boosts=boosts,
+            emphasis=emphasis if emphasis.max() > 1 else None,
         )
 
     def check_groups(self) -> None:
@@ -54,7 +62,9 @@ class TrainingTable(StoredTable):
         device, dtype = hardware.device, hardware.dtype
         rows, weights = self.rows.to(device, dtype), self.weights.to(device, dtype)
         masks = {name: getattr(self, name).to(device) for name in ("groups", "held_out")}
-        return replace(self, rows=rows, weights=weights, boosts=self.boosts.to(device, dtype), **masks)
+        boosts = self.boosts.to(device, dtype)
+        emphasis = None if self.emphasis is None else self.emphasis.to(device, dtype)
+        return replace(self, rows=rows, weights=weights, boosts=boosts, emphasis=emphasis, **masks)
 
     @property
     def trainable(self) -> Tensor:
@@ -78,7 +88,7 @@ class TrainingTable(StoredTable):
         return self.weights[index] * ~self.held_out[:, index]
 
 
-def _boosts(labels: Tensor) -> Tensor:
-    counts = labels.nansum(0)
-    wanted = RARE_SHARE * counts.sum() / len(counts)
-    return (labels @ (wanted / counts.clamp(min=1)).round().clamp(1, MAX_BOOST)).nan_to_num(1.0)
+def _class_boosts(totals: Tensor) -> Tensor:
+    """From each class's rows, or their weight."""
+    wanted = RARE_SHARE * totals.sum() / len(totals)
+    return (wanted / totals).round().clamp(1, MAX_BOOST).where(totals > 0, 1.0)
