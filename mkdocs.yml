@@ -28,27 +28,21 @@ plugins:
             heading_level: 3
 nav:
   - Getting started: index.md
-  - Guide:
-      - method.md
+  - Tutorial: tutorial.md
+  - Guides:
       - input.md
       - tuning.md
-      - limits.md
-      - saving.md
-      - ecosystem.md
-  - Beyond a prediction:
       - explain.md
-      - neighbors.md
-      - context.md
-      - quantiles.md
-      - targets.md
-      - imputation.md
-      - unlabeled.md
-      - embed.md
-      - inspection.md
+      - uncertainty.md
+      - serving.md
+      - large.md
   - Results:
       - benchmarks.md
       - papers.md
       - benchmark-script.md
   - Reference:
+      - method.md
       - api.md
+      - whats-new.md
+      - format.md
       - contributing.md

@@ -1,31 +1,49 @@
-"""Fit a classifier and a regressor, untuned, on two tables that come with scikit-learn."""
+"""Untuned fits: a clean table beside HistGradientBoosting, then a raw one with text, IDs and dates."""
 
 import time
 
-from sklearn.datasets import load_breast_cancer, load_diabetes
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.metrics import accuracy_score, log_loss, r2_score, root_mean_squared_error
+import pandas as pd
+from listings import listings
+from sklearn.datasets import load_breast_cancer
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
 
 from npt_sklearn import NPTClassifier, NPTRegressor
 
-X, y = load_breast_cancer(return_X_y=True, as_frame=True)
-X_train, X_test, y_train, y_test = train_test_split(X, y, stratify=y, random_state=0)
-print(f"{'Breast cancer':34}{'log loss':>10}{'accuracy':>10}{'seconds':>10}")
-for model in NPTClassifier(random_state=0), HistGradientBoostingClassifier(random_state=0):
-    began = time.perf_counter()
-    model.fit(X_train, y_train)
-    loss, accuracy = (
-        log_loss(y_test, model.predict_proba(X_test)),
-        accuracy_score(y_test, model.predict(X_test)),
-    )
-    print(f"  {type(model).__name__:32}{loss:10.3f}{accuracy:10.3f}{time.perf_counter() - began:10.1f}")
 
-X, y = load_diabetes(return_X_y=True, as_frame=True)
-X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
-print(f"{'Diabetes':34}{'RMSE':>10}{'R2':>10}{'seconds':>10}")
-for model in NPTRegressor(random_state=0), HistGradientBoostingRegressor(random_state=0):
-    began = time.perf_counter()
-    predicted = model.fit(X_train, y_train).predict(X_test)
-    error, r2 = root_mean_squared_error(y_test, predicted), r2_score(y_test, predicted)
-    print(f"  {type(model).__name__:32}{error:10.1f}{r2:10.3f}{time.perf_counter() - began:10.1f}")
+def clean_table() -> None:
+    X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    X_train, X_test, y_train, y_test = train_test_split(X, y, stratify=y, random_state=0)
+    print(f"{'Breast cancer':34}{'log loss':>10}{'accuracy':>10}{'seconds':>10}")
+    for model in NPTClassifier(random_state=0), HistGradientBoostingClassifier(random_state=0):
+        began = time.perf_counter()
+        model.fit(X_train, y_train)
+        loss, accuracy = log_loss(y_test, model.predict_proba(X_test)), model.score(X_test, y_test)
+        print(f"  {type(model).__name__:32}{loss:10.3f}{accuracy:10.3f}{time.perf_counter() - began:10.1f}")
+
+
+def raw_table() -> None:
+    X = listings()
+    print(f"\nInvented furniture listings, as they come:\n{X.head(3).to_string(index=False)}")
+    y = X.pop("price")
+    X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
+    model = NPTRegressor(random_state=0).fit(X_train, y_train)
+    print("\nRead as:", ", ".join(f"{name} ({kind})" for name, kind in model.column_kinds_.items()))
+
+    low, high = model.predict(X_test, quantiles=[0.05, 0.95]).T
+    print(f"R2 on {len(X_test)} other listings: {model.score(X_test, y_test):.2f}")
+    print(f"Their 90% intervals cover {y_test.between(low, high).mean():.0%} of the prices.")
+
+    row = X_test[:1]
+    contributions, base = model.explain(row)
+    print(f"\nOne of them sold for {y_test.iloc[0]:.0f}.", end=" ")
+    print(f"Predicted: {model.predict(row)[0]:.0f}, in {low[0]:.0f} to {high[0]:.0f}.")
+    print(f"An average listing gets {base[0]:.0f}, and its columns add:")
+    reasons = pd.DataFrame({"value": row.iloc[0], "adds": contributions[0]})
+    print(reasons.to_string(header=False, float_format="{:+.0f}".format))
+
+
+if __name__ == "__main__":
+    clean_table()
+    raw_table()

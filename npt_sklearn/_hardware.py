@@ -1,9 +1,12 @@
-"""Where a call runs: device, precision and threads. Torch's own settings are left as they were found."""
+"""Where a call runs: device, precision, threads and memory. Torch's own settings are left as found."""
 
+import math
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -113,17 +116,16 @@ def _write_kernels(state: tuple[bool, str | None, str, str]) -> None:
 _MATMULS: tuple[Any, Any] = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
 # cuDNN's attention builds a plan for each new shape, and TF32 has too few digits to tell near rows apart.
 _OUR_KERNELS = False, "highest", "ieee", "ieee"
-_thread_count, _kernels = (
-    _Loan(torch.get_num_threads, torch.set_num_threads),
-    _Loan(_read_kernels, _write_kernels),
-)
+_thread_count = _Loan(torch.get_num_threads, torch.set_num_threads)
+_kernels = _Loan(_read_kernels, _write_kernels)
+_default_dtype = _Loan(torch.get_default_dtype, torch.set_default_dtype)
 _pool = {"started": False, "lost": False}
 
 
 def _after_fork() -> None:
     """A child inherits OpenMP's pool without its threads, and would wait for them for ever."""
-    _thread_count.reset()
-    _kernels.reset()
+    for loan in _thread_count, _kernels, _default_dtype:
+        loan.reset()
     if _pool["started"]:
         _pool["lost"] = True
         torch.set_num_threads(1)
@@ -135,13 +137,13 @@ if hasattr(os, "register_at_fork"):
 
 @contextmanager
 def torch_settings(n_jobs: int | None) -> Iterator[None]:
-    """Use `n_jobs` threads and our kernels, and flush denormal numbers, which are slow in sharp attention."""
+    """Use `n_jobs` threads, our kernels and float32, and flush denormals, which slow sharp attention."""
     if _pool["lost"]:
         n_jobs = 1
     elif n_jobs is not None and n_jobs < 0:
         n_jobs = effective_n_jobs(n_jobs)
     threads = nullcontext() if n_jobs is None else _thread_count.set_to(int(n_jobs))
-    with threads, _kernels.set_to(_OUR_KERNELS):
+    with threads, _kernels.set_to(_OUR_KERNELS), _default_dtype.set_to(torch.float32):
         threaded = torch.get_num_threads() > 1
         _pool["started"] |= threaded
         # Big enough to start torch's worker threads, which would otherwise inherit the flag for good.
@@ -151,3 +153,32 @@ def torch_settings(n_jobs: int | None) -> Iterator[None]:
             yield
         finally:
             torch.set_flush_denormal(was_flushing)
+
+
+def free_memory(device: torch.device) -> float:
+    """Bytes that this process can take; on a CPU, if no other takes any. Infinite where that is unknown."""
+    if device.type == "cuda":
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
+    if sys.platform == "win32":
+        return math.inf
+    import resource
+
+    page = os.sysconf("SC_PAGE_SIZE")
+    mapped, resident, _, _, _, data = (page * _read_number("/proc/self/statm", i, 0) for i in range(6))
+    limits = [
+        page * os.sysconf("SC_PHYS_PAGES") - resident,
+        _read_number("/sys/fs/cgroup/memory.max", 0, math.inf) - resident,
+        _read_number("/sys/fs/cgroup/memory/memory.limit_in_bytes", 0, math.inf) - resident,
+    ]
+    for kind, used in ((resource.RLIMIT_AS, mapped), (resource.RLIMIT_DATA, data)):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            limits.append(limit - used)
+    return min(limits)
+
+
+def _read_number(path: str, position: int, default: float) -> float:
+    try:
+        return int(Path(path).read_text().split()[position])
+    except (OSError, ValueError):
+        return default

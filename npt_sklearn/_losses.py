@@ -32,7 +32,7 @@ class Loss:
     def is_robust(self) -> bool:
         return self.name == "absolute_error"
 
-    def tame(self, labels: Any) -> Any:
+    def clip_outliers(self, labels: Any) -> Any:
         """An array or tensor of labels, as other rows read them. An outlier must not drag a median along."""
         return labels.clip(-ROBUST_LIMIT, ROBUST_LIMIT) if self.is_robust else labels
 

@@ -93,6 +93,7 @@ def resolve(params: Mapping[str, Any], schema: Schema, n_rows: int, **fixed: Any
 
 
 def _compact_defaults(schema: Schema, n_rows: int, gpu: bool, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The numbers were chosen by error and time on the development tables of docs/benchmarks.md."""
     thousands = min(n_rows / 1000, 64)
     batch_size = min(64 * max(round(3.44 * thousands**0.3 * (2 if gpu else 1)), 1), n_rows)
     steps = max(195 * max(thousands, 0.2) ** (1 / 3), 107 * thousands**0.57, 32 * thousands)
@@ -120,7 +121,6 @@ def _compact_defaults(schema: Schema, n_rows: int, gpu: bool, given: Mapping[str
         "planned_steps": planned_steps,
         "max_steps": max(grown_steps, row_steps, planned_steps),
         "steps_for_rows": row_steps,
-        "constants": Constants(has_peers=False),
         "batch_size": batch_size,
         "learning_rate": {"muon": rate, "adamw": 2 / 3 * rate, "lamb": LAMB_RATE},
         "weight_decay": round(0.2 / max(thousands, 1), 3),

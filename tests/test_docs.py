@@ -2,6 +2,7 @@
 
 import copy
 import re
+import runpy
 import subprocess
 import sys
 
@@ -17,19 +18,34 @@ matplotlib.use("Agg")
 START = ROOT / "docs" / "index.md"
 #: What holds after each page's code, and not before it.
 OUTCOMES = {
-    "context.md": "len(updated.neighbors()[1]) == len(X) and len(replaced.neighbors()[1]) == 100",
-    "embed.md": "len(vectors) == len(X) and vectors.std(0).max() > 0",
-    "explain.md": "np.allclose(base + contributions.sum(1), model.predict(X_test))",
-    "imputation.md": "with_gaps.isna().any(axis=None) and np.isfinite(filled).all(axis=None)",
-    "input.md": "printed == str(model.column_kinds_) and f'# {printed}' in code",
-    "inspection.md": "sum(plt.figure(n).axes[0].has_data() for n in plt.get_fignums()) == 2",
-    "method.md": "printed == 'torch.Size([8, 1, 10])'",
-    "neighbors.md": "weights.shape == indices.shape == (len(X_test), 5)",
-    "quantiles.md": "((low < y_test) & (y_test < high)).mean() > 0.75",
-    "saving.md": "np.allclose(load('diabetes.npt').predict(X_test), model.predict(X_test))",
-    "targets.md": "model.predict(X.drop(columns='s5')).shape == (len(X), 2)",
-    "tuning.md": "all(getattr(model, name) == best[name] and model.n_steps_ for name in space)",
-    "unlabeled.md": "len(model.neighbors()[1]) == 100",
+    "explain.md": [
+        "np.allclose(base + contributions.sum(1), model.predict(X_test))",
+        "weights.shape == indices.shape == (len(X_test), 5)",
+        "len(vectors) == len(X) and vectors.std(0).max() > 0",
+        "sum(plt.figure(n).axes[0].has_data() for n in plt.get_fignums()) == 3",
+    ],
+    "input.md": [
+        "printed == str(model.column_kinds_) and f'# {printed}' in code",
+        "len(model.neighbors()[1]) == 20",
+        "X.isna().any(axis=None) and filled.notna().all(axis=None)",
+    ],
+    "method.md": ["printed == 'torch.Size([8, 1, 10])'"],
+    "serving.md": [
+        "np.allclose(load('diabetes.npt').predict(X_test), model.predict(X_test))",
+        "len(updated.neighbors()[1]) == len(X) and len(replaced.neighbors()[1]) == 100",
+    ],
+    "tuning.md": [
+        "all(getattr(model, name) == best[name] and model.n_steps_ for name in space)",
+        "model.predict(X.drop(columns='s5')).shape == (len(X), 2)",
+    ],
+    "tutorial.md": [
+        "f'# {model.column_kinds_}' in code",
+        "model.score(X_next, y_next) > 0.9 and y_next.between(low, high).mean() > 0.7",
+        "np.allclose(base + contributions.sum(1), prices[:1])",
+        "model.predict([listing]) > model.predict([listing | {'title': 'Wardrobe, as new'}]) + 10",
+        "after < 0.9 * before and len(load('prices.npt').neighbors()[1]) == 2700",
+    ],
+    "uncertainty.md": ["((low < y_test) & (y_test < high)).mean() > 0.75"],
 }
 
 
@@ -61,11 +77,12 @@ def test_the_readme_stands_alone():
 def test_a_page_runs_and_does_what_it_says(page, started, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     plt.close("all")
+    runpy.run_path(str(ROOT / "examples" / "listings.py"), run_name="__main__")
     names = {key: copy.deepcopy(v) if isinstance(v, BaseEstimator) else v for key, v in started.items()}
     code = code_of(page)
     exec(code, names)
     names |= {"np": np, "plt": plt, "code": code, "printed": capsys.readouterr().out.strip()}
-    assert eval(OUTCOMES[page.name], names), OUTCOMES[page.name]
+    assert not [outcome for outcome in OUTCOMES[page.name] if not eval(outcome, names)]
 
 
 def test_the_site_builds_without_warnings(tmp_path):

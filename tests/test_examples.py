@@ -19,7 +19,7 @@ from npt_sklearn.nn import _blocks
 matplotlib.use("Agg")
 
 PRINTS = {
-    "demo": r"NPTClassifier +0\.\d+ +0\.9(?s:.*)NPTRegressor +5\d\.",
+    "demo": r"NPTClassifier +0\.\d+ +0\.9(?s:.*)title \(text\)(?s:.*)cover (8[5-9]|9[0-5])%(?s:.*)\nseller +S-\d+ +[+-]\d",
     "embed": r"vectors: (0\.[89]|1\.0)",
     "explain": r"Most important: bmi s5",
     "imputation": r"restored: (8\d|9\d|100)%",
@@ -37,6 +37,7 @@ PRINTS = {
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(ROOT / "examples")
 
 
 @pytest.mark.parametrize("name", PRINTS)
@@ -62,7 +63,6 @@ def test_the_grid_search_prints_only_its_result_and_writes_no_file(tmp_path):
 
 
 def test_dask_scores_each_partition_as_the_model_does_with_one_copy_of_it(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "examples")
     from dask_scoring import score
 
     X, y = table(300)

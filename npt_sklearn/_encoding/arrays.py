@@ -36,3 +36,25 @@ def _from_list(values: Any) -> np.ndarray:
         exact = np.array(values, dtype=object)
     # NumPy turns numbers among words into words, and large integers into floats.
     return array if array.dtype.kind not in "fSU" or (array.astype(object) == exact).all() else exact
+
+
+def target_array(y: Any, name: str) -> np.ndarray:
+    if y is None:
+        raise ValueError(f"This estimator requires {name} to be passed, but the target {name} is None.")
+    array = as_array(y, name)
+    if array.size == 0 or array.ndim > 2:
+        raise ValueError(
+            f"{name} must have a value, or a row of values, for each row; got shape {array.shape}."
+        )
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported, in {name}.")
+    return array
+
+
+def refuse_missing(missing: np.ndarray, name: str) -> None:
+    if missing.any():
+        raise ValueError(
+            f"Input {name} contains NaN, None or blank text in {missing.sum()} row(s), first in row "
+            f"{missing.argmax()}. Drop the rows that have no label, or pass their features to fit as "
+            "X_unlabeled."
+        )

@@ -1,5 +1,6 @@
 """Whether the labels show that a column matters, and how much."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -48,8 +49,8 @@ class Residuals(NamedTuple):
     ) -> "Residuals":
         """Of a linear model of the encoded cells, in which faint effects stand out better."""
         ranks, room = np.nan_to_num(numbers[..., 2]), min(MAX_PREDICTORS, len(labels) // 5)
-        indicators = (column == level for column in levels.T for level in np.unique(column)[1:])
-        columns = [column for column, _ in zip((*ranks.T, *indicators), range(room), strict=False)]
+        dummies = (column == level for column in levels.T for level in np.unique(column)[1:])
+        columns = [column for column, _ in zip((*ranks.T, *dummies), range(room), strict=False)]
         design = np.column_stack([np.ones(len(labels)), *columns])
         weighted = design.T * weights
         gram = weighted @ design + 1e-3 * weights.mean() * np.eye(design.shape[1])
@@ -58,13 +59,22 @@ class Residuals(NamedTuple):
             centred - design @ linalg.cho_solve(linalg.cho_factor(gram), weighted @ centred), weights
         )
 
+    def take(self, rows: np.ndarray | slice) -> "Residuals":
+        return Residuals(self.weighted[rows], self.weights[rows])
+
+    def slopes(self, ranks: np.ndarray) -> Iterator["Residuals"]:
+        """Times each number, in which a column shows that matters only by changing that number's effect."""
+        labels = self.weighted / self.weights[:, None]
+        for rank in np.nan_to_num(ranks[:, : MAX_WIDTH // labels.shape[1]]).T:
+            yield Residuals.of(labels * (rank - rank.mean())[:, None], self.weights)
+
     def effect_of(self, values: np.ndarray) -> Effect:
         """From the covariance of rows that share a value. Each value counts by its rows, not their pairs."""
-        members = _members(values)
-        shares, squares = 1 / members.getnnz(axis=1), np.square(self.weighted).sum(1)
-        products = np.square(members @ self.weighted).sum(1) - members @ squares
-        pairs = shares @ (np.square(members @ self.weights) - members @ self.weights**2)
-        null_variance = 2 * shares**2 @ (np.square(members @ squares) - members @ squares**2)
+        indicators = _indicators(values)
+        shares, squares = 1 / indicators.getnnz(axis=1), np.square(self.weighted).sum(1)
+        products = np.square(indicators @ self.weighted).sum(1) - indicators @ squares
+        pairs = shares @ (np.square(indicators @ self.weights) - indicators @ self.weights**2)
+        null_variance = 2 * shares**2 @ (np.square(indicators @ squares) - indicators @ squares**2)
         if pairs <= 1e-9 or null_variance <= 1e-18:
             return Effect(0.0, np.inf)
         return Effect(shares @ products / pairs, np.sqrt(null_variance) / pairs)
@@ -80,28 +90,35 @@ class Residuals(NamedTuple):
 
     def smoothness(self, values: np.ndarray) -> float:
         """How much of a value's effect the next values share: about 1 for a quantity, and 0 for an ID."""
-        members = _members(values)
-        counts, sums, totals = members.getnnz(axis=1), members @ self.weighted, members @ self.weights
+        indicators = _indicators(values)
+        counts, sums, totals = (
+            indicators.getnnz(axis=1),
+            indicators @ self.weighted,
+            indicators @ self.weights,
+        )
         means = np.pad(sums / totals[:, None], [(1, 1), (0, 0)], mode="reflect")
-        others = (np.square(totals) - members @ self.weights**2) / totals  # the weight of a row's fellows
+        others = (np.square(totals) - indicators @ self.weights**2) / totals  # the weight of a row's fellows
         shared = (others / counts) @ (sums * (means[:-2] + means[2:]) / 2).sum(1)
-        own = (np.square(sums).sum(1) - members @ np.square(self.weighted).sum(1)) @ (1 / counts)
+        own = (np.square(sums).sum(1) - indicators @ np.square(self.weighted).sum(1)) @ (1 / counts)
         return shared / own if own > 0 else 1.0
 
-    def depend_on(self, terms: sparse.csr_matrix) -> bool:
-        """Whether one term, or all together, go with the labels more than they would by chance."""
+    def depend_on_one(self, terms: sparse.csr_matrix) -> bool:
+        """Whether some term goes with the labels more than the luckiest would by chance."""
         if not terms.nnz:
             return False
         sums, spreads = terms.T @ self.weighted, np.sqrt(terms.power(2).T @ self.weighted**2)
-        if (np.abs(sums) > spreads * (np.sqrt(2 * np.log(sums.size)) + 1)).any():
-            return True
+        return bool((np.abs(sums) > spreads * (np.sqrt(2 * np.log(sums.size)) + 1)).any())
+
+    def depend_on_all(self, terms: sparse.csr_matrix) -> bool:
+        """Whether the terms together go with the labels more than they would by chance."""
+        sums = terms.T @ self.weighted
         signs = np.random.default_rng(0).choice([-1, 1], (N_SIGN_FLIPS, len(self.weights), 1))
         flipped = (self.weighted * sign for sign in signs)
         by_chance = [np.square(terms.T @ (residuals - residuals.mean(0))).sum() for residuals in flipped]
         return bool(np.square(sums).sum() > np.mean(by_chance) + CLEAR_Z * np.std(by_chance))
 
 
-def _members(values: np.ndarray) -> sparse.csr_matrix:
+def _indicators(values: np.ndarray) -> sparse.csr_matrix:
     """(distinct values, rows): 1 where a row has a value. The values are in order."""
     codes = np.unique(values, return_inverse=True)[1]
     return sparse.csr_matrix((np.ones(len(codes)), (codes, np.arange(len(codes)))))

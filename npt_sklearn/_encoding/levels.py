@@ -60,7 +60,7 @@ class Vocabulary:
         spellings = [(other, code) for value, code in self._codes.items() for other in retyped(value)]
         claims = Counter(other for other, _ in spellings)
         self._respelt = {other: code for other, code in spellings if claims[other] == 1}
-        self.folds_spelling = folds_spelling
+        self.folds_spelling = folds_spelling  # False only in a model of format 1
         texts = [(folded(value), code) for value, code in self._codes.items() if isinstance(value, str)]
         rivals = Counter(text for text, _ in set(texts))
         self._folded = {text: code for text, code in texts if folds_spelling and rivals[text] == 1}

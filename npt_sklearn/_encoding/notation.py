@@ -106,14 +106,9 @@ def _number_notations(texts: list[str], sample: list[str]) -> list[Notation]:
         return []
     prefix, suffix = amounts[-1]["prefix"] or "", amounts[-1]["suffix"] or ""
     # Dollars and pounds are written with a decimal point. Without a unit, "1,2" may be a list.
-    lists = not prefix + suffix and all(re.fullmatch(r"\d(,\d)?", text) for text in texts)
-    marks = (
-        ""
-        if lists and not any(re.search("0,|,0", text) for text in texts)
-        else "."
-        if prefix in ("$", "£")
-        else ".,"
-    )
+    if not prefix + suffix and all(re.fullmatch(r"\d|[1-9],[1-9]", text) for text in texts):
+        return []
+    marks = ["."] if prefix in ("$", "£") else [".", ","]
     return [Notation(prefix, suffix, mark) for mark in marks]
 
 
@@ -140,8 +135,10 @@ def _split(value: Hashable) -> re.Match[str] | None:
 
 
 def _unit(suffix: str | None) -> str:
-    """A word is the same in any case and number. A symbol is not: "m" and "M" are far apart."""
-    return suffix.casefold().removesuffix("s") if suffix and len(suffix) > 2 else suffix or ""
+    """A word is the same in any case and number. A symbol is not: "mWh" and "MWh" are far apart."""
+    if not suffix or len(suffix) <= 2 or re.match("[mM][A-Z][a-z]", suffix):
+        return suffix or ""
+    return suffix.casefold().removesuffix("s")
 
 
 def _is_gap(text: str) -> bool:

@@ -4,7 +4,6 @@ from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from pandas.api.types import infer_dtype
 
 from .values import listing
@@ -12,13 +11,8 @@ from .values import listing
 
 def selected_positions(features: Any, names: list[Hashable], parameter: str) -> set[int]:
     """The positions that `features`, the value of this `parameter`, selects."""
-    if features is None or (isinstance(features, str) and features == "auto"):
+    if isinstance(features, str) and features == "auto":
         return set()
-    if not pd.api.types.is_list_like(features) or isinstance(features, dict):
-        raise ValueError(
-            f"{parameter} must be 'auto', or a list of names, of positions or of one boolean for "
-            f"each column; got {features!r}."
-        )
     features = list(features)
     if not any(isinstance(feature, bool | np.bool_) for feature in features):
         positions = {name: j for j, name in enumerate(names)}

@@ -18,12 +18,13 @@ from .identifiers import Identifier
 from .levels import Vocabulary
 from .parsing import holds_floats
 from .quantities import Quantity
-from .revision import as_ids, is_open_to_revision, read_if_telling
+from .records import check_names
+from .revision import Evidence, is_open_to_revision, revise
 from .scaling import NumberScaler
 from .states import saved, saved_values
 from .tagging import pack_value
 from .text import Text
-from .values import Distinct, canonical, infinity_error, listing
+from .values import Distinct, infinity_error
 from .vectors import Vector
 
 MAX_COLUMNS = 10_000
@@ -124,17 +125,10 @@ class TableEncoder:
         rows, room = np.flatnonzero(weights), EVIDENCE_CELLS // max(self.n_numbers + len(self.columns), 20)
         rows = np.sort(np.random.default_rng(0).permutation(rows)[:room])
         cells, labels = self.transform(frame.iloc[rows]), labels[rows] @ label_projection(labels.shape[1])
-        raw = Residuals.of(labels, weights[rows])
         residuals = Residuals.after(cells.numbers, cells.levels, labels, weights[rows])
-        columns, identifiers = list(self.columns), dict(self._identifiers)
-        for j, column in enumerate(progress(self.columns, "Weighing text and IDs")):
-            if isinstance(column, Text):
-                columns[j] = read_if_telling(frame.iloc[:, j], rows, residuals)
-            elif revision := as_ids(frame.iloc[:, j], column, rows, raw, residuals):
-                columns[j], identifiers[j] = revision
-        if tuple(columns) == self.columns and identifiers == self._identifiers:
-            return self
-        return self._scaled(frame, columns, identifiers)
+        evidence = Evidence(rows, cells.numbers[..., 2], Residuals.of(labels, weights[rows]), residuals)
+        revised = revise(frame, self.columns, self._identifiers, evidence)
+        return self if revised == (self.columns, self._identifiers) else self._scaled(frame, *revised)
 
     @property
     def kinds(self) -> dict[Hashable, str]:
@@ -157,7 +151,7 @@ class TableEncoder:
 
     def transform(self, frame: pd.DataFrame) -> Cells:
         """Encodes each row on its own."""
-        _check_names(frame.columns.tolist(), self.names)
+        check_names(frame.columns.tolist(), self.names)
         cells = _few_cells(frame)
         terms = _read_terms(frame, self.columns)
         numbers = self._scaler.transform(_read_numbers(frame, self.columns, terms, cells))
@@ -181,10 +175,10 @@ class TableEncoder:
         """A copy of X with its gaps filled.
 
         `numbers`, (rows, n_numbers), holds predicted z-scores, and `level_scores`, (rows, sum(level_counts)),
-        each level's probability. A pandas, polars or pyarrow table stays one; the rest become arrays.
+        each level's probability. The result is in the container of X, as far as `rebuild` knows it.
         """
         frame = as_frame(X)
-        _check_names(frame.columns.tolist(), self.names)
+        check_names(frame.columns.tolist(), self.names)
         for scores, width in ((numbers, self.n_numbers), (level_scores, sum(self.level_counts))):
             if scores.shape != (len(frame), width) or not np.isfinite(scores).all():
                 raise ValueError(
@@ -311,26 +305,3 @@ def _read_numbers(
             raise infinity_error(part.columns.tolist()[infinite.argmax()])
         values[list(plain.values())] = block.T
     return values
-
-
-def _check_names(given: list[Hashable], fitted: list[Hashable]) -> None:
-    if all(isinstance(name, str | int) for name in (*given, *fitted)) and given == fitted:
-        return
-    now, before = [canonical(name) for name in given], [canonical(name) for name in fitted]
-    if now == before:
-        return
-    now_set, before_set = set(now), set(before)
-    absent = [name for name, key in zip(fitted, before, strict=True) if key not in now_set]
-    new = [name for name, key in zip(given, now, strict=True) if key not in before_set]
-    # An array has no names, so it goes by position, as in scikit-learn.
-    unnamed = list(range(len(fitted)))
-    if (now == unnamed and absent) or (before == unnamed and len(new) == len(given) == len(fitted)):
-        return
-    problems = [f"{what}: {listing(names)}" for what, names in (("absent", absent), ("new", new)) if names]
-    if not problems:
-        moved = [name for name, a, b in zip(given, now, before, strict=False) if a != b]
-        problems = [f"out of order: {listing(moved)}"]
-    raise ValueError(
-        f"The columns of X differ from those in fit ({'; '.join(problems)}). "
-        "Pass the same columns in the same order."
-    )

@@ -15,7 +15,6 @@ from .values import Distinct, as_text
 
 N_BUCKETS = 2**20  # for words, and as many for pieces. Terms are hashed, so a model holds none of their text
 MAX_TERMS = 100_000
-PIECES_WEIGHT = 0.5
 SAMPLE_ROWS = 50_000  # that choose the terms
 N_COMPONENTS = 16
 COMPONENT_ROWS, COMPONENT_TERMS = 5_000, 5_000
@@ -68,7 +67,9 @@ class Text:
     def with_components(self, terms: sparse.csr_matrix) -> "Text":
         from sklearn.utils.extmath import randomized_svd
 
-        sample = terms[:: terms.shape[0] // COMPONENT_ROWS + 1][:, self._commonest]
+        # A component of one row's own terms would tell training rows from new ones.
+        n_shared = np.count_nonzero(terms.getnnz(axis=0) > 1)
+        sample = terms[:: terms.shape[0] // COMPONENT_ROWS + 1][:, self._commonest[:n_shared]]
         if count := min(N_COMPONENTS, min(sample.shape) // 4):
             directions = randomized_svd(sample, count, n_iter=2, random_state=0)[2]
             return replace(self, components=np.ascontiguousarray(directions.T))
@@ -95,8 +96,11 @@ class Text:
         return _tf_idf(counts, self.buckets, self.idf)[column.codes]
 
     def expand(self, terms: sparse.csr_matrix) -> np.ndarray:
-        """(components, rows). A cell without a known term is a gap."""
-        return np.where(terms.getnnz(axis=1) > 0, (terms[:, self._commonest] @ self.components).T, np.nan)
+        """(components, rows). A cell without any of their terms is a gap."""
+        if not self.n_numbers:
+            return np.empty((0, terms.shape[0]))
+        common = terms[:, self._commonest]
+        return np.where(common.getnnz(axis=1) > 0, (common @ self.components).T, np.nan)
 
     def get_state(self) -> dict[str, Any]:
         return asdict(self)
@@ -139,12 +143,17 @@ def _count_terms(values: Sequence[Hashable], max_characters: int) -> sparse.csr_
 
 
 def _tf_idf(counts: sparse.csr_matrix, buckets: np.ndarray, idf: np.ndarray) -> sparse.csr_matrix:
-    """A row's words have a length of 1, and its pieces one of `PIECES_WEIGHT`."""
+    """A row's words have a length of 1, and so have its pieces.
+
+    A new word counts in that, as the rarest do, or the known ones would weigh more than in a training row.
+    A new piece does not, so that what is left of a misspelt word keeps its weight.
+    """
     n_rows = counts.shape[0]
+    rows = np.repeat(np.arange(n_rows), counts.getnnz(axis=1))
     places = np.searchsorted(buckets, counts.indices).clip(max=len(buckets) - 1)
-    known = buckets[places] == counts.indices
-    rows, places = np.repeat(np.arange(n_rows), counts.getnnz(axis=1))[known], places[known]
-    values, is_piece = (1 + np.log(counts.data[known])) * idf[places], buckets[places] >= N_BUCKETS
+    known, is_piece = buckets[places] == counts.indices, counts.indices >= N_BUCKETS
+    values = (1 + np.log(counts.data)) * np.where(known, idf[places], np.where(is_piece, 0, idf.max()))
     parts = 2 * rows + is_piece
-    values *= np.where(is_piece, PIECES_WEIGHT, 1) / np.sqrt(np.bincount(parts, values**2))[parts]
-    return sparse.csr_matrix((values, (rows, places)), (n_rows, len(buckets)))
+    lengths = np.sqrt(np.bincount(parts, values**2))[parts]
+    shares = (values[known] / lengths[known]).astype(np.float32)
+    return sparse.csr_matrix((shares, (rows[known], places[known])), (n_rows, len(buckets)))

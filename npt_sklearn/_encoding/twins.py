@@ -50,22 +50,29 @@ def find_twins(frame: pd.DataFrame, labels: np.ndarray | None, groups: np.ndarra
     if sets.codes.max() + 1 == len(frame):
         return Twins(rows, groups)
     labels = np.zeros_like(rows) if labels is None else labels
-    copies, sizes = _combine(sets.codes, labels), np.bincount(sets.codes)[sets.codes]
-    observed = np.full(len(frame), _repeat_by_nature(frame, sets))
-    for kind in (sizes > 1) & (sizes < ROWS_PER_SET), sizes >= ROWS_PER_SET:
-        observed[kind] |= _often_disagree(sets.codes[kind], copies[kind], labels)
-    if (
-        np.square(np.bincount(labels) / len(frame)).sum() > RARE_TIE
-    ):  # equal labels are then no sign of a copy
-        copies = pd.factorize(np.where(observed, len(frame) + rows, copies))[0]
+    same_label = _combine(sets.codes, labels)
+    observed = _are_observations(frame, sets, same_label, labels)
+    # Equal labels among observations are no sign of a copy, unless chance would seldom make them so.
+    ties_are_common = np.square(np.bincount(labels) / len(frame)).sum() > RARE_TIE
+    copies = pd.factorize(np.where(observed & ties_are_common, len(frame) + rows, same_label))[0]
     if _are_few(copies, labels):
         return Twins(rows, groups)
     barred = pd.factorize(np.where(observed, len(frame) + copies, sets.codes))[0]
     joined = barred if groups is None else _join_groups(groups, barred)
-    copies = _combine(copies, joined)
-    originals = rows if sets.numbered else np.unique(copies, return_index=True)[1][copies]
+    merged = _combine(copies, joined)
+    originals = rows if sets.numbered else np.unique(merged, return_index=True)[1][merged]
     needed = groups is not None or joined.max() + 1 < (originals == rows).sum()
     return Twins(originals, joined if needed else None)
+
+
+def _are_observations(
+    frame: pd.DataFrame, sets: _Sets, same_label: np.ndarray, labels: np.ndarray
+) -> np.ndarray:
+    """(rows,). The small sets of twins are judged together, and so are the large ones."""
+    observed, sizes = np.full(len(frame), _repeat_by_nature(frame, sets)), np.bincount(sets.codes)[sets.codes]
+    for kind in (sizes > 1) & (sizes < ROWS_PER_SET), sizes >= ROWS_PER_SET:
+        observed[kind] |= _often_disagree(sets.codes[kind], same_label[kind], labels)
+    return observed
 
 
 def _with_typed_numbers(frame: pd.DataFrame) -> pd.DataFrame:

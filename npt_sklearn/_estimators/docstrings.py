@@ -47,12 +47,12 @@ optimizer : {"auto", "muon", "adamw", "lamb"}, default="auto"
     "muon", the default of "compact", is Muon for the hidden matrices and AdamW for the rest. "lamb" is the
     paper's LAMB with Lookahead.
 validation_fraction : float, default=0.1
-    The share of rows, that each member holds out to steer the fit and to weigh the read-out. Over 5,000
-    rows, it is a share of a quarter of them, but of 5,000 to 20,000. They rejoin the context afterwards.
-    0 keeps the last weights, and has no read-out.
+    The share of rows that are held out to steer the fit and to weigh the read-out. Beyond 5,000 rows it
+    shrinks, so that the default holds out 500 to 2,000, or more for a rare class. They rejoin the context
+    afterwards. 0 keeps the last weights, and has no read-out.
 validation_split : {"random", "last"}, default="random"
-    "random" gives each member other rows, stratified by class. "last" is for rows in time order: it holds
-    out the newest, trains on them at the end, and carries a steady trend on.
+    "random" is stratified by class, and gives each member other rows unless IDs or text are read. "last" is
+    for rows in time order: it holds out the newest, trains on them at the end, and carries a steady trend on.
 max_time : float or None, default=None
     Seconds for `fit`. The schedules shrink to end in time, so such a fit is not repeatable.
 max_context : int or "auto", default="auto"
@@ -101,7 +101,8 @@ feature_names_in_ : ndarray of str
 column_kinds_ : dict
     How each column was read: "numeric", "categorical", "date", "text", "vector" or "ignored".
 settings_ : dataclass
-    The parameters, with every "auto" resolved.
+    The sizes and rates of the fit, under their parameters' names, with every "auto" resolved. An automatic
+    `max_steps` is the most that the schedule may grow to, from `planned_steps`.
 n_steps_ : int
     The training steps that were run, earlier warm starts included.
 history_ : list of dict

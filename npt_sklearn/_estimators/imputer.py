@@ -38,7 +38,10 @@ class NPTImputer(OneToOneFeatureMixin, TransformerMixin, BaseNPT):
         return self._fit(X)
 
     def transform(self, X: Any) -> Any:
-        """A copy of `X` with its gaps filled. Observed cells, dtypes and the index are unchanged."""
+        """A copy of `X` with its gaps filled, except in columns that were empty in `fit` or hold only IDs.
+
+        Observed cells and the index are unchanged, and so is each dtype that can hold the filled values.
+        """
         with self._predicting() as options:
             frame = self._frame(X)
             filled = self._model.encoder.features.fill(

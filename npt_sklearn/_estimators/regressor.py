@@ -75,13 +75,13 @@ class NPTRegressor(RegressorMixin, SupervisedNPT):
         if not (earlier and isinstance(earlier.encoder.target, TargetScaler)):
             scaler = TargetScaler.fit(inputs.y, inputs.weights, loss)
         elif loss == earlier.encoder.target.loss:
-            scaler = earlier.encoder.target.having_met(inputs.y)
+            scaler = earlier.encoder.target.with_range_of(inputs.y)
         else:
             raise ValueError(
                 "warm_start=True continues the fitted network, so loss and tweedie_power cannot change. "
                 "Set them back, or set warm_start=False."
             )
-        return scaler
+        return scaler if inputs.y_val is None else scaler.with_range_of(inputs.y_val, "y_val")
 
     def _decode(self, outputs: np.ndarray) -> np.ndarray:
         assert isinstance(self._model.encoder.target, TargetScaler)

@@ -1,13 +1,13 @@
 """What the classifier and the regressor share."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
 from .._encoding import TargetScaler
-from .._prediction.checks import warn_of_lost_columns
+from .._training.context import append_to_context, replace_context
 from .._training.inputs import FitInputs
 from .base import Auto, BaseNPT
 
@@ -35,7 +35,7 @@ class SupervisedNPT(BaseNPT):
         Parameters
         ----------
         X : DataFrame, array or sparse matrix of shape (rows, columns)
-            Numbers, text, categories, booleans and dates, with or without gaps.
+            Numbers, text, categories, IDs, vectors, booleans and dates, with or without gaps.
         y : array-like of shape (rows,), or (rows, targets) for a regressor
             Labels of any type, or numbers, without gaps.
         sample_weight : array-like of shape (rows,), optional
@@ -43,23 +43,30 @@ class SupervisedNPT(BaseNPT):
         groups : array-like of shape (rows,), optional
             Whole groups are held out, and in training a row reads no label from its own group.
         X_val, y_val : optional
-            Validation rows to use in place of `validation_fraction`. They join the context afterwards.
+            Validation rows to use in place of `validation_fraction`. They join the context afterwards. Each
+            has the mean weight, so where weights differ much, as exposures do, leave the split to `fit`.
         X_unlabeled : optional
             Rows without labels, which join the feature loss and the context.
         """
         _require(y)
+        if self.scoring is not None and self.validation_fraction == 0 and X_val is None:
+            raise ValueError(
+                "scoring needs rows to score, and validation_fraction=0 holds none out. "
+                "Raise it, pass X_val, or set scoring=None."
+            )
         return self._fit(X, y, sample_weight, groups, X_val, y_val, X_unlabeled)
 
     def embed(self, X: Any) -> np.ndarray:
         """A vector for each row, of shape (rows, width), for clustering, plots or another model.
 
         It comes from the row's features alone: neither the context nor the other rows have any part in it.
+        Nor has what a row reads by its IDs, which is made of labels.
         """
         with self._predicting() as options:
             return self._model.embed(self._frame(X), options)
 
     def neighbors(self, X: Any = None, n_neighbors: int = 5) -> tuple[np.ndarray, np.ndarray]:
-        """The training rows that each prediction attends to most.
+        """The training rows that each prediction attends to most. Reading by IDs and words is not counted.
 
         Parameters
         ----------
@@ -109,6 +116,11 @@ class SupervisedNPT(BaseNPT):
         with self._predicting() as options:
             return self._model.importances(options)
 
+    def __dir__(self) -> list[str]:
+        """A notebook shows every fitted attribute that is listed here, and the importances take seconds."""
+        names = (name for name in object.__dir__(self) if name != "feature_importances_")
+        return [name for name in names if hasattr(self, name)]
+
     def with_context(self, X: Any, y: Any, sample_weight: Any = None, *, append: bool = False) -> Self:
         """A new fitted estimator, with the same weights, that attends over these rows.
 
@@ -125,18 +137,11 @@ class SupervisedNPT(BaseNPT):
         """
         _require(y)
         with self._predicting() as options:
-            inputs, model = FitInputs.read(self._frame(X), y, sample_weight), self._model
-            encoder = model.encoder
+            inputs = FitInputs.read(self._frame(X), y, sample_weight)
             if append:
-                weights = None if sample_weight is None else inputs.weights
-                table = model.table.extended(encoder.encode(inputs.frame, inputs.y), weights, inputs.kept)
+                model = append_to_context(self._model, inputs, weighted=sample_weight is not None)
             else:
-                class_weights = inputs.class_weights(encoder.target, getattr(self, "class_weight", None))
-                table, _ = inputs.encode(encoder, class_weights)
-            warn_of_lost_columns(inputs.frame, encoder, model.table.level_novelty)
-            if isinstance(encoder.target, TargetScaler):
-                encoder = replace(encoder, target=encoder.target.having_met(inputs.y))
-            model = replace(model, encoder=encoder).with_table(table)
+                model = replace_context(self._model, inputs, getattr(self, "class_weight", None))
             model.predictor(options).warm_up()
         return self._with_model(model)
 

@@ -105,9 +105,8 @@ class DistanceABD(nn.Module):
             memory = torch.cat([memory, values.expand(len(h), -1, -1)], -1)
         with full_precision(h):
             mean = attend_by_distance(queries, memory, allowed)
-            if (
-                self.training
-            ):  # a row whose keys are all out of reach reads nothing, and passes on no gradient
+            # A row whose keys are all out of reach reads nothing, and passes on no gradient.
+            if self.training:
                 mean = mean * (mean[..., KEY_WIDTH : KEY_WIDTH + 1] > OUT_OF_REACH / 2)
             near, _, sums, shares = mean.tensor_split(
                 [KEY_WIDTH, KEY_WIDTH + 1, KEY_WIDTH + 1 + self.n_values], -1

@@ -3,11 +3,15 @@
     cells                                     (members, columns, cell width, rows)
     -> a linear map of the flattened row      (members, rows, width)
     -> attention between attributes (ABA)     the row reads its own cells
+    -> readings, if it has IDs or text        what the rows that share them say of the label
     -> attention between datapoints (ABD)     the row reads near rows: how far off they lie, and their labels
     -> heads for the label and for the features
 
-Labels enter the last ABD layer only, as values, and a row is barred from reading itself there. So no path
-leads from a row's label to its own prediction, and every row can be scored while it serves as context.
+Labels enter as the values of the last ABD layer, where a row is barred from reading itself, and through the
+readings, which come from other folds and reach no key. So no path leads from a row's label to its own
+prediction, and every row can be scored while it serves as context.
+
+Only a model of format 1 has `peers`.
 """
 
 from typing import NamedTuple
@@ -185,7 +189,9 @@ class CompactNetwork(Network):
     def _values(self, rows: Rows) -> Tensor:
         """Context rows vote with their labels or, in a table that has none, with their numbers."""
         if self.schema.n_outputs:
-            return torch.cat([self.schema.loss.tame(rows.labels.nan_to_num()), rows.labelled[:, None]], 1)
+            return torch.cat(
+                [self.schema.loss.clip_outliers(rows.labels.nan_to_num()), rows.labelled[:, None]], 1
+            )
         z = rows.numbers[..., 0]
         return torch.cat([z.nan_to_num(), ~z.isnan()], 1)
 

@@ -74,8 +74,8 @@ class Network(nn.Module, ABC):
         """(members, rows, width): vectors that depend on each row's features alone."""
 
     def describe(self, rows: Rows) -> Tensor:
-        """As `embed`, but before the narrow keys have left out all that the labelled rows did not need."""
-        return self.embed(rows)
+        """As `embed`, before it is narrowed to keys. Only for a network that `attends_locally`."""
+        raise NotImplementedError
 
     @abstractmethod
     def _cells(self, rows: Rows) -> Tensor:
@@ -151,7 +151,7 @@ class Network(nn.Module, ABC):
         return torch.cat([chunk.transpose(0, 1).flatten(1) for chunk in chunks]).to(self.dtype)
 
     def average(self, labels: Tensor) -> Tensor:
-        """The ensemble's class probabilities or z-scores: (members, rows, outputs) -> (rows, outputs).
+        """The ensemble's class probabilities or scaled targets: (members, rows, outputs) -> (rows, outputs).
 
         The mean of probabilities is too timid on clean tables, and that of logits too bold on noisy ones,
         so classes get the point half way between.

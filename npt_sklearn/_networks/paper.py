@@ -114,7 +114,7 @@ class PaperNetwork(Network):
 
     def _embed_cells(self, rows: Rows) -> Tensor:
         """(members, rows, columns × width). A hidden cell has zeros for its value, and a mask bit of 1."""
-        labels = self.schema.loss.tame(rows.labels.nan_to_num())
+        labels = self.schema.loss.clip_outliers(rows.labels.nan_to_num())
         labels = torch.cat(
             [labels.asinh() if self.schema.loss.has_log_link else labels, ~rows.labelled[..., None]], -1
         )

@@ -1,4 +1,4 @@
-"""The term through which the rows of a test batch see each other."""
+"""The term through which the rows of a test batch see each other, in "paper" and in models of format 1."""
 
 import torch
 from torch import Tensor, nn

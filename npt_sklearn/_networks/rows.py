@@ -35,7 +35,7 @@ class Rows:
 
     numbers: Tensor  # (rows, numeric columns, 3): z-score, robust value and rank; NaN if hidden
     levels: Tensor  # (rows, categorical columns): codes from 1; 0 if hidden
-    labels: Tensor  # (rows, outputs): a one-hot class or z-scores; NaN if hidden
+    labels: Tensor  # (rows, outputs): a one-hot class or scaled targets; NaN if hidden
     # Only in a table with IDs or text:
     ids: Tensor | None = None  # (rows, ID columns): hashes
     text_scores: Tensor | None = None  # (rows, text columns, width): what each text says of the label
@@ -111,6 +111,6 @@ class NetworkInput(NamedTuple):
 
 
 class Output(NamedTuple):
-    labels: Tensor  # (members, rows, outputs): logits or z-scores
+    labels: Tensor  # (members, rows, outputs): logits or scaled targets
     state: Tensor  # (members, rows, ...): what the network's other heads read
     keys: Tensor  # (members, rows, width): where the rows lie, for a network that attends by distance

@@ -28,9 +28,8 @@ class Explainer:
         read = sources if predictor.matches else (sources.numbers, sources.levels)
         self.used = np.unique(np.concatenate(read))
         coalitions, self.weights = _plan(len(self.used))
-        self.absent = np.zeros(
-            (len(coalitions), n_columns), dtype=bool
-        )  # the first is all, and the last none
+        # The first coalition has all columns, and the last none.
+        self.absent = np.zeros((len(coalitions), n_columns), dtype=bool)
         self.absent[:, self.used] = ~coalitions
         table, index = predictor.table, predictor.table.sample(MEAN_ROWS)
         rows, weights = table.rows[index], table.weights[index] / table.weights[index].sum()

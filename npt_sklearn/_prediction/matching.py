@@ -17,9 +17,7 @@ from torch import Tensor
 
 from .._networks.rows import Rows
 
-MAX_SOLVED_CELLS = (
-    20_000_000  # of the ridge's design. Beyond them it takes a sample, while the means take all
-)
+MAX_SOLVED_CELLS = 20_000_000  # of the ridge's design. Beyond them it takes a sample; the means take all
 PRIOR_ROWS = (1.0, 5.0)  # the weight of the whole's mean in that of a value, at least and at most
 READING_LIMIT = 8.0  # standard deviations
 _MIXER = 0x2545F4914F6CDD1D  # an odd number, by which hashes are combined

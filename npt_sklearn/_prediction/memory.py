@@ -1,13 +1,8 @@
 """Refusing a table that is too large, before anything is allocated for it."""
 
-import os
-import sys
-from pathlib import Path
-
-import numpy as np
 import torch
 
-from .._hardware import Hardware
+from .._hardware import Hardware, free_memory
 from .._networks.network import Network
 from .._settings import Settings
 
@@ -63,32 +58,3 @@ def estimate_bytes(
         else n_rows * ROW_FLOATS,
     }
     return {part: count * hardware.dtype.itemsize for part, count in floats.items()}
-
-
-def free_memory(device: torch.device) -> float:
-    """Bytes that this process can take; on a CPU, if no other takes any. Infinite where that is unknown."""
-    if device.type == "cuda":
-        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return torch.cuda.mem_get_info(device)[0] + cached
-    if sys.platform == "win32":
-        return np.inf
-    import resource
-
-    page = os.sysconf("SC_PAGE_SIZE")
-    mapped, resident, _, _, _, data = (page * _read_number("/proc/self/statm", i, 0) for i in range(6))
-    limits = [
-        page * os.sysconf("SC_PHYS_PAGES") - resident,
-        _read_number("/sys/fs/cgroup/memory.max", 0, np.inf) - resident,
-        _read_number("/sys/fs/cgroup/memory/memory.limit_in_bytes", 0, np.inf) - resident,
-    ]
-    for kind, used in ((resource.RLIMIT_AS, mapped), (resource.RLIMIT_DATA, data)):
-        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
-            limits.append(limit - used)
-    return min(limits)
-
-
-def _read_number(path: str, position: int, default: float) -> float:
-    try:
-        return int(Path(path).read_text().split()[position])
-    except (OSError, ValueError):
-        return default

@@ -67,7 +67,7 @@ class FittedModel:
     settings: Settings
     network: Network
     table: StoredTable
-    label_range: np.ndarray  # (2, outputs): the least and the greatest z-score that it has met
+    label_range: np.ndarray  # (2, outputs): the least and the greatest label that it has met
     calibration: np.ndarray | None  # of the quantiles; None without held-out rows or for classes
     history: list[dict[str, Any]]
     read_out: ReadOut
@@ -102,7 +102,7 @@ class FittedModel:
         return LazyRows(len(frame), lambda index: self.encoder.encode(frame.iloc[index]))
 
     def predict(self, source: LazyRows, options: PredictOptions) -> np.ndarray:
-        """(rows, outputs): class probabilities, or z-scores."""
+        """(rows, outputs): class probabilities, or scaled targets."""
         transduction = self._runtime(options).transduction
 
         def probabilities(network: Network, rows: Rows, output: Output, answer: Tensor) -> Tensor:
@@ -141,7 +141,7 @@ class FittedModel:
         return runtime.importances.copy()
 
     def quantiles(self, frame: pd.DataFrame, options: PredictOptions, levels: np.ndarray) -> np.ndarray:
-        """(rows, targets, levels), as z-scores."""
+        """(rows, targets, levels), as scaled targets."""
 
         def knots(network: Network, rows: Rows, output: Output, answer: Tensor) -> Tensor:
             knots = network.quantiles(output._replace(labels=answer.expand_as(output.labels))).mean(0)

@@ -101,7 +101,7 @@ class Predictor:
                 self.region(number)
 
     def predict(self, rows: Rows, region: Region, transductive: bool) -> tuple[Output, Tensor]:
-        """The members' output, and the model's answer: (rows, outputs) of probabilities or z-scores."""
+        """The members' output, and the model's answer: (rows, outputs), probabilities or scaled targets."""
         output = self.network.predict(self.with_readings(rows), region.context, transductive)
         own = solved = self.network.average(output.labels)
         if region.candidates is not None:
@@ -119,7 +119,7 @@ class Predictor:
         )
 
     def apply(self, head: Head, source: LazyRows, *, distinct: bool = True) -> np.ndarray:
-        """`head` of each row. A chunk holds whole peer groups, formed by content alone.
+        """`head` of each row. A chunk holds whole groups of peers, if the network has any, formed by content.
 
         So neither the order of the rows, nor their repeats, nor the size of a chunk changes any answer.
         """

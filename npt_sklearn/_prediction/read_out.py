@@ -37,7 +37,7 @@ class ReadOut:
             raise ValueError(f"{self} is out of range.")
 
     def blend(self, own: Tensor, solved: Tensor, schema: Schema) -> Tensor:
-        """Both are probabilities or z-scores, along the last axis."""
+        """Both are probabilities or scaled targets, along the last axis."""
         if not schema.classify:
             return own.lerp(solved.clamp(min=0) if schema.loss.has_log_link else solved, self.share)
         return self.sharpen(own.lerp(positive_shares(solved), self.share))
@@ -74,11 +74,10 @@ class Candidates(NamedTuple):
         weights = weights * rows.labelled
         totals = torch.zeros_like(weights).index_add_(0, places, weights)
         labels = (
-            schema.loss.tame(rows.labels.nan_to_num()) * (weights / totals[places].clamp(min=1e-30))[:, None]
+            schema.loss.clip_outliers(rows.labels.nan_to_num())
+            * (weights / totals[places].clamp(min=1e-30))[:, None]
         )
-        return cls(
-            _side_by_side(keys), torch.zeros_like(labels).index_add_(0, places, labels), totals, places
-        )
+        return cls(_joint_keys(keys), torch.zeros_like(labels).index_add_(0, places, labels), totals, places)
 
 
 class Solution(NamedTuple):
@@ -98,7 +97,7 @@ def solve(
     candidates: Candidates, queries: Tensor, count: int, ridges: Sequence[float], barred: Tensor | None = None
 ) -> Solution:
     """`queries` is (members, rows, width), and `barred` (rows, candidates) marks what a row must not read."""
-    queries, room = _side_by_side(queries), MAX_SCORES["cpu" if queries.is_cpu else "cuda"]
+    queries, room = _joint_keys(queries), MAX_SCORES["cpu" if queries.is_cpu else "cuda"]
     size = max(room // max(len(candidates.keys), 4 * count**2), 16)
     parts = []
     with full_precision(queries):
@@ -116,7 +115,7 @@ def positive_shares(weights: Tensor) -> Tensor:
     return positive / positive.sum(-1, keepdim=True).clamp(min=1e-20)
 
 
-def _side_by_side(keys: Tensor) -> Tensor:
+def _joint_keys(keys: Tensor) -> Tensor:
     """(members, rows, width) -> (rows, members × width), where a squared distance is the members' mean."""
     return keys.transpose(0, 1).flatten(1) / len(keys) ** 0.5
 

@@ -48,8 +48,8 @@ class Partition:
             return cls._leaf(
                 rows[random_region(districts == 0, settings.max_context, settings.seed)], regions
             )
-        members = rows[districts.argsort(stable=True)].split(sizes.tolist())
-        return cls(centres[used], tuple(cls.of(own, locate, settings, regions) for own in members))
+        parts = rows[districts.argsort(stable=True)].split(sizes.tolist())
+        return cls(centres[used], tuple(cls.of(own, locate, settings, regions) for own in parts))
 
     @classmethod
     def _leaf(cls, rows: Tensor, regions: list[Tensor]) -> "Partition":
@@ -108,7 +108,9 @@ def regions_around(space: Tensor, centres: Tensor, settings: Settings) -> list[T
     regions = []
     for number, centre in enumerate(centres):
         margins = _distances(space, centre[None])[:, 0] - distances
-        if settings.constants.draws_in_full_cells:  # or else rounding picks, since all their margins are 0
+        if (
+            settings.constants.draws_in_full_cells
+        ):  # in format 1 rounding picks, since their margins are all 0
             margins = margins.where(cells != number, -1 - draws)
         regions.append(margins.topk(settings.max_context, largest=False).indices.sort().values)
     return regions

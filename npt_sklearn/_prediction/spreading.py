@@ -47,11 +47,11 @@ class Graph(NamedTuple):
         for _ in range(N_ROUNDS):
             spread = answers.lerp(graph._mean(nearest), NEIGHBOURS_SHARE)
             graph = graph._replace(answers=torch.cat([spread, fixed]))
-        return graph, _meet(answers, spread)
+        return graph, _geometric_mean(answers, spread)
 
     def read(self, space: Tensor, answers: Tensor) -> Tensor:
         """The new answers of rows outside the graph."""
-        return _meet(answers, answers.lerp(self._mean(self._nearest(space)), NEIGHBOURS_SHARE))
+        return _geometric_mean(answers, answers.lerp(self._mean(self._nearest(space)), NEIGHBOURS_SHARE))
 
     def resembles(self, space: Tensor) -> Tensor:
         """Whether these rows lie about as near to the graph's as those do to each other. Junk does not."""
@@ -106,7 +106,7 @@ def helps(held_out: HeldOut, held_spaces: Tensor, spaces: Tensor, answers: Tenso
     return weighted.sum() < MAX_HARM * weighted.norm()
 
 
-def _meet(own: Tensor, spread: Tensor) -> Tensor:
+def _geometric_mean(own: Tensor, spread: Tensor) -> Tensor:
     """The geometric mean, in which a row that is sure of itself yields little."""
     product = (own * spread).sqrt()
     return product / product.sum(1, keepdim=True)

@@ -130,7 +130,7 @@ class StoredTable:
             return None
         useful = slice(None) if self.informative.all() else self.informative
         rows, weights = self.rows[useful], self.weights[useful]
-        labels = encoder.schema.loss.tame(rows.labels) @ encoder.matching.projection
+        labels = encoder.schema.loss.clip_outliers(rows.labels) @ encoder.matching.projection
         matches = Matches.count(encoder.matching, rows, labels, weights)
         return matches.solve(rows, labels, weights) if solve else matches
 

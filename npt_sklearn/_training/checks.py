@@ -8,6 +8,7 @@ from .._encoding.values import listing
 from .._prediction.checks import warn_of_lost_columns
 from .._prediction.table import RowEncoder, StoredTable
 from .._warnings import warn
+from .detrending import MIN_ORDER, correlation_with_order
 from .inputs import FitInputs
 
 MIN_COMPARED_ROWS, SAMPLE_ROWS = 20, 100_000
@@ -28,6 +29,11 @@ def check_inputs(inputs: FitInputs, encoder: RowEncoder, table: StoredTable, in_
         warn(
             f"{listing(counters)} seems to number the rows of a table that was sorted by y, and so gives y "
             "away here, but not for new rows. Drop it. For rows in time order, set validation_split='last'."
+        )
+    if in_time_order and (dates := _falling_dates(encoder, table.rows.numbers[: len(labels)].numpy())):
+        warn(
+            f"{listing(dates)} falls from row to row, so validation_split='last' holds out the oldest rows. "
+            "Sort the table with the oldest row first."
         )
     if inputs.X_val is not None:
         z = table.rows.numbers[..., 0].numpy()
@@ -53,6 +59,18 @@ def _row_numbers(inputs: FitInputs, encoder: RowEncoder, labels: np.ndarray) -> 
         and column.high - column.low >= len(labels) - 1
         and numbers_sorted_rows(column.read(inputs.frame.iloc[:, j]), labels)
     ]
+
+
+def _falling_dates(encoder: RowEncoder, numbers: np.ndarray) -> list[object]:
+    """Of moments in time, unless another one rises. A duration, such as an age, may well fall."""
+    features, orders = encoder.features, {}
+    for j, (name, column) in enumerate(zip(features.names, features.columns, strict=True)):
+        if isinstance(column, Quantity) and column.measure in ("naive", "aware") and column.parts:
+            ranks = numbers[:, np.searchsorted(features.sources.numbers, j), 2:]
+            orders[name] = correlation_with_order(np.nan_to_num(ranks))[0]
+    if max(orders.values(), default=0) >= MIN_ORDER:
+        return []
+    return [name for name, order in orders.items() if order <= -MIN_ORDER]
 
 
 def _look_unlike(own: np.ndarray, other: np.ndarray) -> bool:

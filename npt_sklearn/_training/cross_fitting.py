@@ -16,6 +16,7 @@ from .._progress import progress
 
 N_FOLDS = 5  # leaving out only the row itself would give its label away, as what the others' mean lacks
 N_PERIODS = 8  # of a table in time order
+HELD_OUT_FOLD = N_FOLDS * N_PERIODS  # after all others
 MAX_PAIRS, MAX_CANDIDATES, MAX_MEANS, MAX_MATCHED_CELLS = 24, 200, 256, 10_000_000
 ID_Z = 2.5  # standard errors, by which an ID's effect must be above 0, and a pair's above its two columns'
 EVIDENCE_ROWS = 100_000
@@ -41,8 +42,8 @@ class Folds:
             periods = np.where(readable, (readable.cumsum() - 1) * N_PERIODS // readable.sum(), N_PERIODS)
             # Where groups last, a whole period would bar them all, so each is cut into folds as well.
             groups_last = (periods[first_rows[units]] < periods).mean() > 0.1
-            numbers = N_FOLDS * periods + groups_last * numbers
-        return cls(np.where(readable, numbers, N_FOLDS * N_PERIODS), groups, readable, periods)
+            numbers = N_FOLDS * periods + (numbers if groups_last else 0)
+        return cls(np.where(readable, numbers, HELD_OUT_FOLD), groups, readable, periods)
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The rows of each fold, and the rows that they read."""
@@ -101,7 +102,7 @@ class CrossFit:
         return plan, plan.standardise(readings)
 
     def _labels(self, projection: Tensor, index: np.ndarray) -> Tensor:
-        return self.schema.loss.tame(self.rows.labels[index]) @ projection
+        return self.schema.loss.clip_outliers(self.rows.labels[index]) @ projection
 
     def _matches(self, plan: MatchPlan, index: np.ndarray) -> Matches:
         context = self.rows[index], self._labels(plan.projection, index), self.weights[index]

@@ -26,7 +26,7 @@ def find_trend(rows: Rows, weights: np.ndarray, encoder: RowEncoder) -> Trend | 
     if len(index) < MIN_ROWS or not schema.n_numbers:
         return None
     numbers = np.nan_to_num(rows.numbers[index].numpy()).astype(np.float64)
-    order = np.abs(_correlations(numbers[..., 2], np.arange(len(index))))
+    order = np.abs(correlation_with_order(numbers[..., 2]))
     if order.max() < MIN_ORDER:
         return None
     # A date comes before a row's number, which may start again.
@@ -78,6 +78,7 @@ def _steady_slope(
     return whole.slope if min(shares) > STEADINESS else 0.0
 
 
-def _correlations(columns: np.ndarray, other: np.ndarray) -> np.ndarray:
-    columns, other = columns - columns.mean(0), other - other.mean()
-    return other @ columns / np.maximum(np.linalg.norm(columns, axis=0) * np.linalg.norm(other), 1e-30)
+def correlation_with_order(columns: np.ndarray) -> np.ndarray:
+    """(rows, columns) -> (columns,)."""
+    columns, order = columns - columns.mean(0), np.arange(len(columns)) - (len(columns) - 1) / 2
+    return order @ columns / np.maximum(np.linalg.norm(columns, axis=0) * np.linalg.norm(order), 1e-30)

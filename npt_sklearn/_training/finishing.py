@@ -14,7 +14,6 @@ from .._networks.rows import Output, Rows, Schema
 from .._prediction.calibration import ENSEMBLE_SHRINK, calibrate
 from .._prediction.read_out import Candidates, ReadOut, solve
 from .._prediction.spreading import MAX_ROWS, HeldOut, is_worth_trying
-from .._prediction.table import StoredTable
 from .._settings import Settings
 from .errors import answer_errors
 from .validation import Validation
@@ -25,7 +24,7 @@ SHARES = (0.0, 0.15, 0.3, 0.5, 0.7, 0.9)
 SHARPNESSES = (1.0, 0.85, 1.15, 1.3, 1.5)
 SHARPNESS_PRIOR = 0.2  # the standard deviation of its log, which keeps a few rows from choosing an extreme
 DENSITY_GAIN = 0.1  # the read-out's error falls with about this power of the rows that it can read
-MAX_BOLDNESS = 1.12
+MAX_ENSEMBLE_SHARPNESS = 1.12
 
 
 def final_context_rows(network: Network, settings: Settings) -> int:
@@ -56,9 +55,10 @@ def finish(network: Network, validation: Validation, settings: Settings) -> Fini
         solved = [
             _solved(network, validation, output, context, *pair) for pair in zip(teams, answers, strict=True)
         ]
-        boost = _boldness(network, validation, context) if network.schema.classify and len(teams) > 1 else 1
+        judged_alone = network.schema.classify and len(teams) > 1
+        sharpening = _ensemble_sharpness(network, validation, context) if judged_alone else 1
         read_out, answers = _choose_read_out(
-            network.schema, validation, answers, torch.stack(solved, 1), settings, boost
+            network.schema, validation, answers, torch.stack(solved, 1), settings, sharpening
         )
     if not network.has_quantiles:
         return Finish(read_out, held_out=_held_out(network, validation, output, settings))
@@ -95,17 +95,17 @@ def _solved(
     return solution.answers(candidates, own)
 
 
-def _boldness(network: Network, validation: Validation, context: Context) -> float:
+def _ensemble_sharpness(network: Network, validation: Validation, context: Context) -> float:
     """Held-out rows meet one member. The ensemble may be bolder than that, as far as its members differ."""
     logits = network.predict(validation.rows[0][: network.chunk_size()], context).labels
     ensemble = network.average(logits)
     entropy = torch.special.entr(ensemble).sum(-1).mean()
     cross_entropy = -(ensemble * logits.log_softmax(-1)).sum(-1).mean()
-    return min(1 + 2 * float((cross_entropy / entropy - 1).nan_to_num().clamp(min=0)), MAX_BOLDNESS)
+    return min(1 + 2 * float((cross_entropy / entropy - 1).nan_to_num().clamp(min=0)), MAX_ENSEMBLE_SHARPNESS)
 
 
 def _choose_read_out(
-    schema: Schema, validation: Validation, own: Tensor, solved: Tensor, settings: Settings, boost: float
+    schema: Schema, validation: Validation, own: Tensor, solved: Tensor, settings: Settings, sharpening: float
 ) -> tuple[ReadOut, Tensor]:
     """The best of a small grid, and its answers: like `own`, (teams, rows, outputs)."""
     truth, weights = validation.truth.labels[: len(own)].nan_to_num(), validation.weights[: len(own)]
@@ -133,7 +133,7 @@ def _choose_read_out(
         for share, ridge, power in itertools.product(SHARES, RIDGES, sharpnesses)
     ]
     best = grid[int(torch.stack([score(choice) for choice in grid]).nan_to_num(math.inf).argmin())]
-    return sharpened(best, best.sharpness * boost), answers(best)
+    return sharpened(best, best.sharpness * sharpening), answers(best)
 
 
 def _calibration(knots: Tensor, validation: Validation) -> np.ndarray:
@@ -142,26 +142,3 @@ def _calibration(knots: Tensor, validation: Validation) -> np.ndarray:
     held = weights > 0
     scores = calibrate(knots[held], labels[held], weights[held], validation.n_distinct)
     return scores * (ENSEMBLE_SHRINK if len(knots) > 1 else 1)
-
-
-@torch.no_grad()
-def answer_base_rate(network: Network, table: StoredTable) -> tuple[float, Finish]:
-    """For a table without a usable column. It returns the loss too. No row need be held out."""
-    labels, weights = (
-        values[table.informative].to(network.dtype) for values in (table.rows.labels, table.weights)
-    )
-    shares = weights @ labels / weights.sum()
-    # A regressor's labels are centred on the best constant.
-    network.answer_only(
-        shares.clamp(min=1e-30).log() if network.schema.classify else torch.zeros_like(shares)
-    )
-    row = table.rows[:1].to(network.device, network.dtype)
-    context = network.eval().encode_context(row, row.labels.new_zeros(network.size.members, 1))
-    output = network.predict(row.without_labels(), context)
-    loss = float(
-        weights @ answer_errors(network.schema, network.average(output.labels).cpu(), labels) / weights.sum()
-    )
-    if not network.has_quantiles:
-        return loss, Finish()
-    knots = network.quantiles(output).mean(0).cpu().expand(len(labels), -1, -1)
-    return loss, Finish(calibration=calibrate(knots, labels, weights, len(labels)))

@@ -18,7 +18,8 @@ from .._prediction.model import FittedModel, label_range
 from .._prediction.table import StoredTable
 from .._settings import NETWORK_SETTINGS, Settings, build_network, resolve
 from ..nn._layers import drawing_from
-from .finishing import Finish, answer_base_rate, finish
+from .base_rate import answer_base_rate
+from .finishing import Finish, finish
 from .inputs import FitInputs, Target
 from .net import NPTNet
 from .preparing import Prepared, prepare
@@ -102,11 +103,8 @@ def _train(
     history = earlier.history if earlier else []
     steps_before = history[-1]["step"] if history else 0
     generator = torch.Generator(hardware.device).manual_seed(settings.seed + 1 + steps_before)
-    scoring = (
-        None
-        if params.get("scoring") is None
-        else Scoring(params["scoring"], prepared.encoder, prepared.inputs)
-    )
+    scorer = params.get("scoring")
+    scoring = None if scorer is None else Scoring(scorer, prepared.encoder, prepared.inputs)
     validation = Validation(table, settings, generator, scoring) if table.held_out.any() else None
 
     # Train.
@@ -121,12 +119,11 @@ def _train(
     history = _extended(history, net)
 
     # Let the held-out rows choose the read-out, and calibrate the quantiles.
-    with hardware.autocast():
-        finished = finish(network, validation, settings) if validation else Finish()
-    if (
-        earlier and not prepared.stored.has_validation_rows
-    ):  # a member may have trained on the rows that it holds out
-        finished = Finish(earlier.read_out)
+    if earlier and not prepared.stored.has_validation_rows:
+        finished = Finish(earlier.read_out)  # since a member may have trained on the rows that it holds out
+    else:
+        with hardware.autocast():
+            finished = finish(network, validation, settings) if validation else Finish()
 
     # In time order, train on those rows too: they are the nearest to what is to come.
     if closing_share:

@@ -8,14 +8,14 @@ ROWS_COUNTED = (5_000, 20_000)  # beyond the first, a quarter of the rows count:
 RARE_ROWS = 50  # of the rarest class, for which more rows count
 
 
-class HoldOut(NamedTuple):
+class SplitPlan(NamedTuple):
     fraction: float
     split: str
     seed: int
 
 
 def hold_out(
-    classes: np.ndarray, groups: np.ndarray | None, plan: HoldOut, members: int | None
+    classes: np.ndarray, groups: np.ndarray | None, plan: SplitPlan, members: int | None
 ) -> np.ndarray:
     """(members, rows): each member's validation rows. `classes` are codes, all 0 without classification.
 

@@ -21,7 +21,7 @@ from .masking import MaskedBatch, mask_batch
 from .objectives import LambdaLoss, quantile_loss
 from .optimisers import make_optimiser
 from .regularisation import Regularisation
-from .schedule import TURN, Schedule
+from .schedule import SIDE_TASK_PERIOD, Schedule
 from .table import TrainingTable
 from .validation import Validation
 
@@ -29,9 +29,9 @@ from .validation import Validation
 class NPTNet(CallbackHost):
     """A skorch net whose epoch is a run of masked steps, then one validation.
 
-    Callbacks get the usual events. A batch is ``(inputs, labels)``, where labels are class codes or z-scores,
-    and ``y_pred`` holds probabilities or z-scores. Validation scores `average_`, a running average of the
-    weights in `module_`.
+    Callbacks get the usual events. A batch is ``(inputs, labels)``, where labels are class codes or scaled
+    targets, and ``y_pred`` holds probabilities or scaled targets. Validation scores `average_`, a running
+    average of the weights in `module_`.
     """
 
     def __init__(
@@ -92,11 +92,13 @@ class NPTNet(CallbackHost):
         network, settings = self.module_, self.settings
         for index in draw_batches(table, network, settings.batch_size, generator):
             rates = self.regularisation_.rates()
-            yield mask_batch(table, index, network, settings, generator, rates, with_peers=self._has_turn())
+            yield mask_batch(
+                table, index, network, settings, generator, rates, with_peers=self._trains_side_tasks()
+            )
 
-    def _has_turn(self) -> bool:
-        """Whether this step trains the quantiles and the peers, which would cost "compact" a fifth."""
-        return self.schedule_.step % TURN == 1 or not self.module_.scores_context
+    def _trains_side_tasks(self) -> bool:
+        """Whether this step trains the quantiles, and any peers, which would cost "compact" a fifth."""
+        return self.schedule_.step % SIDE_TASK_PERIOD == 1 or not self.module_.scores_context
 
     def __getstate__(self) -> dict[str, Any]:
         """For a Checkpoint that pickles the net in mid-fit, when it holds a running generator."""
@@ -139,7 +141,11 @@ class NPTNet(CallbackHost):
             feature_weight = self.regularisation_.feature_weight
             losses = self.criterion_(network, output, masked, feature_weight)
             total = losses.total.sum()  # so that a member's gradient does not depend on how many there are
-            if network.quantile_head.weight.requires_grad and network.has_quantiles and self._has_turn():
+            if (
+                network.quantile_head.weight.requires_grad
+                and network.has_quantiles
+                and self._trains_side_tasks()
+            ):
                 # Its gradient does not shrink with the errors, and would drown that of a precise fit.
                 pinball = quantile_loss(network, output, masked.truth, masked.label_weights)
                 total = total + (pinball * losses.task.detach().sqrt()).sum()

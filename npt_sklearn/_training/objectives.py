@@ -52,12 +52,12 @@ def label_loss(
     labels = truth.labels.nan_to_num()
     if network.schema.classify:
         return _mean(-(output.labels.log_softmax(-1) * labels).sum(-1), weights)
-    squares = regression_errors(network.schema.loss, output.labels, labels)
+    errors = regression_errors(network.schema.loss, output.labels, labels)
     if masked is not None and network.schema.loss == SQUARED_ERROR:
-        usual = _mean(squares.detach(), weights)[:, None].clamp(min=1e-12)
-        huber = 2 * (usual * squares.maximum(usual)).sqrt() - usual
-        squares = huber.where(masked & (squares > usual), squares)
-    return _mean(squares, weights)
+        usual = _mean(errors.detach(), weights)[:, None].clamp(min=1e-12)
+        huber = 2 * (usual * errors.maximum(usual)).sqrt() - usual
+        errors = huber.where(masked & (errors > usual), errors)
+    return _mean(errors, weights)
 
 
 def _emphasised_loss(

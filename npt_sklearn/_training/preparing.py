@@ -12,7 +12,7 @@ from .._prediction.table import RowEncoder, StoredTable
 from .checks import check_inputs
 from .cross_fitting import CrossFit, Folds
 from .detrending import find_trend
-from .hold_out import HoldOut, hold_out
+from .hold_out import SplitPlan, hold_out
 from .inputs import FitInputs, Target
 from .table import TrainingTable
 
@@ -26,7 +26,7 @@ class Prepared:
     readings: Tensor | None
     inputs: FitInputs
     places: np.ndarray  # for each row that was given, where it or its original is
-    plan: HoldOut
+    plan: SplitPlan
     has_users_groups: bool
 
     def training_table(self, members: int) -> TrainingTable:
@@ -51,7 +51,7 @@ def prepare(
 ) -> Prepared:
     """No label of the rows that all members would hold out has a say in how the table is read."""
     inputs, places = given.without_copies(target)
-    plan = HoldOut(params["validation_fraction"], params["validation_split"], seed)
+    plan = SplitPlan(params["validation_fraction"], params["validation_split"], seed)
     trained = ~_held_out(inputs, target, plan, None)[0]
     encoder = earlier or RowEncoder(_fit_features(inputs, params, target, trained), target)
     inputs = inputs.with_extra_frames(encoder)
@@ -81,12 +81,12 @@ def _fit_features(
     labels = None
     if target is not None and params["p_target"] != 1:
         labels = target.transform(inputs.y)
-        labels = target.loss.tame(labels) if isinstance(target, TargetScaler) else labels
+        labels = target.loss.clip_outliers(labels) if isinstance(target, TargetScaler) else labels
     declared = params["categorical_features"], params.get("text_features", "auto")
     return TableEncoder.fit(inputs.frame, *declared, labels, trained * inputs.weights / inputs.weights.max())
 
 
-def _held_out(inputs: FitInputs, target: Target, plan: HoldOut, members: int | None) -> np.ndarray:
+def _held_out(inputs: FitInputs, target: Target, plan: SplitPlan, members: int | None) -> np.ndarray:
     """Of the rows of X, none if there is an X_val."""
     n_rows = len(inputs.frame)
     if inputs.X_val is not None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._networks.rows import Schema
 from .._settings import Settings
-from .schedule import TURN, Schedule
+from .schedule import SIDE_TASK_PERIOD, Schedule
 from .table import TrainingTable
 
 TARGET_GAP = 1.2  # the validation loss over the training loss, at which the strength is left as it is
@@ -60,7 +60,7 @@ class Regularisation:
     def rates(self) -> Rates:
         settings, p_feature = self.settings, self.settings.p_feature * self._masking
         if "p_feature" in settings.adaptive:  # so few cells that it is cheaper to save them up
-            p_feature *= 0 if self.schedule.step % TURN else TURN
+            p_feature *= 0 if self.schedule.step % SIDE_TASK_PERIOD else SIDE_TASK_PERIOD
         dropout_scale = self._in_force if "dropout" in settings.adaptive else 1.0
         cell_dropout = min(CELL_DROPOUT * settings.dropout * self._in_force, MAX_CELL_DROPOUT)
         return Rates(p_feature, dropout_scale, self._cell_share * cell_dropout)

@@ -6,15 +6,13 @@ from collections.abc import Iterator
 
 WARM_UP_STEPS = 10
 MIN_EPOCH_STEPS = 10
-TURN = 4  # side tasks, which cost a step many small operations, run in one step of this many
+SIDE_TASK_PERIOD = 4  # they cost a step many small operations, and so run in one step of this many
 GROWTH = 1.5  # of the steps from one validation to the next, and of a schedule that is extended
 MIN_GAIN = 0.12  # the share by which the validation loss must have fallen in an epoch, to extend it
-MIN_GAIN_FROM_ROWS, RATE_CUT_FOR_ROWS = (
-    0.02,
-    0.85,
-)  # the same, and the cut below, while a large table has more
+MIN_GAIN_FROM_ROWS = 0.02  # the same, while a large table has rows that the fit has yet to see
 NOISE_FREE = 0.01  # a validation loss
 RATE_CUT = 0.7  # of the learning rate at each extension, since what is left to learn is finer
+RATE_CUT_FOR_ROWS = 0.85
 
 
 class Schedule:

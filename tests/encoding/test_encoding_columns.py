@@ -267,7 +267,7 @@ def test_categorical_features(features):
     assert TableEncoder.fit(X, features).kinds == {"a": "numeric", "b": "categorical"}
 
 
-@pytest.mark.parametrize("features", ["b", 0, ["z"], [2], [-1], [True], [True, 0], [[0]], [1]])
+@pytest.mark.parametrize("features", [["z"], [2], [-1], [True], [True, 0], [[0]], [1]])
 def test_bad_categorical_features(features):
     with pytest.raises(ValueError, match="categorical_features"):
         TableEncoder.fit(pd.DataFrame({1: [1, 2], "b": [1, 2]}), features)

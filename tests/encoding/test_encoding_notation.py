@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 
 from npt_sklearn import DataWarning
 from npt_sklearn._encoding import TableEncoder
+from npt_sklearn._encoding.notation import find_notations
 
 pytestmark = pytest.mark.filterwarnings("error")
 DAYS = pd.to_datetime(["2021-03-04", "2021-05-21", "2022-12-01"])
@@ -112,3 +113,8 @@ def test_another_spelling_finds_its_level_unless_fit_told_the_two_apart():
 def test_a_gap_is_filled_in_the_columns_own_notation(values, filled):
     encoder = TableEncoder.fit(table(values))
     assert encoder.fill(table(values), np.zeros((3, encoder.n_numbers)), np.zeros((3, 0)))["c"][2] == filled
+
+
+def test_units_that_differ_in_a_prefix_are_not_taken_for_one():
+    assert not find_notations(["5 mWh", "7 MWh"])
+    assert find_notations(["5 kWh", "7 KWH"]) and find_notations(["5 Miles", "7 miles"])

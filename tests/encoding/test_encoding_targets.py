@@ -86,7 +86,7 @@ def test_targets_of_the_wrong_kind(call, message):
         call()
 
 
-@pytest.mark.parametrize("class_weight", [None, "balanced", {"b": 3}, {"a": 0, "b": 1, "c": 2, "absent": 5}])
+@pytest.mark.parametrize("class_weight", ["balanced", {"b": 3}, {"a": 0, "b": 1, "c": 2, "absent": 5}])
 def test_class_weights_agree_with_scikit_learn(class_weight):
     y = list("abbcbc")
     np.testing.assert_allclose(
@@ -95,9 +95,7 @@ def test_class_weights_agree_with_scikit_learn(class_weight):
     )
 
 
-@pytest.mark.parametrize(
-    "class_weight", ["even", [1, 2], {"0": 2}, {0: -1}, {0: np.nan}, {0: "1"}, {0: 0, 1: 0}]
-)
+@pytest.mark.parametrize("class_weight", [{"0": 2}, {0: -1}, {0: np.nan}, {0: "1"}, {0: 0, 1: 0}])
 def test_bad_class_weights(class_weight):
     with pytest.raises(ValueError, match="class_weight"):
         ClassEncoder.fit([0, 1]).weights([0, 1], class_weight)

@@ -1,5 +1,7 @@
 """Columns of many values, which are read from the context."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -152,3 +154,28 @@ def test_appended_shops_get_no_warning_in_a_column_that_also_has_levels():
     model, later = tiny(NPTRegressor).fit(*shops(1300, 60)), shops(600, 60, seed=2, first=40)
     assert model._model.encoder.schema.level_counts == (60,)
     assert model.with_context(*later, append=True).predict(later[0]).shape == (600,)
+
+
+def test_an_id_with_few_rows_that_only_changes_a_slope_is_learnt():
+    rng = np.random.default_rng(0)
+    shop, x = rng.integers(60, size=1300), rng.normal(size=1300)
+    X, y = pd.DataFrame({"shop": [f"S{i}" for i in shop], "x": x}), np.where(shop % 2, x, -x)
+    assert tiny(NPTRegressor, max_steps=100).fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) > 0.8
+
+
+def test_the_training_rows_as_a_new_context_change_nothing_even_if_they_have_copies():
+    X, y = shops(300, 60)
+    X, y, new = pd.concat([X] * 4), np.tile(y, 4), shops(50, 60, seed=1)[0]
+    model = tiny(NPTRegressor, max_steps=30).fit(X, y)
+    np.testing.assert_allclose(model.with_context(X, y).predict(new), model.predict(new), atol=1e-5)
+
+
+def test_ids_are_read_whatever_the_default_dtype_of_torch():
+    X, y = shops(300, 60)
+    torch.set_default_dtype(torch.float64)
+    try:
+        model = pickle.loads(pickle.dumps(tiny(NPTRegressor, max_steps=40).fit(X, y)))
+        assert model.score(*shops(100, 60, seed=1)) > 0.7
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)

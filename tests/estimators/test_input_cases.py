@@ -226,6 +226,12 @@ def test_bad_labels_are_named(cls, architecture):
         tiny(cls, architecture).fit(X, y.round(), X_val=X[:1], y_val=["stranger"])
 
 
+@pytest.mark.parametrize("class_weight", ["even", [1, 2]])
+def test_class_weights_of_another_form_are_refused(class_weight):
+    with pytest.raises(ValueError, match="class_weight must be a dict"):
+        tiny(NPTClassifier, class_weight=class_weight).fit([[0], [1]], [0, 1])
+
+
 def test_class_weights_go_by_the_original_labels(architecture):
     labels = np.where(X.index % 5 == 0, "rare", "common")
     shares = [

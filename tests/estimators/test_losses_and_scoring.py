@@ -101,3 +101,17 @@ def test_a_rare_class_is_in_every_batch_and_validation_set_and_keeps_its_rate(mo
     )
     assert all(y[next(batches)].any() for _ in range(100))
     assert model.predict_proba(linear(5000, 2, 1)[0])[:, 1].mean() == pytest.approx(0.005, rel=0.4)
+
+
+def test_scoring_without_rows_to_score_is_refused():
+    X, y = linear(60, 0.1)
+    model = tiny(NPTRegressor, scoring="r2", validation_fraction=0)
+    with pytest.raises(ValueError, match="scoring needs rows to score"):
+        model.fit(X, y)
+    assert "valid_loss" in model.fit(X[:40], y[:40], X_val=X[40:], y_val=y[40:]).history_[-1]
+
+
+def test_an_answer_may_have_a_sign_that_only_y_val_had():
+    X, y = linear(200, 0.1)
+    model = tiny(NPTRegressor, max_steps=40).fit(X[y > 0], y[y > 0], X_val=X[y < 0], y_val=y[y < 0])
+    assert model.predict(X[y < -2], quantiles=[0.5]).max() < 0

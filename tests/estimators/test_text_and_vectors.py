@@ -41,10 +41,9 @@ def test_misspelt_empty_and_huge_cells_are_read_and_the_file_stays_small(tmp_pat
     tiny(NPTClassifier, max_steps=30).fit(X, y).save(tmp_path / "model")
     model = load(tmp_path / "model", device="cpu")
     assert (tmp_path / "model").stat().st_size < 1e6
-    assert model.predict(pd.DataFrame({"review": ["so EXCELENT, wow", "so terible, wow"]})).tolist() == [
-        True,
-        False,
-    ]
+    new, truth = reviews(200, seed=3)
+    misspelt = new["review"].str.replace("excellent", "EXCELENT").str.replace("terrible", "terible")
+    assert model.score(misspelt.to_frame(), truth) > 0.9
     assert np.isfinite(model.predict_proba([[""], [None], ["\ud800"], [7], ["z" * 10**6]])).all()
     with pytest.warns(DataWarning, match="'review' mostly has no word that fit met"):
         model.predict(reviews(20, "chinese")[0])
@@ -93,3 +92,25 @@ def test_vectors_are_learnt_from_and_filled():
     assert rmse(tiny(NPTRegressor, max_steps=60).fit(X, y).predict(X), y) < 0.6
     filled = tiny(NPTImputer).fit(X).transform(X[:2].assign(v=[[np.nan, 0.5], None]))["v"]
     assert filled[0][1] == 0.5 and np.isfinite(filled.tolist()).all() and type(filled[1]) is list
+
+
+def test_words_that_occur_once_do_not_set_new_rows_apart_from_the_training_rows():
+    rng = np.random.default_rng(0)
+    fine, letters = rng.random(800) < 0.5, rng.choice(list("abcdefghijklmnop"), (800, 5, 6))
+    notes = [
+        " ".join(["fine" if f else "poor", *map("".join, words)])
+        for f, words in zip(fine, letters, strict=True)
+    ]
+    X = pd.DataFrame({"notes": notes, "x": rng.normal(size=800)})
+    y = 2 * fine + X["x"]
+    model = tiny(NPTRegressor, max_steps=60).fit(X[:500], y[:500])
+    new = model._model.encoder.encode(X[500:]).numbers[..., 0]
+    assert new.mean(0).abs().max() < 1 and model.score(X[500:], y[500:]) > 0.95
+
+
+def test_a_word_that_only_changes_a_slope_is_learnt():
+    rng = np.random.default_rng(0)
+    words = rng.choice(["red", "blue", "green", "big", "small", "old"], (700, 4))
+    X = pd.DataFrame({"title": list(map(" ".join, words)), "x": rng.normal(size=700)})
+    y = X["x"].where((words == "red").any(1), -X["x"])
+    assert tiny(NPTRegressor, max_steps=100).fit(X[:500], y[:500]).score(X[500:], y[500:]) > 0.7

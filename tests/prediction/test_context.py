@@ -177,3 +177,13 @@ def test_with_context_leaves_the_original_alone_and_copies_no_callback(tmp_path)
     assert not np.allclose(other.predict(X_test), before)
     assert_array_equal(model.predict(X_test), before)
     assert model.transductive
+
+
+def test_a_replaced_context_leaves_no_earlier_row_in_the_saved_file(tmp_path):
+    X = np.random.default_rng(0).normal(size=(350, 3))
+    model = tiny(NPTClassifier).fit(X[:300], X[:300, 0] > 0)
+    earlier = [row.tobytes() for row in model._model.table.rows.numbers.numpy()]
+    model.with_context(X[300:], X[300:, 0] > 0).save(tmp_path / "new")
+    model.save(tmp_path / "old")
+    old, new = ((tmp_path / name).read_bytes() for name in ("old", "new"))
+    assert all(row in old for row in earlier) and not any(row in new for row in earlier)

@@ -113,3 +113,9 @@ def test_the_display_draws_a_row_with_its_values_or_a_summary():
     assert_allclose(many.bars_.datavalues, np.sort(np.abs(model.explain(X[:20])[0][..., 1]).mean(0))[::-1])
     with pytest.raises(ValueError, match="target must be one of high, low"):
         ExplanationDisplay.from_estimator(model, X[:1], target=1)
+
+
+def test_showing_a_model_in_a_notebook_does_not_work_out_its_importances(monkeypatch):
+    model, calls = tiny(NPTRegressor).fit(*table()), []
+    monkeypatch.setattr(type(model._model), "importances", lambda *_: calls.append(1))
+    assert "NPTRegressor" in model._repr_html_() and not calls

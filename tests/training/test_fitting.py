@@ -93,6 +93,7 @@ def test_each_parameter_has_an_effect(architecture, change):
         ({"architecture": "paper", "p_target": 0}, "p_target must be above 0"),
         ({"device": "gpu"}, "device must be"),
         ({"device": "cuda:99"}, "no such GPU"),
+        ({"categorical_features": 0}, "categorical_features must be a list"),
         ({"categorical_features": "colour"}, "categorical_features must be a list"),
         ({"skorch_callbacks": [print]}, "skorch_callbacks"),
     ],

@@ -1,10 +1,10 @@
 import numpy as np
 
-from npt_sklearn._training.hold_out import HoldOut, hold_out
+from npt_sklearn._training.hold_out import SplitPlan, hold_out
 
 
 def held(classes, groups=None, validation_fraction=0.1, validation_split="random"):
-    return hold_out(np.asarray(classes), groups, HoldOut(validation_fraction, validation_split, 0), 4)
+    return hold_out(np.asarray(classes), groups, SplitPlan(validation_fraction, validation_split, 0), 4)
 
 
 def test_each_member_holds_out_other_rows_with_the_tables_mix_of_classes():
