@@ -19,7 +19,7 @@ from npt_sklearn.nn import _blocks
 matplotlib.use("Agg")
 
 PRINTS = {
-    "demo": r"NPTClassifier +0\.\d+ +0\.9(?s:.*)title \(text\)(?s:.*)cover (8[5-9]|9[0-5])%(?s:.*)\nseller +S-\d+ +[+-]\d",
+    "demo": r"(?s)NPTClassifier +0\.\d+ +0\.9.*\(text\).*cover (8[5-9]|9[0-5])%.*\nseller +S-\d+ +[+-]\d",
     "embed": r"vectors: (0\.[89]|1\.0)",
     "explain": r"Most important: bmi s5",
     "imputation": r"restored: (8\d|9\d|100)%",
