@@ -155,7 +155,7 @@ def _parser() -> argparse.ArgumentParser:
 
     add = parser.add_argument_group("output").add_argument
     add("--out", type=Path, default=Path("results"), metavar="DIR", help="(default: results)")
-    add("--reference", metavar="MODEL", help="divide by its errors (default: catboost, or the first peer)")
+    add("--reference", metavar="MODEL", help="divide by its errors (default: a CatBoost, or the first peer)")
     add("--baselines", type=Path, metavar="FILE", help="take the peers' errors from this CSV file")
     add("--save-predictions", action="store_true", help="keep the prediction for each test row")
 

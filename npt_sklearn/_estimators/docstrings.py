@@ -11,7 +11,7 @@ architecture : {"compact", "paper"}, default="compact"
     is faster and usually more accurate.
 effort : float, default=1.0
     The one knob between time and error: a fit costs about this many times the default's. It scales the
-    automatic steps and members, from 2 on the cells' width, and from 8 on the depth.
+    automatic steps and, in "compact", the members, from 2 on the cells' width, and from 8 on the depth.
 n_estimators : int or "auto", default="auto"
     Networks that are trained together and averaged.
 embedding_dim : int or "auto", default="auto"
@@ -35,10 +35,10 @@ feature_loss_weight : float or "auto", default="auto"
     The feature loss's share of the loss at the start. It falls to 0 along a cosine. With `p_feature=0`
     there is no feature loss, and this has no effect.
 max_steps : int or "auto", default="auto"
-    The length of the schedule. "auto" extends it while validation improves fast. Either way, training ends
-    earlier once no member still improves.
+    The length of the schedule. In "compact", "auto" extends it while validation improves fast. Either way,
+    training ends earlier once no member still improves.
 batch_size : int or "auto", default="auto"
-    Rows in a step, which are also that step's context.
+    Rows in a step. They attend to each other, in "compact" within blocks of about 64.
 learning_rate : float or "auto", default="auto"
     The peak rate.
 weight_decay : float or "auto", default="auto"
@@ -54,14 +54,15 @@ validation_split : {"random", "last"}, default="random"
     "random" is stratified by class, and gives each member other rows unless IDs or text are read. "last" is
     for rows in time order: it holds out the newest, trains on them at the end, and carries a steady trend on.
 max_time : float or None, default=None
-    Seconds for `fit`. The schedules shrink to end in time, so such a fit is not repeatable.
+    Seconds for `fit`. The schedules shrink to end in time, so such a fit is not repeatable. Reading the
+    table, its IDs and its text is never cut short.
 max_context : int or "auto", default="auto"
     The most training rows that one prediction attends over: in "compact" those of its own region, in
     "paper" a fixed random subset. Can be changed after `fit`.
 transductive : bool, default=True
     Whether the rows of one call see each other. With False, a row's answer does not depend on its batch.
-    In "compact", they do only in a classifier, if they are at least twice as many as the labelled rows, and
-    held-out rows do not speak against it. Can be changed after `fit`.
+    In "compact", they do only in a classifier of up to 2,048 labelled rows, if they are at least twice as
+    many, and held-out rows do not speak against it. Can be changed after `fit`.
 categorical_features : list or "auto", default="auto"
     Names, positions or a mask of columns to read as categories, besides those that are detected.
 text_features : list or "auto", default="auto"

@@ -38,7 +38,7 @@ class NPTImputer(OneToOneFeatureMixin, TransformerMixin, BaseNPT):
         return self._fit(X)
 
     def transform(self, X: Any) -> Any:
-        """A copy of `X` with its gaps filled, except in columns that were empty in `fit` or hold only IDs.
+        """A copy of `X` with its gaps filled, except in columns that were empty or never repeated a code.
 
         Observed cells and the index are unchanged, and so is each dtype that can hold the filled values.
         """

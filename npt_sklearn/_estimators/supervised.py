@@ -79,8 +79,8 @@ class SupervisedNPT(BaseNPT):
         Returns
         -------
         weights : ndarray of shape (rows, n_neighbors)
-            Falling. Each is a share of the row's attention over all labelled rows, averaged over the members
-            and blended with the read-out's positive weights.
+            Falling. Each is a share of the row's attention over the labelled rows of its region, averaged
+            over the members and blended with the read-out's positive weights.
         indices : ndarray of shape (rows, n_neighbors)
             Positions in the `X` given to `fit`. The rows of `X_val` are numbered on from its end.
         """
