@@ -31,6 +31,8 @@ def fit(name, seed):
     model = case.estimator(seed).fit(**case.fit_arguments())
     if name == "regressor-with-context":
         return model.with_context(*case.rows(case.n_rows, 5))
+    if name == "regressor-appended":
+        return model.with_context(*case.rows(50, 5, later=True), append=True)
     if name == "imputer-paper-large-logits":
         # No short fit reaches the bound on the levels' logits, so the first member's are moved around it,
         # and its first level's beyond. The second member only breaks the ties that the bound makes, in

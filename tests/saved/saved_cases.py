@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from saved_tables import grid, messy, plain
+from saved_tables import grid, messy, plain, shops, work
 
 from npt_sklearn import NPTClassifier, NPTImputer, NPTRegressor
 from npt_sklearn.inspection import row_corruption
@@ -56,7 +56,8 @@ class Case:
         return {"X": X, "y": y} | {name: extras[name] for name in self.extras}
 
 
-PAPER = {"architecture": "paper", "n_estimators": 1}
+ONE = {"n_estimators": 1}
+PAPER = ONE | {"architecture": "paper"}
 CASES = {
     "regressor-messy": Case(
         NPTRegressor,
@@ -104,6 +105,22 @@ CASES = {
         ("groups",),
     ),
     "imputer-paper-large-logits": Case(NPTImputer, plain, params=PAPER | {"n_estimators": 2}),
+    # From format 2 on:
+    "regressor-time-order": Case(
+        NPTRegressor, work, "amount", {"validation_split": "last"}, ("sample_weight",), 400, 60
+    ),
+    "classifier-ids": Case(NPTClassifier, work, "kind", {"scoring": "accuracy"}, ("groups",), 800, 60),
+    "regressor-appended": Case(NPTRegressor, shops, "amount", ONE, ("sample_weight",), 400, 60, pickled=True),
+    "regressor-absolute-error": Case(NPTRegressor, plain, "other", ONE | {"loss": "absolute_error"}),
+    "regressor-poisson": Case(
+        NPTRegressor, shops, "count", ONE | {"loss": "poisson", "validation_split": "last"}, (), 400, 60
+    ),
+    "regressor-gamma": Case(NPTRegressor, shops, "amount", ONE | {"loss": "gamma"}, (), 200, 60),
+    "regressor-tweedie": Case(
+        NPTRegressor, shops, "claims", ONE | {"loss": "tweedie", "tweedie_power": 1.3}, (), 200, 60
+    ),
+    "classifier-spreading": Case(NPTClassifier, plain, "kind", extras=("X_unlabeled",)),
+    "regressor-districts": Case(NPTRegressor, plain, "amount", ONE | {"max_context": 32}, n_rows=2_600),
 }
 
 
@@ -138,6 +155,8 @@ def questions(case):
         "neighbors": lambda model: [thin(part, 20) for part in model.neighbors(X[:300], 3)],
         "neighbors without X": lambda model: [thin(part, 34) for part in model.neighbors(n_neighbors=2)],
         "with_context": lambda model: finest(X)(model.with_context(X_other, y_other)),
+        "appended": lambda model: finest(X)(model.with_context(X_other, y_other, append=True)),
+        "explain": lambda model: model.explain(X[:2]),
     }
     if case.table is not grid:  # shuffling its columns makes equal rows, which tie for a place in a region
         asked["row_corruption"] = lambda model: row_corruption(model, X, y, n_repeats=2, random_state=0)

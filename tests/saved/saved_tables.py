@@ -87,3 +87,41 @@ def grid(n_rows, seed, *, later=False):
     cells = [(130 * draw(), 130 * draw()) if later else divmod(i, 130) for i in range(n_rows)]
     amounts = [a // 16 + b // 32 + (a + b) % 2 for a, b in cells]
     return pd.DataFrame(cells, dtype=float).to_numpy(), pd.DataFrame({"amount": amounts}, dtype=float)
+
+
+PHRASES = {"fresh bread": 0, "old wine": 3, "green tea": 1, "新鮮な魚": 4, "crème brûlée 🍮": 2}
+RETYPED = {"fresh bread": "FRESH  braed", "old wine": "vintage wine", "green tea": "green tea " * 900}
+
+
+def work(n_rows, seed, *, later=False):
+    """IDs, text, vectors and typed amounts, in time order. `later` rows add new and retyped values."""
+    draw, rows, targets = random.Random(seed).random, [], []
+    for i in range(n_rows):
+        day, shop, item = i + 350 * later, int((70 if later else 60) * draw()), int(55 * draw())
+        phrase, vector = list(PHRASES)[int(5 * draw())], (round(draw(), 3), round(draw(), 3))
+        dose, till = 1 + int(4 * draw()), ["self service", "counter"][i % 2]
+        of_ids = shop**3 % 7 + item**3 % 53 / 8 + 4 * ((shop * shop // 3 + i) % 2)  # the last is of a pair
+        effects = of_ids + PHRASES[phrase] + vector[0] + dose % 3 + day / 60
+        amount = round(1 + effects + draw(), 3)
+        kind = "low" if amount < 15 else "middle" if amount < 19 else "high"
+        targets.append((amount, int(amount * amount / 50), amount * (draw() < amount / 25), kind))
+        retyped = later and i % 4 == 0
+        row = {
+            "day": f"{dt.date(2023, 1, 1) + dt.timedelta(days=day):%d.%m.%Y}",
+            "shop": None if i % 29 == 3 else f" s_{shop}" if retyped else f"S-{shop}",
+            "item": 1000 + 7 * item,
+            "title": f"{RETYPED.get(phrase, '') if retyped else phrase} no {int(90 * draw())}"
+            * (i % 23 != 5),
+            "vector": None if i % 31 == 7 else vector,
+            "cost": f"${2000 * draw():,.2f}",
+            "dose": dose,
+            "till": till.upper().replace(" ", "_") if retyped else till,
+        }
+        rows.append(row)
+    return pd.DataFrame(rows), pd.DataFrame(targets, columns=["amount", "count", "claims", "kind"])
+
+
+def shops(n_rows, seed, *, later=False):
+    """`work` without its text, which would take up most of a file."""
+    X, y = work(n_rows, seed, later=later)
+    return X.drop(columns="title"), y

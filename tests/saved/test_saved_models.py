@@ -25,9 +25,7 @@ from sklearn.exceptions import NotFittedError
 
 from npt_sklearn import NPTClassifier, NPTImputer, load
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:Some columns have many rare", "ignore:These quantiles are not"
-)
+pytestmark = pytest.mark.filterwarnings("ignore:Some columns", "ignore:These quantiles are not")
 
 HERE = Path(__file__).parent
 
@@ -88,8 +86,30 @@ def table_answers(model):
 def test_no_file_is_missing():
     assert len(TABLE_MODELS) == 8
     assert len([path for path in MODELS if path.parent.name == "format1"]) == 12
+    assert len([path for path in MODELS if path.parent.name == "format2"]) == 22
     newest = max(HERE.glob("format*"), key=lambda folder: int(folder.name.removeprefix("format")))
     assert set(make.file_names()) <= {path.name for path in newest.iterdir()}
+
+
+def test_the_models_of_format_2_reach_each_of_its_parts():
+    def content(path):
+        data = gzip.decompress(path.read_bytes())
+        header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+        return json.loads(header["__metadata__"]["npt_sklearn"])["content"]["model"]
+
+    states = [content(path) for path in HERE.glob("format2/*.npt.gz")]
+    regressors, classifiers = ([state for state in states if state[kind]] for kind in ("targets", "classes"))
+    columns = [column for state in states for column in state["features"]["columns"]]
+    assert {column["type"] for column in columns} == {"quantity", "vocabulary", "text", "vector"}
+    assert len({state["targets"]["loss"]["name"] for state in regressors}) == 5
+    assert {state["matching"]["link"] for state in states if state["matching"]} == {
+        "identity",
+        "log",
+        "logit",
+    }
+    assert {state["trend"]["in_logs"] for state in states if state["trend"]} == {False, True}
+    assert all(any(state["read_out"]["share"] for state in kind) for kind in (regressors, classifiers))
+    assert any(state["held_out"] and state["read_out"]["offsets"] for state in classifiers)
 
 
 def test_make_replaces_no_file(tmp_path, capsys):
@@ -155,6 +175,8 @@ def test_a_warm_start_goes_on_from_its_weights(path, model):
         arguments, X = case.fit_arguments(), case.test_rows()[0][:20]
         if name_of(path) == "regressor-with-context":
             arguments = dict(zip("Xy", case.rows(case.n_rows, 5), strict=True))
+        if name_of(path) == "regressor-appended":
+            model = model.with_context(**arguments)
     model.set_params(max_context=WHOLE_CONTEXT)
 
     def output():
