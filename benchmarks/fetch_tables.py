@@ -47,7 +47,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(f"{name} was not built. {describe(error)}", file=sys.stderr)
             failed.append(name)
     if failed:
-        print(f"Built {len(names) - len(failed)} of {len(names)}, but not {', '.join(failed)}.", file=sys.stderr)
+        print(
+            f"Built {len(names) - len(failed)} of {len(names)}, but not {', '.join(failed)}.", file=sys.stderr
+        )
     return int(bool(failed))
 
 

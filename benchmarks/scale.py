@@ -2,7 +2,7 @@
 
 rows     50,000 and 500,000 training rows of make_friedman1, with a fifth as many test rows
 poker    100,000 and 1,000,000 poker hands
-catboost default CatBoost on the same hands, which needs the `peers` extra
+catboost CatBoost on the same hands, with the suits one-hot: its default would take hours. Needs `peers`
 huge     10,000,000 rows of make_friedman1, which are also saved and loaded
 shapes   2,000 columns; 100 classes; a column of 50,000 levels; 500,000 test rows
 threads  one thread against two
@@ -51,7 +51,7 @@ def measure(kind: str, n_train: int, n_test: int, params: dict[str, Any]) -> dic
     if name == "npt":
         model = (NPTClassifier if classify else NPTRegressor)(**ours | params)
     else:
-        model = get_model(name, cat_features=list(X.select_dtypes("category"))).build(classify)
+        model = get_model(name, cat_features=list(X.select_dtypes("category")), **params).build(classify)
     finish_importing_torch()
     before, began = peak_gigabytes(), time.perf_counter()
     model.fit(X[:n_train], y[:n_train])
@@ -95,7 +95,10 @@ def peak_gigabytes() -> float:
 CASES: dict[str, list[tuple[str, int, int, dict[str, Any]]]] = {
     "rows": [("friedman1", 50_000, 10_000, {}), ("friedman1", 500_000, 100_000, {})],
     "poker": [("poker", n_rows, 50_000, {}) for n_rows in (100_000, 1_000_000)],
-    "catboost": [("poker", n_rows, 50_000, {"model": "catboost"}) for n_rows in (100_000, 1_000_000)],
+    "catboost": [
+        ("poker", n_rows, 50_000, {"model": "catboost", "one_hot_max_size": 4})
+        for n_rows in (100_000, 1_000_000)
+    ],
     "huge": [("friedman1", 10_000_000, 2_000, {"max_time": 240, "reload": True})],
     # The peak comes within the first steps, so these stop early.
     "shapes": [

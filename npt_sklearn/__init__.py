@@ -10,7 +10,7 @@ from ._estimators.load import load
 from ._estimators.regressor import NPTRegressor
 from ._warnings import DataWarning
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = ["DataWarning", "NPTClassifier", "NPTImputer", "NPTRegressor", "inspection", "load", "nn"]
 

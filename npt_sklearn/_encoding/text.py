@@ -16,7 +16,7 @@ from .values import Distinct, as_text
 N_BUCKETS = 2**20  # for words, and as many for pieces. Terms are hashed, so a model holds none of their text
 MAX_TERMS = 100_000
 SAMPLE_ROWS = 50_000  # that choose the terms
-N_COMPONENTS = 16
+N_COMPONENTS = 32
 COMPONENT_ROWS, COMPONENT_TERMS = 5_000, 5_000
 CHARACTERS = (50, 5_000)  # read of a cell: the fewer, the more rows there are
 TOTAL_CHARACTERS = 20_000_000

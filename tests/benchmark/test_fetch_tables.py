@@ -78,7 +78,10 @@ def test_a_copy_in_the_place_that_the_error_names_is_used(fetch, served, capsys)
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"package": "no_such_package"}, "needs the no_such_package"), ({"package": "json"}, "has another data/")],
+    [
+        ({"package": "no_such_package"}, "needs the no_such_package"),
+        ({"package": "json"}, "has another data/"),
+    ],
 )
 def test_a_package_that_is_absent_or_differs_is_named(change, message, fetch, monkeypatch, capsys):
     monkeypatch.setitem(SOURCES, "nyc_flights", replace(SOURCES["nyc_flights"], **change))
