@@ -21,7 +21,7 @@ def main() -> None:
 
     X, y = load_wine(return_X_y=True, as_frame=True)
     search = GridSearchCV(
-        NPTClassifier(effort=0.25, random_state=0),
+        NPTClassifier(n_estimators=2, max_steps=40, random_state=0),
         {"dropout": [0.0, 0.2]},
         scoring="neg_log_loss",
         cv=3,

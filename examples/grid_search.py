@@ -8,7 +8,7 @@ from npt_sklearn import NPTClassifier
 
 X, y = load_wine(return_X_y=True, as_frame=True)
 search = GridSearchCV(
-    Pipeline([("npt", NPTClassifier(effort=0.25, random_state=0))]),
+    Pipeline([("npt", NPTClassifier(n_estimators=2, max_steps=40, random_state=0))]),
     {"npt__p_feature": [0.03, 0.15], "npt__p_target": [0.05, 0.5]},
     scoring="neg_log_loss",
     cv=3,

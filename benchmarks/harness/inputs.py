@@ -56,7 +56,7 @@ def prepared(train: pd.DataFrame, test: pd.DataFrame) -> Frames:
     frames = train.copy(), test.copy()
     for name, column in train.items():
         if types.is_datetime64_any_dtype(column):
-            for frame, part in itertools.product(frames, ("hour", "weekday", "day", "dayofyear")):
+            for frame, part in itertools.product(frames, ("hour", "day_of_week", "day", "day_of_year")):
                 frame[f"{name}\0{part}"] = getattr(frame[name].dt, part)
         elif types.is_string_dtype(column.dtype) and (reader := _text_reader(column)):
             for frame in frames:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from .._progress import progress
 from .._settings import Settings
 from ..nn._layers import full_precision
 
@@ -48,7 +49,7 @@ class Partition:
             return cls._leaf(
                 rows[random_region(districts == 0, settings.max_context, settings.seed)], regions
             )
-        parts = rows[districts.argsort(stable=True)].split(sizes.tolist())
+        parts = progress(rows[districts.argsort(stable=True)].split(sizes.tolist()), "Dividing districts")
         return cls(centres[used], tuple(cls.of(own, locate, settings, regions) for own in parts))
 
     @classmethod

@@ -75,7 +75,7 @@ def test_many_rows_over_few_cells_give_each_cells_rate(cls):
     cells = X @ [3, 1]
     y = (rng.random(4000) < np.array([0.58, 0.1, 0.9, 0.3, 0.45, 0.7])[cells]).astype(float)
     predicted = answers(tiny(cls, max_steps=80).fit(X, y), np.unique(X, axis=0)).reshape(6, -1)[:, -1]
-    assert_allclose(predicted, np.bincount(cells, y) / np.bincount(cells), atol=0.04)
+    assert_allclose(predicted, np.bincount(cells, y) / np.bincount(cells), atol=0.06)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from npt_sklearn._settings import resolve
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(300, 4))
-CLEAN, NOISY = X[:, 0] - X[:, 1], 0.3 * X[:, 0] + rng.normal(size=300)
+CLEAN, NOISY = X[:, 0] - X[:, 1], 0.7 * X[:, 0] + rng.normal(size=300)
 
 
 def watched(X, y, **params):

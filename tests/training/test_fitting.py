@@ -245,6 +245,15 @@ def test_warm_start_continues_from_the_weights(architecture):
         model.set_params(embedding_dim=8).fit(X, y)
 
 
+def test_verbose_shows_each_long_stage(capfd, monkeypatch):
+    monkeypatch.setattr("npt_sklearn._progress.DELAY", 0)
+    many, target = table(600)
+    tiny(NPTRegressor, max_context=8, verbose=1).fit(many, target).predict(many[:5])
+    stages = "Reading columns", "Scaling numbers", "Dividing districts", "Encoding the context", "Predicting"
+    shown = capfd.readouterr().err
+    assert not [stage for stage in stages if stage not in shown]
+
+
 def test_verbose_shows_one_bar(capfd):
     tiny(NPTRegressor, max_steps=30, verbose=1).fit(X, y)
     out, err = capfd.readouterr()
