@@ -1,4 +1,4 @@
-"""Make the tables and plots of docs/benchmarks.md from the scores in benchmarks/scores.
+"""Make the tables and plots of docs/benchmarks.md and the README from the scores in benchmarks/scores.
 
     python benchmarks/publish.py                     # after a change to the scores
     python benchmarks/publish.py classic results/    # first take in a run of openml_benchmark.py
@@ -21,6 +21,7 @@ from public_tables.sources import SOURCES
 
 SCORES = Path(__file__).with_name("scores")
 DOCS = Path(__file__).parents[1] / "docs"
+PAGES = DOCS / "benchmarks.md", DOCS.parent / "README.md"
 REFERENCES = {"classic": "catboost", "workplace": "catboost-prepared", "effort": "catboost"}
 PLOTS = {"classic": "error_vs_time.png", "effort": "effort.png"}
 
@@ -104,8 +105,8 @@ def fill(page: str) -> str:
 
 
 def publish() -> None:
-    page = DOCS / "benchmarks.md"
-    page.write_text(fill(page.read_text(encoding="utf-8")), encoding="utf-8")
+    for page in PAGES:
+        page.write_text(fill(page.read_text(encoding="utf-8")), encoding="utf-8")
     for study, name in PLOTS.items():
         seconds = means(study, "fit_cpu_s").dropna(axis=1)
         figure = plot_error_against_time(ratios(study)[seconds.columns], seconds, REFERENCES[study])
