@@ -86,7 +86,7 @@ def by_table(study: str) -> str:
         ]
         for name, ratio in ratios(study)["npt"].sort_values().items()
     ]
-    return markdown_table(["Table", "Ratio", "Our error", "Our fit, s", "CatBoost's", "From"], lines)
+    return markdown_table(["Table", "Ratio", "Our error", "Our fit, s", "CatBoost's, s", "From"], lines)
 
 
 TABLES: dict[str, Callable[[], str]] = {

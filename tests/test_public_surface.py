@@ -56,7 +56,8 @@ def fitted():
     for cls in npt_sklearn.NPTClassifier, npt_sklearn.NPTImputer, npt_sklearn.NPTRegressor:
         model = cls(n_estimators=1, embedding_dim=2, max_steps=2, device="cpu").fit(X, [0, 1] * 20)
         path = f"npt_sklearn.{cls.__name__}"
-        yield f"{path} fitted", [n for n in dir(model) if n.endswith("_") and not n.startswith("_")]
+        names = sorted({*dir(model), *dir(cls)})
+        yield f"{path} fitted", [n for n in names if n.endswith("_") and not n.startswith("_")]
         yield f"{path}.settings_", [field.name for field in dataclasses.fields(model.settings_)]
         yield f"{path}.history_", sorted(model.history_[-1])
 
