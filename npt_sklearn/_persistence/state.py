@@ -147,6 +147,7 @@ def _match_plan(state: dict[str, Any] | None, encoder: RowEncoder) -> MatchPlan 
     return MatchPlan(
         keys=torch.from_numpy(keys),
         ridge=float(state["ridge"]),
+        limit=float(state["limit"]),
         level_counts=features.level_counts,
         link=str(state["link"]),
         **{name: torch.from_numpy(_array(state, name, np.float32, shape)) for name, shape in shapes.items()},

@@ -19,7 +19,6 @@ from .._networks.rows import Rows
 
 MAX_SOLVED_CELLS = 20_000_000  # of the ridge's design. Beyond them it takes a sample; the means take all
 PRIOR_ROWS = (1.0, 5.0)  # the weight of the whole's mean in that of a value, at least and at most
-READING_LIMIT = 8.0  # standard deviations
 _MIXER = 0x2545F4914F6CDD1D  # an odd number, by which hashes are combined
 
 
@@ -35,6 +34,7 @@ class MatchPlan:
     link: str  # of the means: "identity", "log" or "logit"
     text_weights: Tensor  # (terms of all texts, width)
     moments: Tensor  # (2, readings): their mean, and the inverse of their deviation, or 0 for a constant
+    limit: float = 8.0  # of a reading, in standard deviations
 
     @property
     def lone_ids(self) -> list[tuple[int, int]]:
@@ -65,7 +65,7 @@ class MatchPlan:
         return scores
 
     def standardise(self, readings: Tensor) -> Tensor:
-        return ((readings - self.moments[0]) * self.moments[1]).clamp(-READING_LIMIT, READING_LIMIT)
+        return ((readings - self.moments[0]) * self.moments[1]).clamp(-self.limit, self.limit)
 
 
 @dataclass(frozen=True, eq=False)

@@ -54,9 +54,21 @@ def is_steady(model, case):
     return True
 
 
+def reaches_its_part(name, model):
+    """Held-out rows may speak against spreading, and then the answers would not show it."""
+    case = CASES[name]
+    X = case.test_rows()[0]
+    if name == "classifier-spreading":
+        return abs(model.predict_proba(X)[:20] - model.predict_proba(X[:20])).max() > 0.01
+    if name == "classifier-unlabeled":
+        alone = model.with_context(*case.rows(case.n_rows, 0))
+        return abs(model.predict_proba(X[:20]) - alone.predict_proba(X[:20])).max() > 0.1
+    return True
+
+
 def steady_fit(name):
     for seed in range(50):
-        if is_steady(model := fit(name, seed), CASES[name]):
+        if reaches_its_part(name, model := fit(name, seed)) and is_steady(model, CASES[name]):
             return model
     raise RuntimeError(f"With every seed, the answers of {name} depend on the precision.")
 

@@ -28,6 +28,7 @@ class Case:
     n_rows: int = 100
     n_test_rows: int = 300  # two groups of peers, and part of a third
     pickled: bool = False
+    n_unlabeled: int = 20
 
     def estimator(self, seed=0):
         return self.cls(
@@ -51,7 +52,7 @@ class Case:
             "groups": [i // 3 for i in range(self.n_rows)],
             "X_val": X_val,
             "y_val": y_val,
-            "X_unlabeled": self.rows(20, 4)[0],
+            "X_unlabeled": self.rows(self.n_unlabeled, 4)[0],
         }
         return {"X": X, "y": y} | {name: extras[name] for name in self.extras}
 
@@ -119,7 +120,8 @@ CASES = {
     "regressor-tweedie": Case(
         NPTRegressor, shops, "claims", ONE | {"loss": "tweedie", "tweedie_power": 1.3}, (), 200, 60
     ),
-    "classifier-spreading": Case(NPTClassifier, plain, "kind", extras=("X_unlabeled",)),
+    "classifier-spreading": Case(NPTClassifier, plain, "kind", n_rows=60),
+    "classifier-unlabeled": Case(NPTClassifier, plain, "kind", {}, ("X_unlabeled",), 60, n_unlabeled=200),
     "regressor-districts": Case(NPTRegressor, plain, "amount", ONE | {"max_context": 32}, n_rows=2_600),
 }
 

@@ -90,7 +90,8 @@ def grid(n_rows, seed, *, later=False):
 
 
 PHRASES = {"fresh bread": 0, "old wine": 3, "green tea": 1, "新鮮な魚": 4, "crème brûlée 🍮": 2}
-RETYPED = {"fresh bread": "FRESH  braed", "old wine": "vintage wine", "green tea": "green tea " * 900}
+LONG_TEXT = "green tea " * 17 + "old wine " * 530 + "fresh bread " * 50  # longer than what is read of a cell
+RETYPED = {"fresh bread": "FRESH  braed", "old wine": "vintage wine", "green tea": LONG_TEXT}
 
 
 def work(n_rows, seed, *, later=False):

@@ -20,6 +20,7 @@ from saved_cases import (
     differences,
     finest_output,
 )
+from saved_tables import shops, work
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
@@ -64,6 +65,13 @@ def assert_same(found, recorded, tolerance=1e-6):
     assert not wrong, "\n".join([f"{len(wrong)} differences", *wrong[:10]])
 
 
+def tolerance_of(path, question):
+    """IDs and text are read in float32, and on new rows their ridge is solved again, and only roughly."""
+    if path in TABLE_MODELS or CASES[name_of(path)].table not in (shops, work):
+        return 1e-6
+    return 5e-2 if question.startswith(("with_context", "appended", "row_corruption", "warm")) else 1e-4
+
+
 def table_rows(model):
     """The arguments of `fit`, and the test rows."""
     X = pd.read_csv(HERE / "table.csv")
@@ -86,7 +94,7 @@ def table_answers(model):
 def test_no_file_is_missing():
     assert len(TABLE_MODELS) == 8
     assert len([path for path in MODELS if path.parent.name == "format1"]) == 12
-    assert len([path for path in MODELS if path.parent.name == "format2"]) == 22
+    assert len([path for path in MODELS if path.parent.name == "format2"]) == 23
     newest = max(HERE.glob("format*"), key=lambda folder: int(folder.name.removeprefix("format")))
     assert set(make.file_names()) <= {path.name for path in newest.iterdir()}
 
@@ -125,7 +133,8 @@ def test_make_replaces_no_file(tmp_path, capsys):
 def test_a_saved_model_gives_its_recorded_answers(path, model):
     record = record_of(path)
     assert_same(attributes(model), record["attributes"])
-    assert_same(answers(model, CASES[name_of(path)], only=record["answers"]), record["answers"])
+    for name, found in answers(model, CASES[name_of(path)], only=record["answers"]).items():
+        assert_same({name: found}, {name: record["answers"][name]}, tolerance_of(path, name))
 
 
 @each(MODELS)
@@ -154,7 +163,8 @@ def test_it_can_be_saved_and_pickled_again(path, model, tmp_path):
             ]
             expected = {name: record["answers"][name] for name in names}
             assert_same(attributes(again), record["attributes"])
-            assert_same(answers(again, CASES[name_of(path)], only=names), expected)
+            found = answers(again, CASES[name_of(path)], only=names)
+            assert_same(found, expected, tolerance_of(path, "training rows"))
 
 
 @each(MODELS + TABLE_MODELS + find("unfitted.gz"))
@@ -175,7 +185,8 @@ def test_a_warm_start_goes_on_from_its_weights(path, model):
         arguments, X = case.fit_arguments(), case.test_rows()[0][:20]
         if name_of(path) == "regressor-with-context":
             arguments = dict(zip("Xy", case.rows(case.n_rows, 5), strict=True))
-        if name_of(path) == "regressor-appended":
+        if name_of(path) in ("regressor-appended", "classifier-unlabeled"):
+            arguments.pop("X_unlabeled", None)  # a warm start no longer spreads over them
             model = model.with_context(**arguments)
     model.set_params(max_context=WHOLE_CONTEXT)
 
@@ -187,7 +198,7 @@ def test_a_warm_start_goes_on_from_its_weights(path, model):
     before, n_steps = output(), model.n_steps_
     model.set_params(warm_start=True, max_steps=2, learning_rate=1e-12).fit(**arguments)
     assert model.n_steps_ == n_steps + 2
-    assert_same(output(), before, 1e-4)
+    assert_same(output(), before, max(tolerance_of(path, "warm start"), 1e-4))
 
 
 @each(find("unfitted.gz"))
