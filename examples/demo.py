@@ -8,6 +8,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
+from threadpoolctl import threadpool_limits
 
 from npt_sklearn import NPTClassifier, NPTRegressor
 
@@ -16,7 +17,7 @@ def clean_table() -> None:
     X, y = load_breast_cancer(return_X_y=True, as_frame=True)
     X_train, X_test, y_train, y_test = train_test_split(X, y, stratify=y, random_state=0)
     print(f"{'Breast cancer':34}{'log loss':>10}{'accuracy':>10}{'seconds':>10}")
-    for model in NPTClassifier(random_state=0), HistGradientBoostingClassifier(random_state=0):
+    for model in NPTClassifier(n_jobs=1, random_state=0), HistGradientBoostingClassifier(random_state=0):
         began = time.perf_counter()
         model.fit(X_train, y_train)
         loss, accuracy = log_loss(y_test, model.predict_proba(X_test)), model.score(X_test, y_test)
@@ -28,7 +29,7 @@ def raw_table() -> None:
     print(f"\nInvented furniture listings, as they come:\n{X.head(3).to_string(index=False)}")
     y = X.pop("price")
     X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
-    model = NPTRegressor(random_state=0).fit(X_train, y_train)
+    model = NPTRegressor(n_jobs=1, random_state=0).fit(X_train, y_train)
     print("\nRead as:", ", ".join(f"{name} ({kind})" for name, kind in model.column_kinds_.items()))
 
     low, high = model.predict(X_test, quantiles=[0.05, 0.95]).T
@@ -45,5 +46,6 @@ def raw_table() -> None:
 
 
 if __name__ == "__main__":
-    clean_table()
-    raw_table()
+    with threadpool_limits(1):  # tables this small gain nothing from threads, which stall on a busy machine
+        clean_table()
+        raw_table()
