@@ -63,7 +63,7 @@ class Residuals(NamedTuple):
         return Residuals(self.weighted[rows], self.weights[rows])
 
     def slopes(self, ranks: np.ndarray) -> Iterator["Residuals"]:
-        """Times each number, in which a column shows that matters only by changing that number's effect."""
+        """The residuals times each number. A column that changes that number's slope has an effect on them."""
         labels = self.weighted / self.weights[:, None]
         for rank in np.nan_to_num(ranks[:, : MAX_WIDTH // labels.shape[1]]).T:
             yield Residuals.of(labels * (rank - rank.mean())[:, None], self.weights)
@@ -91,11 +91,8 @@ class Residuals(NamedTuple):
     def smoothness(self, values: np.ndarray) -> float:
         """How much of a value's effect the next values share: about 1 for a quantity, and 0 for an ID."""
         indicators = _indicators(values)
-        counts, sums, totals = (
-            indicators.getnnz(axis=1),
-            indicators @ self.weighted,
-            indicators @ self.weights,
-        )
+        counts = indicators.getnnz(axis=1)
+        sums, totals = indicators @ self.weighted, indicators @ self.weights
         means = np.pad(sums / totals[:, None], [(1, 1), (0, 0)], mode="reflect")
         others = (np.square(totals) - indicators @ self.weights**2) / totals  # the weight of a row's fellows
         shared = (others / counts) @ (sums * (means[:-2] + means[2:]) / 2).sum(1)
