@@ -63,7 +63,7 @@ class Residuals(NamedTuple):
         return Residuals(self.weighted[rows], self.weights[rows])
 
     def slopes(self, ranks: np.ndarray) -> Iterator["Residuals"]:
-        """The residuals times each number. A column that changes that number's slope has an effect on them."""
+        """The residuals times each number. A column that changes its slope has an effect on them."""
         labels = self.weighted / self.weights[:, None]
         for rank in np.nan_to_num(ranks[:, : MAX_WIDTH // labels.shape[1]]).T:
             yield Residuals.of(labels * (rank - rank.mean())[:, None], self.weights)

@@ -175,7 +175,7 @@ class TableEncoder:
         """A copy of X with its gaps filled.
 
         `numbers`, (rows, n_numbers), holds predicted z-scores, and `level_scores`, (rows, sum(level_counts)),
-        each level's probability. A table stays what it is, dicts become a frame, and the rest arrays.
+        each level's probability. A table keeps its type; dicts become a frame, and the rest arrays.
         """
         frame = as_frame(X)
         check_names(frame.columns.tolist(), self.names)
