@@ -10,7 +10,7 @@ demo: .venv/with-package
 	$(BIN)/python examples/demo.py
 
 test: .venv/with-test
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 2 --dist loadfile
 
 lint: .venv/with-test .venv/with-lint
 	$(BIN)/ruff check .

@@ -15,7 +15,7 @@ import torch
 from harness.study import Rows, Split, run_studies
 from skorch.callbacks import Callback
 
-from npt_sklearn._prediction.read_out import ReadOut
+from npt_sklearn._model.read_out import ReadOut
 
 DATAPOINTS = ("last.read", "vote_scale")
 ATTRIBUTES = ("attributes.0.mix",)

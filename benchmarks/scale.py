@@ -28,7 +28,7 @@ from sklearn.metrics import root_mean_squared_error
 
 from npt_sklearn import NPTClassifier, NPTRegressor, load
 from npt_sklearn._hardware import Hardware
-from npt_sklearn._prediction.memory import estimate_bytes
+from npt_sklearn._model.memory import estimate_bytes
 
 
 def generate(kind: str, n_rows: int) -> tuple[Any, np.ndarray]:

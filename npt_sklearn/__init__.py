@@ -4,10 +4,7 @@ import copyreg
 from typing import Any
 
 from . import inspection, nn
-from ._estimators.classifier import NPTClassifier
-from ._estimators.imputer import NPTImputer
-from ._estimators.load import load
-from ._estimators.regressor import NPTRegressor
+from ._estimators import NPTClassifier, NPTImputer, NPTRegressor, load
 from ._warnings import DataWarning
 
 __version__ = "0.2.0"

@@ -36,6 +36,12 @@ class Hardware(NamedTuple):
         return torch.autocast(self.device.type, torch.bfloat16)
 
 
+def moved_tensors(holder: Any, device: torch.device, dtype: torch.dtype) -> dict[str, Any]:
+    """An object's tensors by name, on this device. Those of floats get this dtype."""
+    tensors = {name: value for name, value in vars(holder).items() if isinstance(value, torch.Tensor)}
+    return {name: t.to(device, dtype if t.is_floating_point() else None) for name, t in tensors.items()}
+
+
 def is_present(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_available() and (device.index or 0) < torch.cuda.device_count()

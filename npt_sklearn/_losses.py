@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ._frozen import ROBUST_LIMIT
+
 LOSSES = ("squared_error", "absolute_error", "poisson", "gamma", "tweedie")
-ROBUST_LIMIT = 3.0  # in units of the target's scale
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,21 @@ class Loss:
     def clip_outliers(self, labels: Any) -> Any:
         """An array or tensor of labels, as other rows read them. An outlier must not drag a median along."""
         return labels.clip(-ROBUST_LIMIT, ROBUST_LIMIT) if self.is_robust else labels
+
+    def errors(self, predicted: Any, labels: Any) -> Any:
+        """Of tensors, as a mean over the last axis, the targets. With a log link, the Tweedie deviance."""
+        if not self.has_log_link:
+            errors = predicted - labels
+            return (errors.abs() if self.is_robust else errors.square()).mean(-1)
+        p, mean = self.power, predicted.clamp(min=1e-15)
+        if p == 1:
+            halves = labels.xlogy(labels) - labels * mean.log() - labels + mean
+        elif p == 2:
+            halves = mean.log() - labels.clamp(min=1e-30).log() + labels / mean - 1
+        else:
+            halves = labels ** (2 - p) / ((1 - p) * (2 - p)) - labels * mean ** (1 - p) / (1 - p)
+            halves = halves + mean ** (2 - p) / (2 - p)
+        return 2 * halves.mean(-1)
 
     def check_targets(self, targets: np.ndarray, name: str) -> None:
         outside = (targets <= 0 if self.power == 2 else targets < 0).any(1)

@@ -1,17 +1,21 @@
-"""From an estimator's parameters to the frozen settings of one fit."""
+"""From an estimator's parameters to the settings of one fit, and the network that they describe."""
 
+import copy
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
+from ._hardware import Hardware
 from ._networks.compact import CompactNetwork
-from ._networks.constants import Constants
-from ._networks.network import Network, Size
+from ._networks.network import Constants, Network, Size
 from ._networks.paper import PaperNetwork
-from ._networks.rows import Schema
+from ._networks.rows import Rows, Schema, saved_tensor
+from ._saved import State
+from .nn._layers import drawing_from
 
 MAX_GROWTH = 8  # of an automatic schedule, while validation still improves. Effort takes its place
 GROWN_STEPS = 3_000  # only more rows take it further
@@ -60,10 +64,70 @@ class Settings:
     adaptive: tuple[str, ...] = ()  # the rates that follow the validation loss, from the values above
     constants: Constants = field(default=Constants(), repr=False)
 
+    def get_state(self) -> State:
+        return asdict(self)
+
+    @classmethod
+    def from_state(cls, state: State) -> "Settings":
+        typed: State = {"adaptive": tuple(state["adaptive"]), "constants": Constants(**state["constants"])}
+        return cls(**state | typed)
+
 
 def build_network(settings: Settings, schema: Schema) -> Network:
     size = Size(*(getattr(settings, name) for name in NETWORK_SETTINGS))
     return _ARCHITECTURES[settings.architecture].network(schema, size)
+
+
+def outline(settings: Settings, schema: Schema) -> Network:
+    """A network with the shapes of its weights, and no memory for them."""
+    with torch.device("meta"):
+        return build_network(settings, schema)
+
+
+def initial_network(settings: Settings, schema: Schema, rows: Rows, earlier: Network | None) -> Network:
+    with drawing_from(torch.Generator().manual_seed(settings.seed)):
+        network = copy.deepcopy(earlier) if earlier else build_network(settings, schema)
+        if not earlier:
+            network.adapt_to(rows)
+    for weight in network.parameters():  # a callback may have frozen some; the empty ones only cause warnings
+        weight.requires_grad_(weight.numel() > 0)
+    return network
+
+
+def saved_network(state: State, settings: Settings, schema: Schema) -> Network:
+    if settings.n_layers > len(state):
+        raise ValueError(f"It claims {settings.n_layers} layers, but has weights for far fewer.")
+    dtype = np.float64 if settings.precision == "float64" else np.float32
+    expected = outline(settings, schema).state_dict()
+    weights = {name: saved_tensor(state, name, dtype, tensor.shape) for name, tensor in expected.items()}
+    with drawing_from(torch.Generator()):
+        network = build_network(settings, schema)
+    network.load_state_dict(weights, assign=True)
+    return network.eval()
+
+
+def choose_settings(
+    params: Mapping[str, Any],
+    schema: Schema,
+    n_rows: int,
+    hardware: Hardware,
+    seed: int,
+    earlier: Settings | None,
+) -> Settings:
+    """A warm start keeps the network's shape from its `earlier` settings."""
+    kept = {}
+    if earlier:
+        kept = {name: getattr(earlier, name) for name in ("architecture", *NETWORK_SETTINGS)}
+        if "dropout" not in earlier.adaptive and params["dropout"] == "auto":
+            params = {**params, "dropout": kept["dropout"]}
+        if changed := [name for name in kept if params.get(name, "auto") not in ("auto", kept[name])]:
+            raise ValueError(
+                f"warm_start=True continues the fitted network, so {', '.join(changed)} cannot change. "
+                "Set it back, or set warm_start=False."
+            )
+    return resolve(
+        params, schema, n_rows, **kept, device=str(hardware.device), precision=hardware.precision, seed=seed
+    )
 
 
 def resolve(params: Mapping[str, Any], schema: Schema, n_rows: int, **fixed: Any) -> Settings:

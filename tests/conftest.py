@@ -1,9 +1,36 @@
+import gc
 import os
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run side by side; child processes inherit this
 
 import pytest
+import support
 import torch
+
+from npt_sklearn import _hardware
+from npt_sklearn._estimators import fit
+
+
+def pytest_addoption(parser):
+    """These show whether a test passes by luck. See docs/contributing.md."""
+    parser.addoption("--seed", type=int, default=0, help="added to every estimator's random_state")
+    parser.addoption(
+        "--train-in", choices=["float32", "bfloat16"], help="as on a CPU without or with bfloat16"
+    )
+
+
+def pytest_configure(config):
+    if offset := config.getoption("--seed"):
+        real = fit.check_random_state
+        fit.check_random_state = lambda seed: real(seed + offset if isinstance(seed, int) else seed)
+    if precision := config.getoption("--train-in"):
+        torch.cpu._is_avx512_bf16_supported = lambda: precision == "bfloat16"
+        support.FIXED["precision"] = "auto"
+        assert _hardware.Hardware.resolve("cpu", "auto", training=True).precision == precision
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks through all that the libraries have imported
 
 
 def pytest_runtest_setup(item):

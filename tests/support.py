@@ -8,20 +8,19 @@ import torch
 
 from npt_sklearn import NPTClassifier, NPTRegressor
 from npt_sklearn._networks.rows import Rows, Schema
-from npt_sklearn._prediction.table import StoredTable
 from npt_sklearn._settings import build_network, resolve
-from npt_sklearn._training.table import TrainingTable
+from npt_sklearn._training.batches import TrainingTable
 from npt_sklearn.nn._layers import drawing_from
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
+FIXED = {"device": "cpu", "precision": "float32", "random_state": 0}
 
 
 def tiny(cls, architecture="compact", **params):
     """An estimator that fits in a fraction of a second, and learns an easy table in 60 steps."""
     sizes = {"n_estimators": 2, "embedding_dim": 4, "n_layers": 2, "max_steps": 12, "learning_rate": 0.02}
-    fixed = {"architecture": architecture, "device": "cpu", "precision": "float32", "random_state": 0}
-    return cls(**sizes | fixed | params)
+    return cls(architecture=architecture, **sizes | FIXED | params)
 
 
 def table(n_rows=120, seed=0):
@@ -99,9 +98,4 @@ def random_network(architecture, classify=False, n_rows=24, **params):
     held_out = torch.zeros(settings.n_estimators, n_rows, dtype=torch.bool)
     rows = random_rows(n_rows, schema)
     weights, positions = torch.ones(n_rows).double(), torch.arange(n_rows)
-    stored = StoredTable(rows, weights, positions, n_rows, torch.ones(1), 1.0)
-    return (
-        settings,
-        network,
-        TrainingTable(**vars(stored), groups=positions, held_out=held_out, boosts=torch.ones(n_rows)),
-    )
+    return settings, network, TrainingTable(rows, weights, n_rows, positions, held_out, torch.ones(n_rows))

@@ -13,7 +13,7 @@ from distributed import Client
 from support import ROOT, table, tiny
 
 from npt_sklearn import NPTClassifier, NPTImputer, NPTRegressor
-from npt_sklearn._prediction.predictor import Predictor
+from npt_sklearn._model.predictor import Predictor
 from npt_sklearn.nn import _blocks
 
 matplotlib.use("Agg")

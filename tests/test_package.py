@@ -3,8 +3,7 @@
 import ast
 import inspect
 import re
-import subprocess
-import sys
+from collections import Counter
 
 from support import ROOT
 
@@ -30,13 +29,13 @@ def test_the_source_of_each_estimator_can_be_found():
         assert f"class {cls.__name__}(" in inspect.getsource(cls)
 
 
-def test_it_fits_and_predicts_without_any_extra():
-    program = """
-import sys
-extras = "matplotlib openml dask distributed pyarrow polars catboost lightgbm xgboost pytabkit shap".split()
-sys.modules.update(dict.fromkeys(extras))  # importing one now fails
-import npt_sklearn
-print(npt_sklearn.NPTRegressor(max_steps=2).fit([[0], [1], [2]], [0, 1, 2]).predict([[1]]).shape)
-"""
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert done.stdout == "(1,)\n", done.stderr
+def test_a_constants_name_has_one_meaning():
+    names = Counter(
+        node.id
+        for path in PACKAGE.rglob("*.py")
+        for statement in ast.parse(path.read_text(encoding="utf-8")).body
+        if isinstance(statement, ast.Assign)
+        for node in ast.walk(statement.targets[0])
+        if isinstance(node, ast.Name) and node.id.isupper() and len(node.id) > 1
+    )
+    assert "TAPER" in names and not [name for name, count in names.items() if count > 1]

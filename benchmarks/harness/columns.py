@@ -71,7 +71,7 @@ def _numbers(cells: pd.Series, mark_of_others: str) -> pd.Series | None:
 
 def _as_people_write(cells: pd.Series) -> pd.Series | None:
     """Amounts in one unit, or dates in one format, where the estimators would read them so."""
-    from npt_sklearn._encoding.notation import find_notations
+    from npt_sklearn._encoding.parsing import find_notations
 
     values = cells.unique().tolist()
     if len(notations := find_notations(values)) != 1 or cells.str.isdecimal().all():

@@ -5,14 +5,12 @@ from collections import Counter
 from collections.abc import Hashable
 
 import numpy as np
-import pandas as pd
 
-from .notation import find_notations
-from .parsing import MEASURES, read_value
+from .columns import RawColumn
+from .columns.vector import vector_lengths
+from .parsing import MEASURES, find_notations, read_value
 from .values import Distinct, as_text
-from .vectors import vector_lengths
 
-MIN_SORTED_ROWS = 50
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE_LIKE = re.compile(
     rf"(\d\d?(?P<a>[-/.])\d\d?(?P=a)(\d\d|\d{{4}})|\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?/\d{{4}}"
@@ -25,7 +23,7 @@ MIN_AMOUNTS = 10  # distinct values with a word after them. Fewer, such as "1st"
 _DELIMITERS = {";": "semicolons", "\t": "tabs", "|": "vertical bars", ",": "commas"}
 
 
-def check_not_delimited(column: Distinct) -> None:
+def _check_not_delimited(column: Distinct) -> None:
     """Refuses the only column of a table if it holds the lines of a file."""
     texts = sorted(filter(None, map(as_text, column.values)))
     for mark, plural in _DELIMITERS.items():
@@ -42,9 +40,12 @@ def check_not_delimited(column: Distinct) -> None:
             )
 
 
-def doubt_about(column: Distinct, cells: pd.Series) -> str | None:
+def doubt_about(raw: RawColumn) -> str | None:
     """What to say of a column that is not read as numbers or dates, and looks as if it should be."""
-    if lengths := vector_lengths(cells):
+    column = raw.distinct
+    if raw.is_only_column:
+        _check_not_delimited(column)
+    if lengths := vector_lengths(raw.cells):
         return f"has from {min(lengths)} to {max(lengths)} numbers a cell; pad them with NaN to one length"
     values = column.values[:: len(column.values) // 20_000 + 1]
     readings = [read_value(value) for value in values]
@@ -78,22 +79,6 @@ def doubt_about_points(column: Distinct) -> str | None:
     if grouped and any(text.endswith("0") for text in dotted) and any(map(str.isdigit, texts)):
         return f"has {dotted[0]!r}; if that is thousands, pass thousands='.', decimal=',' to pd.read_csv"
     return None
-
-
-def numbers_sorted_rows(values: np.ndarray, labels: np.ndarray) -> bool:
-    """Whether these numbers count the rows of a table that was sorted by its `labels`, (rows, outputs)."""
-    if len(values) < MIN_SORTED_ROWS or not is_counter(values):
-        return False
-    steps = np.diff(labels[np.argsort(values)], axis=0)
-    if labels.shape[1] > 1 and steps.any(1).sum() < labels.shape[1]:  # each class stands in one run
-        return bool(steps.any())
-    return bool(steps.any() and ((steps >= 0).all(0) | (steps <= 0).all(0)).any())
-
-
-def is_counter(whole_numbers: np.ndarray) -> bool:
-    """Whether they are all different, and about as dense as the numbers of rows, or of a sample of them."""
-    span = float(whole_numbers.max()) - float(whole_numbers.min())
-    return len(whole_numbers) - 1 <= span <= 10 * len(whole_numbers) and pd.Series(whole_numbers).is_unique
 
 
 def misfit_error(column: Distinct, value: Hashable, measure: str) -> ValueError:

@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
 
+from .._saved import pack_value, saved, saved_values
 from .._warnings import warn
 from .arrays import refuse_missing, target_array
-from .states import saved, saved_values
-from .tagging import pack_value
 from .values import as_text, canonical, factorize, listing, object_array, sort_key
 
 

@@ -1,4 +1,4 @@
-"""Puts filled columns back into the kind of container that the table came in."""
+"""Writes an imputer's values back: into a column's own dtype, and the table into its own container."""
 
 import sys
 from decimal import Decimal
@@ -9,6 +9,40 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from .frames import from_columns, library_of
+from .values import NUMBER_TYPES, object_array
+
+
+def put_in_gaps(column: pd.Series, gaps: np.ndarray, values: list[Any]) -> pd.Series:
+    """Keeps the dtype if it can hold the values. An all-NaN float column, for one, cannot hold words."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        known = set(column.cat.categories)
+        column = column.cat.add_categories([value for value in dict.fromkeys(values) if value not in known])
+    cells: Any = column.array.copy()
+    try:
+        cells[gaps] = _cast(values, column.dtype)
+    except (TypeError, ValueError, OverflowError, NotImplementedError):
+        cells = object_array(column.tolist())
+        cells[gaps] = object_array(values)
+        return pd.Series(cells, dtype=object).infer_objects()
+    return pd.Series(cells, dtype=column.dtype)
+
+
+def _cast(values: list[Any], dtype: Any) -> Any:
+    if pd.api.types.is_object_dtype(dtype) or isinstance(dtype, pd.CategoricalDtype):
+        return object_array(values)
+    if pd.api.types.is_string_dtype(dtype):
+        values = [value if isinstance(value, str | bytes) else str(value) for value in values]
+    elif dtype.kind in "biuf" and not all(isinstance(value, NUMBER_TYPES) for value in values):
+        raise TypeError("pandas would turn these values into numbers.")
+    elif dtype.kind == "b" and not set(values) <= {0, 1}:
+        raise TypeError("pandas would turn these values into booleans.")
+    elif dtype.kind in "mM" and isinstance(values[0], pd.Timestamp | pd.Timedelta):
+        unit = getattr(getattr(dtype, "pyarrow_dtype", dtype), "unit", None)
+        unit = np.datetime_data(dtype)[0] if isinstance(dtype, np.dtype) else unit
+        values = [value.as_unit(unit) if unit else value for value in values]
+    elif isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "scale"):
+        values = [Decimal(f"{Decimal(value):.{dtype.pyarrow_dtype.scale}f}") for value in values]
+    return pd.array(values, dtype=dtype)
 
 
 def rebuild(X: Any, frame: pd.DataFrame, filled: dict[int, pd.Series]) -> Any:

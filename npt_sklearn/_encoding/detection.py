@@ -1,9 +1,7 @@
-"""Decides how each column is read, from its values rather than its dtype."""
+"""Decides the kind of each column, from its values and from what the user has declared."""
 
-import re
 from collections.abc import Hashable
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,139 +9,83 @@ from pandas.api.types import infer_dtype
 
 from .._progress import progress
 from .._warnings import warn_of_each
-from .advice import check_not_delimited, doubt_about, doubt_about_points
-from .identifiers import MANY_VALUES, Identifier
-from .levels import FEW_LEVELS, Vocabulary, frequent, level_limit
-from .notation import PLAIN, find_notations
-from .parsing import check_finite, read_typed, read_value
-from .quantities import Quantity
-from .selection import selected_positions
-from .text import Text, looks_like_text
-from .values import Distinct, as_text, listing
-from .vectors import Vector, vector_lengths
+from .columns import Column, RawColumn
+from .columns.quantity import Quantity
+from .columns.text import Text
+from .columns.vector import Vector
+from .columns.vocabulary import Vocabulary
+from .values import listing
 
-Column = Quantity | Vocabulary | Text | Vector
-
-# Leading zeros, or more digits than a float holds.
-_CODE = re.compile(r"0\d+|\d{16,}")
-
-
-class Declared(NamedTuple):
-    """The positions of the columns whose kind the user has given."""
-
-    categorical: set[int]
-    text: set[int]
-
-    @classmethod
-    def of(cls, frame: pd.DataFrame, categorical_features: Any, text_features: Any) -> "Declared":
-        names = frame.columns.tolist()
-        categorical = selected_positions(categorical_features, names, "categorical_features")
-        text = selected_positions(text_features, names, "text_features")
-        if both := sorted(categorical & text):
-            raise ValueError(
-                f"Both categorical_features and text_features name {listing(names[j] for j in both)}. "
-                "Keep it in one: text is also matched by its whole value, as a category is."
-            )
-        typed = {j for j, dtype in enumerate(frame.dtypes) if isinstance(dtype, pd.CategoricalDtype)}
-        return cls(categorical | typed - text, text)
+#: They are tried in this order, and the first that detects a column reads it.
+KINDS: tuple[type[Column], ...] = (Vector, Quantity, Text, Vocabulary)
 
 
 def detect_columns(
-    frame: pd.DataFrame, declared: Declared, matching: bool
-) -> tuple[list[Column], dict[int, Identifier]]:
-    """Each column's kind, with its text still unread, and the columns by which rows are matched.
-
-    Without `matching`, which needs labels, text and IDs are categories like any other.
-    """
-    found: dict[int, Column] = {}
-    identifiers: dict[int, Identifier] = {}
-    categorical: dict[int, Distinct] = {}
-    doubts: dict[Hashable, str] = {}
-    for j, (name, column) in enumerate(progress(frame.items(), "Reading columns", frame.shape[1])):
-        chosen = j in declared.categorical | declared.text
-        values = Distinct.of(name, column) if chosen else _detect(column, doubts)
-        if not isinstance(values, Distinct):
-            found[j] = values
-            continue
-        if not chosen and frame.shape[1] == 1:
-            check_not_delimited(values)
-        if not chosen and (doubt := doubt_about(values, column)):
-            doubts[name] = doubt
-        if not (matching and (j in declared.text or _has_many_values(values))):
-            categorical[j] = values
-            continue
-        is_text = j in declared.text or (not chosen and looks_like_text(values))
-        found[j] = Text.unread() if is_text else Vocabulary.of_ids(values)
-        if values.counts().max(initial=0) > 1:
-            identifiers[j] = Identifier.fit(values)
-    limit = level_limit([int(frequent(column.counts()).sum()) + 1 for column in categorical.values()])
-    vocabularies = {j: Vocabulary.fit(column, limit) for j, column in categorical.items()}
-    found.update(vocabularies)
+    frame: pd.DataFrame, categorical_features: Any, text_features: Any, has_labels: bool
+) -> list[Column]:
+    """What no kind detects is read as categories. Doubtful columns get one warning between them."""
+    declared = _declared_kinds(frame, categorical_features, text_features)
+    columns: dict[int, Column] = {}
+    categorical: dict[int, RawColumn] = {}
+    doubts: dict[int, str | None] = {}
+    for j, (name, cells) in enumerate(progress(frame.items(), "Reading columns", frame.shape[1])):
+        raw = RawColumn(name, cells, declared.get(j), has_labels, frame.shape[1] == 1)
+        detected = (kind.detect(raw) for kind in KINDS if raw.declared in (None, kind.tag))
+        if column := next(filter(None, detected), None):
+            columns[j], doubts[j] = column, None if raw.declared else column.doubt(raw)
+        else:
+            categorical[j] = raw
+    vocabularies = Vocabulary.fit_together([raw.distinct for raw in categorical.values()])
+    for (j, raw), column in zip(categorical.items(), vocabularies, strict=True):
+        columns[j], doubts[j] = column, None if raw.declared else column.doubt(raw)
     warn_of_each(
         "Some columns are ambiguous. If one does hold categories, name it in categorical_features.",
-        [
-            f"{name!r} ({_treatment(found[j], j in identifiers)}) {doubts[name]}"
-            for j, name in enumerate(frame)
-            if name in doubts
-        ],
+        [f"{name!r} {doubts[j]}" for j, name in enumerate(frame) if doubts[j]],
     )
-    return [found[j] for j in range(frame.shape[1])], identifiers
+    return [columns[j] for j in range(frame.shape[1])]
 
 
-def _treatment(column: Column, matched: bool) -> str:
-    if isinstance(column, Vocabulary) and not matched and not column.levels:
-        return "ignored" if column.ignored else "read only as present or missing"
-    return "read as " + {"numeric": "numbers", "text": "text"}.get(column.kind, "categories")
-
-
-def _has_many_values(column: Distinct) -> bool:
-    """In a small table, fewer are many if they hardly repeat."""
-    return len(column.values) >= min(MANY_VALUES, max(len(column.codes) / 3, FEW_LEVELS + 1))
-
-
-def _detect(column: pd.Series, doubts: dict[Hashable, str]) -> Quantity | Vector | Distinct:
-    """A quantity if every value is one, of the same measure; else the values, to be used as levels."""
-    if (typed := read_typed(column)) and not np.isnan(typed[1]).all():
-        if _are_long_codes(column, *typed):
-            return Distinct.of(column.name, column)
-        return Quantity.fit(typed[0], check_finite(typed[1], column.name))
-    if len(lengths := vector_lengths(column)) == 1:
-        return Vector(lengths.pop())
-    distinct = Distinct.of(column.name, column)
-    texts = [text for text in map(as_text, distinct.values) if text]
-    if _is_boolean(column, distinct) or any(map(_CODE.fullmatch, texts)):
-        return distinct
-    notations = [PLAIN] if all(map(read_value, distinct.values)) else find_notations(distinct.values)
-    readings = notations[0].read(distinct.values) if len(notations) == 1 else [None]
-    measures = {reading and reading[0] for reading in readings} - {"gap"}
-    if measures == {"naive", "aware"}:
+def _declared_kinds(frame: pd.DataFrame, categorical_features: Any, text_features: Any) -> dict[int, str]:
+    """A column's position -> the tag of its kind. A categorical dtype counts as a declaration."""
+    names = frame.columns.tolist()
+    categorical = _selected_positions(categorical_features, names, "categorical_features")
+    text = _selected_positions(text_features, names, "text_features")
+    if both := sorted(categorical & text):
         raise ValueError(
-            f"Column {column.name!r} mixes dates with and without a time zone. Give each its zone with "
-            "tz_localize or, if all bare ones are UTC, use pd.to_datetime(..., utc=True, format='ISO8601')."
+            f"Both categorical_features and text_features name {listing(names[j] for j in both)}. "
+            "Keep it in one: text is also matched by its whole value, as a category is."
         )
-    if len(measures) != 1 or not (measure := measures.pop()):
-        return distinct
-    amounts = check_finite(
-        distinct.per_row([reading[1] for reading in readings if reading], np.nan), column.name
+    typed = {j for j, dtype in enumerate(frame.dtypes) if isinstance(dtype, pd.CategoricalDtype)}
+    return dict.fromkeys(categorical | typed, Vocabulary.tag) | dict.fromkeys(text, Text.tag)
+
+
+def _selected_positions(features: Any, names: list[Hashable], parameter: str) -> set[int]:
+    """The positions that `features`, the value of this `parameter`, selects."""
+    if isinstance(features, str) and features == "auto":
+        return set()
+    features = list(features)
+    if not any(isinstance(feature, bool | np.bool_) for feature in features):
+        positions = {name: j for j, name in enumerate(names)}
+        return {_position(feature, positions, parameter) for feature in features}
+    if len(features) != len(names) or infer_dtype(features, skipna=False) != "boolean":
+        raise ValueError(
+            f"As a mask, {parameter} needs one boolean for each of the {len(names)} columns; "
+            f"got {len(features)} entries: {listing(features)}."
+        )
+    return set(np.flatnonzero(features).tolist())
+
+
+def _position(feature: Any, positions: dict[Hashable, int], parameter: str) -> int:
+    if isinstance(feature, int | np.integer) and 0 <= feature < len(positions):
+        if positions.get(feature, feature) != feature:
+            raise ValueError(
+                f"{parameter} has {feature}, which is the position of one column and the name of "
+                "another. Pass a boolean mask instead."
+            )
+        return int(feature)
+    if isinstance(feature, Hashable) and feature in positions:
+        return positions[feature]
+    raise ValueError(
+        f"{parameter} has {feature!r}, which is neither a position from 0 to {len(positions) - 1} "
+        f"nor one of the columns: {listing(positions)}."
     )
-    if _are_long_codes(column, measure, amounts):
-        return distinct
-    if doubt := doubt_about_points(distinct):
-        doubts[column.name] = doubt
-    quantity = Quantity.fit(measure, amounts)
-    digits = (
-        notations[0] == PLAIN and measure == "number" and quantity.step == 1 and any(map(str.isdigit, texts))
-    )
-    return replace(quantity, notation=notations[0], lenient=digits or notations[0] != PLAIN)
-
-
-def _are_long_codes(column: pd.Series, measure: str, amounts: np.ndarray) -> bool:
-    """Whether they are integers that floats no longer tell apart."""
-    if measure != "number" or column.dtype.kind == "f" or not (np.abs(amounts) >= 2**53).any():
-        return False
-    return len(np.unique(amounts[~np.isnan(amounts)])) < 0.99 * column[~np.isnan(amounts)].nunique()
-
-
-def _is_boolean(column: pd.Series, distinct: Distinct) -> bool:
-    # True equals 1, so the distinct values cannot tell which of the two the cells hold.
-    return set(distinct.values) <= {0, 1} and infer_dtype(column[distinct.codes >= 0]) == "boolean"

@@ -1,4 +1,4 @@
-"""Whether the labels show that a column matters, and how much."""
+"""Statistical tests of whether a column has an effect on the labels."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,14 +9,14 @@ from scipy import linalg, sparse
 N_SIGN_FLIPS = 32
 CLEAR_Z = 3.5  # standard errors
 MAX_PREDICTORS = 256
-MAX_WIDTH = 32
+MAX_LABEL_WIDTH = 32
 
 
 def label_projection(n_outputs: int) -> np.ndarray:
     """(outputs, width): the identity or, for many classes or targets, a random one."""
-    if n_outputs <= MAX_WIDTH:
+    if n_outputs <= MAX_LABEL_WIDTH:
         return np.eye(n_outputs, dtype=np.float32)
-    draws = np.random.default_rng(0).normal(size=(n_outputs, MAX_WIDTH))
+    draws = np.random.default_rng(0).normal(size=(n_outputs, MAX_LABEL_WIDTH))
     return np.ascontiguousarray(np.linalg.qr(draws)[0], dtype=np.float32)
 
 
@@ -65,7 +65,7 @@ class Residuals(NamedTuple):
     def slopes(self, ranks: np.ndarray) -> Iterator["Residuals"]:
         """The residuals times each number. A column that changes its slope has an effect on them."""
         labels = self.weighted / self.weights[:, None]
-        for rank in np.nan_to_num(ranks[:, : MAX_WIDTH // labels.shape[1]]).T:
+        for rank in np.nan_to_num(ranks[:, : MAX_LABEL_WIDTH // labels.shape[1]]).T:
             yield Residuals.of(labels * (rank - rank.mean())[:, None], self.weights)
 
     def effect_of(self, values: np.ndarray) -> Effect:
@@ -119,3 +119,12 @@ def _indicators(values: np.ndarray) -> sparse.csr_matrix:
     """(distinct values, rows): 1 where a row has a value. The values are in order."""
     codes = np.unique(values, return_inverse=True)[1]
     return sparse.csr_matrix((np.ones(len(codes)), (codes, np.arange(len(codes)))))
+
+
+class Evidence(NamedTuple):
+    """A sample of the training rows, and what their labels show."""
+
+    rows: np.ndarray
+    ranks: np.ndarray  # (rows, numbers)
+    labels: Residuals
+    residuals: Residuals  # of a linear model

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._progress import progress
-from .states import saved, saved_array
+from .._saved import saved, saved_array
 
-MAX_KNOTS = 2_000
-_BLOCK_CELLS = 2**21  # bounds the float64 temporaries
+MAX_RANK_KNOTS = 2_000
+_SCALED_CELLS = 2**21  # bounds the float64 temporaries
 
 
 def binary_exponent(values: np.ndarray) -> int:
@@ -49,7 +49,7 @@ class NumberScaler:
         """(numbers, rows) -> float32 (rows, numbers, 3)."""
         n_numbers, n_rows = values.shape
         out = np.empty((n_rows, n_numbers, 3), dtype=np.float32)
-        block = max(1, _BLOCK_CELLS // max(1, n_numbers))
+        block = max(1, _SCALED_CELLS // max(1, n_numbers))
         with np.errstate(over="ignore", under="ignore"):  # what overflows is far out, and is clipped
             for start in progress(range(0, n_rows, block), "Encoding"):
                 for channel, view in enumerate(self._views(values[:, start : start + block])):
@@ -69,13 +69,10 @@ class NumberScaler:
         rank[np.isnan(x)] = np.nan  # np.interp loses NaN when there is a single knot
         return score, z / np.sqrt(1 + (z / 3) ** 2), rank.clip(-0.5, 0.5)
 
-    def invert(self, number: int, scores: np.ndarray) -> np.ndarray:
-        """One number's z-scores -> its original units, kept below overflow."""
-        mean, sd = self.moments[number, :2]
-        largest = np.nextafter(1, 0)
-        return np.ldexp(
-            (scores.astype(np.float64) * sd + mean).clip(-largest, largest), self.exponents[number]
-        )
+    def invert(self, scores: np.ndarray) -> np.ndarray:
+        """z-scores (rows, numbers) -> their original units, kept below overflow."""
+        (mean, sd), largest = self.moments.T[:2], np.nextafter(1, 0)
+        return np.ldexp((scores.astype(np.float64) * sd + mean).clip(-largest, largest), self.exponents)
 
     def get_state(self) -> dict[str, Any]:
         return asdict(self)
@@ -109,9 +106,9 @@ def _knots(seen: np.ndarray) -> np.ndarray:
     shares = np.sqrt(counts) / np.sqrt(counts).sum()
     below = shares.cumsum()
     knots = np.stack([points + 0.0, below - shares / 2 - 0.5])
-    if len(points) <= MAX_KNOTS:
+    if len(points) <= MAX_RANK_KNOTS:
         return knots
     # Evenly spaced in rank. The rank jumps at a much repeated value, so its neighbours are kept as well.
-    even = np.searchsorted(below, np.linspace(0, 1, MAX_KNOTS))
-    heavy = np.flatnonzero(shares > 3 / MAX_KNOTS)
+    even = np.searchsorted(below, np.linspace(0, 1, MAX_RANK_KNOTS))
+    heavy = np.flatnonzero(shares > 3 / MAX_RANK_KNOTS)
     return knots[:, np.unique(np.concatenate([even, heavy - 1, heavy + 1]).clip(0, len(points) - 1))]

@@ -1,15 +1,20 @@
-"""The other ways in which a value may be written."""
+"""The other ways in which a value may be written, and a hash that is the same for all of them."""
 
+import hashlib
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Hashable
+from dataclasses import dataclass
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from .._saved import saved, saved_array
 from .parsing import parse_text
-from .values import as_text, canonical
+from .values import Distinct, as_text, canonical
 
 _INVISIBLE = str.maketrans("’", "'", "\u200b\ufeff\xad")
 _JOINER = re.compile(r"(?<=[^\W\d_])[-_](?=[^\W\d_])")  # between letters, where it stands for a space
@@ -45,3 +50,35 @@ def plain_spelling(value: Hashable) -> str:
     if isinstance(value, pd.Timestamp) and value.tzinfo:
         value = value.tz_convert("UTC")
     return folded(str(value))
+
+
+@dataclass(frozen=True)
+class Identifier:
+    """Hashes IDs by their plain spelling, except where `fit` met distinct values that share one."""
+
+    contested: frozenset[int]  # the hashes of those shared spellings
+
+    @classmethod
+    def fit(cls, column: Distinct) -> "Identifier | None":
+        """None if no value repeats, since then no row could find another by it."""
+        if column.counts().max(initial=0) < 2:
+            return None
+        counts = Counter(_hash(plain_spelling(value)) for value in column.values)
+        return cls(frozenset(code for code, count in counts.items() if count > 1))
+
+    def code(self, value: Hashable) -> int:
+        code = _hash(plain_spelling(value))
+        return _hash(f"\0{value!r}") if code in self.contested else code
+
+    def get_state(self) -> dict[str, Any]:
+        return {"contested": np.array(sorted(self.contested), dtype=np.int64)}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Identifier":
+        size = saved(state, "contested", np.ndarray).size
+        return cls(frozenset(saved_array(state, "contested", np.int64, (size,)).tolist()))
+
+
+def _hash(text: str) -> int:
+    digest = hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest, "little", signed=True)

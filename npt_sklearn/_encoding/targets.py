@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from .._frozen import SIGN_MARGIN
 from .._losses import SQUARED_ERROR, Loss
+from .._saved import saved, saved_array
 from .arrays import refuse_missing, target_array
 from .parsing import read_value
 from .scaling import binary_exponent
-from .states import saved, saved_array
 from .values import as_text, factorize
-
-SIGN_MARGIN = 1e-3  # of the target nearest to 0: an answer comes no nearer
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""When two cells hold the same value, and in what order values come, however they are spelt."""
+"""When two cells hold the same value, and in what order values come, whatever their types."""
 
 import datetime as dt
 from collections.abc import Hashable, Iterable, Mapping, Sequence

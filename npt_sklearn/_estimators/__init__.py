@@ -1,1 +1,40 @@
-"""The scikit-learn estimators: parameters, public methods and pickling."""
+"""The scikit-learn estimators, and `load`, which makes one from a saved file."""
+
+import os
+
+from .._hardware import Hardware, torch_settings
+from .._persistence.file import read_file
+from .._persistence.upgrade import upgrade_parameters
+from .classifier import NPTClassifier
+from .imputer import NPTImputer
+from .parameters import check_parameters
+from .regressor import NPTRegressor
+
+__all__ = ["NPTClassifier", "NPTImputer", "NPTRegressor", "load"]
+
+
+def load(path: str | os.PathLike[str], device: str = "auto") -> NPTClassifier | NPTRegressor | NPTImputer:
+    """Read an estimator that `save` wrote. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+    device : str, default="auto"
+        Where to predict, whatever the model was trained on.
+
+    Raises
+    ------
+    ValueError
+        If the file is cut short, altered, not ours, or from a newer version.
+    """
+    check_parameters({"device": device})
+    Hardware.resolve(device, "auto", training=False)
+    with torch_settings(None):
+        name, params, model = read_file(path, check_parameters)
+    schema = model.encoder.schema
+    cls = NPTClassifier if schema.classify else NPTRegressor if schema.n_outputs else NPTImputer
+    if name != cls.__name__ or not params.keys() <= cls().get_params().keys():
+        raise ValueError(f"{path} was altered after it was saved: its model does not match its parameters.")
+    params = upgrade_parameters(params, cls._get_param_names())
+    params["device"] = device
+    return cls(**params)._adopt(model)

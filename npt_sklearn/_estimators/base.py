@@ -15,12 +15,16 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .. import _persistence
-from .._encoding import ClassEncoder, TargetScaler, frame_by_name, pickling
+from .._encoding.classes import ClassEncoder
+from .._encoding.frames import frame_by_name
 from .._hardware import Hardware, is_present, torch_settings
-from .._prediction.model import FittedModel, PredictOptions
+from .._model.model import FittedModel, PredictOptions
+from .._model.predictor import LazyRows
+from .._persistence.file import model_state, write_file
+from .._persistence.upgrade import upgrade, upgrade_parameters
 from .._progress import showing_progress
-from .._training.inputs import FitInputs
+from .._saved import pickling
+from .._table.inputs import FitInputs, Target
 from .parameters import check_parameters
 
 if TYPE_CHECKING:  # skorch is imported only when it is needed, which it is not for serving
@@ -86,11 +90,14 @@ class BaseNPT(BaseEstimator):
         if callable(params.get("scoring")):
             warnings.warn("save leaves out scoring, which is code. Set it again to refit.", stacklevel=2)
             params["scoring"] = None
-        _persistence.save(path, self._own_class().__name__, params, self._model)
+        with torch_settings(self.n_jobs), showing_progress(bool(self.verbose)):
+            dtype = torch.float64 if self.precision == "float64" else torch.float32
+            model = self._model.with_regions(self._max_context(self._model), dtype)
+        write_file(path, self._own_class().__name__, params, model)
 
     def _fit(self, X: Any, *arguments: Any) -> Self:
         """Nothing is stored until the last line, so a fit that fails leaves the estimator as it was."""
-        from .._training.fit import fit
+        from .fit import fit
 
         params = self._own_params()
         check_parameters(params)
@@ -111,7 +118,7 @@ class BaseNPT(BaseEstimator):
                 model.predictor(self._options(model)).warm_up()
         return self._adopt(model, net)
 
-    def _target(self, inputs: FitInputs, earlier: FittedModel | None) -> ClassEncoder | TargetScaler | None:
+    def _target(self, inputs: FitInputs, earlier: FittedModel | None) -> Target:
         return None
 
     @cached_property
@@ -147,10 +154,11 @@ class BaseNPT(BaseEstimator):
         return twin._adopt(model)
 
     def _options(self, model: FittedModel) -> PredictOptions:
-        max_context = model.settings.max_context if self.max_context == "auto" else int(self.max_context)
-        return PredictOptions(
-            Hardware.resolve(self.device, self.precision, training=False), self.transductive, max_context
-        )
+        hardware = Hardware.resolve(self.device, self.precision, training=False)
+        return PredictOptions(hardware, self.transductive, self._max_context(model))
+
+    def _max_context(self, model: FittedModel) -> int:
+        return model.settings.max_context if self.max_context == "auto" else int(self.max_context)
 
     @contextmanager
     def _predicting(self) -> Iterator[PredictOptions]:
@@ -161,6 +169,9 @@ class BaseNPT(BaseEstimator):
         check_parameters({name: getattr(self, name) for name in live})
         with torch_settings(self.n_jobs), showing_progress(bool(self.verbose)):
             yield self._options(self._model)
+
+    def _source(self, X: Any) -> LazyRows:
+        return self._model.source(self._frame(X))
 
     def _frame(self, X: Any) -> pd.DataFrame:
         frame = frame_by_name(X, self.column_kinds_)
@@ -188,15 +199,15 @@ class BaseNPT(BaseEstimator):
         state = {name: value for name, value in self.__dict__.items() if name not in _FITTED}
         if self.__sklearn_is_fitted__():
             with pickling():
-                state["_model"] = _persistence.model_state(self._model)
+                state["_model"] = model_state(self._model)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         given = {name: value for name, value in state.items() if name != "_model"}
-        self.__dict__.update(_persistence.upgrade_parameters(given, self._own_class()._get_param_names()))
+        self.__dict__.update(upgrade_parameters(given, self._own_class()._get_param_names()))
         if "_model" in state:
             with pickling(), torch_settings(None):
-                self._adopt(_persistence.model_from_state(_persistence.upgrade(state["_model"])))
+                self._adopt(FittedModel.from_state(upgrade(state["_model"])))
             if str(self.device).startswith("cuda") and not is_present(torch.device(self.device)):
                 warnings.warn(
                     f"There is no {self.device} here, so the model will run on the CPU.", stacklevel=2
@@ -210,3 +221,12 @@ class BaseNPT(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
         return tags
+
+
+def check_fitted(estimator: Any, *kinds: type) -> None:
+    if not isinstance(estimator, kinds):
+        raise TypeError(
+            f"Expected an NPT classifier or regressor, got {type(estimator).__name__}. From a Pipeline, "
+            "pass the last step, and X as the earlier steps transform it."
+        )
+    check_is_fitted(estimator)

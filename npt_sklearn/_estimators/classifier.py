@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 
-from .._encoding import ClassEncoder
-from .._prediction.model import FittedModel
-from .._training.inputs import FitInputs
-from .docstrings import documented
+from .._encoding.classes import ClassEncoder
+from .._model.model import FittedModel
+from .._table.inputs import FitInputs
+from .parameters import documented
 from .supervised import SupervisedNPT
 
 MAX_CLASSES = 1_000
@@ -48,7 +48,7 @@ class NPTClassifier(ClassifierMixin, SupervisedNPT):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities of shape (rows, classes), in the order of `classes_`."""
         with self._predicting() as options:
-            return self._model.predict(self._model.source(self._frame(X)), options)
+            return self._model.predict(self._source(X), options)
 
     def _target(self, inputs: FitInputs, earlier: FittedModel | None) -> ClassEncoder:
         if earlier and isinstance(earlier.encoder.target, ClassEncoder):

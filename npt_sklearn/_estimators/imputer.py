@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
-from .._encoding.records import records_of
+from .._encoding.frames import records_of
 from .base import BaseNPT
-from .docstrings import documented
+from .parameters import documented
 
 
 @documented
@@ -44,8 +44,9 @@ class NPTImputer(OneToOneFeatureMixin, TransformerMixin, BaseNPT):
         """
         with self._predicting() as options:
             frame = self._frame(X)
+            predictions = self._model.restore(self._model.source(frame), options)
             filled = self._model.encoder.features.fill(
-                frame if records_of(X, self.column_kinds_) else X, *self._model.restore(frame, options)
+                frame if records_of(X, self.column_kinds_) else X, *predictions
             )
         # Fitted on an array, it knows no names, and `get_feature_names_out` would contradict those of X.
         return filled if hasattr(self, "feature_names_in_") or not _has_names(frame) else np.asarray(filled)

@@ -1,15 +1,134 @@
-"""What each parameter of the estimators may be."""
+"""What each parameter of the estimators means, and what it may be."""
 
+import dataclasses
 import inspect
 import math
+import re
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from sklearn.metrics import get_scorer_names
 
 from .._losses import LOSSES
+
+_PARAMETERS = """\
+architecture : {"compact", "paper"}, default="compact"
+    "paper" is the published network. "compact" compresses each row before it attends between rows, which
+    is faster and usually more accurate.
+effort : float, default=1.0
+    The one knob between time and error: a fit costs about this many times the default's. It scales the
+    automatic steps and, in "compact", the members, from 2 on the cells' width, and from 8 on the depth.
+n_estimators : int or "auto", default="auto"
+    Networks that are trained together and averaged.
+embedding_dim : int or "auto", default="auto"
+    The width of a cell's vector. In "compact", a row's vector is eight times as wide, and at least 64.
+n_layers : int or "auto", default="auto"
+    Attention blocks, half between datapoints and half between attributes. Must be even.
+n_heads : int or "auto", default="auto"
+    Must divide `embedding_dim`. In "compact", only the attention between attributes has several heads.
+dropout : float or "auto", default="auto"
+    In "compact", the members' rates are spread around this one, and "auto" rises while the network overfits
+    and fades while it does not. A table with under 200 rows for each column also loses whole cells.
+n_inducing : int or None, default=None
+    Attend between datapoints through this many inducing points, at a cost linear in the rows. "paper" only.
+p_feature : float or "auto", default="auto"
+    The share of feature cells that a step hides, and that the feature loss scores. With labels, "auto" in
+    "compact" is 0.01 on average at first, and fades.
+p_target : float or "auto", default="auto"
+    The share of rows whose label a step withholds from the context. "paper" scores only those rows, and so
+    refuses 0; "compact" scores all. 1 hides all labels, at prediction too.
+feature_loss_weight : float or "auto", default="auto"
+    The feature loss's share of the loss at the start. It falls to 0 along a cosine. With `p_feature=0`
+    there is no feature loss, and this has no effect.
+max_steps : int or "auto", default="auto"
+    The length of the schedule. In "compact", "auto" extends it while validation improves fast. Either way,
+    training ends earlier once no member still improves.
+batch_size : int or "auto", default="auto"
+    Rows in a step. They attend to each other, in "compact" within blocks of about 64.
+learning_rate : float or "auto", default="auto"
+    The peak rate.
+weight_decay : float or "auto", default="auto"
+    Decoupled, and applied to weight matrices only.
+optimizer : {"auto", "muon", "adamw", "lamb"}, default="auto"
+    "muon", the default of "compact", is Muon for the hidden matrices and AdamW for the rest. "lamb" is the
+    paper's LAMB with Lookahead.
+validation_fraction : float, default=0.1
+    The share of rows that are held out to steer the fit and to weigh the read-out. Beyond 5,000 rows it
+    shrinks, so that the default holds out 500 to 2,000, or more for a rare class. They rejoin the context
+    afterwards. 0 keeps the last weights, and has no read-out.
+validation_split : {"random", "last"}, default="random"
+    "random" is stratified by class, and gives each member other rows unless IDs or text are read. "last" is
+    for rows in time order: it holds out the newest, trains on them at the end, and carries a steady trend on.
+max_time : float or None, default=None
+    Seconds for `fit`. The schedules shrink to end in time, so such a fit is not repeatable. Reading the
+    table, its IDs and its text is never cut short.
+max_context : int or "auto", default="auto"
+    The most training rows that one prediction attends over: in "compact" those of its own region, in
+    "paper" a fixed random subset. Can be changed after `fit`.
+transductive : bool, default=True
+    Whether the rows of one call see each other. With False, a row's answer does not depend on its batch.
+    In "compact", they do only in a classifier of up to 2,048 labelled rows, if they are at least twice as
+    many, and held-out rows do not speak against it. Can be changed after `fit`.
+categorical_features : list or "auto", default="auto"
+    Names, positions or a mask of columns to read as categories, besides those that are detected.
+text_features : list or "auto", default="auto"
+    Names, positions or a mask of columns to read as text, besides those that are detected.
+loss : {"squared_error", "absolute_error", "poisson", "gamma", "tweedie"}, default="squared_error"
+    "absolute_error" predicts the median, and resists outliers. The last three predict the mean through a log
+    link: "poisson" for counts and rates, with the exposure as `sample_weight`, "gamma" for amounts above 0,
+    and "tweedie" for amounts with many zeros.
+tweedie_power : float, default=1.5
+    From 1, which is Poisson, to 2, which is gamma. Only for `loss="tweedie"`.
+scoring : str, scorer or None, default=None
+    Picks each member's best weights on its held-out rows, in place of the loss. Of two classes,
+    `classes_[1]` is the positive one. `save` keeps a name, but not a scorer.
+class_weight : dict, "balanced" or None, default=None
+    Weights by label, multiplied with `sample_weight`.
+device : str, default="auto"
+    "cpu", "cuda" or "cuda:N". "auto" takes CUDA if it is there. Can be changed after `fit`.
+precision : {"auto", "float32", "bfloat16", "float64"}, default="auto"
+    "bfloat16" is mixed precision. "auto" uses it only on hardware that has it, and on a CPU only to train.
+n_jobs : int or None, default=None
+    CPU threads during a call, -1 for all. None leaves torch's setting.
+warm_start : bool, default=False
+    Whether another `fit` continues from the current weights and keeps the current encoding.
+random_state : int, RandomState or None, default=None
+    An integer gives the same model each time on one CPU. Some GPU kernels add in no fixed order.
+verbose : int, default=0
+    1 shows progress bars.
+skorch_callbacks : list or None, default=None
+    Copied, shallowly, before use: find them in `net_.callbacks_`. A pickle keeps them, and `save` does not.
+"""
+
+_ATTRIBUTES = """\
+n_features_in_ : int
+    The number of columns in `fit`.
+feature_names_in_ : ndarray of str
+    Only when all column names are strings.
+column_kinds_ : dict
+    How each column was read: "numeric", "categorical", "date", "text", "vector" or "ignored".
+settings_ : dataclass
+    The sizes and rates of the fit, under their parameters' names, with every "auto" resolved. An automatic
+    `max_steps` is the most that the schedule may grow to, from `planned_steps`.
+n_steps_ : int
+    The training steps that were run, earlier warm starts included.
+history_ : list of dict
+    For each epoch: "epoch", "step", "train_loss", "dur" in seconds and, with validation, "valid_loss".
+net_ : skorch.NeuralNet
+    The net that did the training."""
+
+_Estimator = TypeVar("_Estimator", bound=Any)
+
+
+def documented(cls: _Estimator) -> _Estimator:
+    """Fill `{parameters}` in a class's docstring with the ones that it has, and `{attributes}`."""
+    names = {field.name for field in dataclasses.fields(cls)}
+    entries = [entry for entry in re.split(r"\n(?=\w)", _PARAMETERS.strip()) if entry.split()[0] in names]
+    template = inspect.cleandoc(cls.__doc__ or "")
+    cls.__doc__ = template.replace("{parameters}", "\n".join(entries)).replace("{attributes}", _ATTRIBUTES)
+    return cls
 
 
 class _Rule(NamedTuple):

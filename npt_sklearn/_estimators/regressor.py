@@ -7,13 +7,13 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from .._encoding import TargetScaler
+from .._encoding.targets import TargetScaler
 from .._losses import Loss
-from .._prediction.calibration import check_levels
-from .._prediction.model import FittedModel
-from .._training.inputs import FitInputs
+from .._model.calibration import check_levels
+from .._model.model import FittedModel
+from .._table.inputs import FitInputs
 from .._warnings import warn
-from .docstrings import documented
+from .parameters import documented
 from .supervised import SupervisedNPT
 
 
@@ -60,15 +60,15 @@ class NPTRegressor(RegressorMixin, SupervisedNPT):
         """
         with self._predicting() as options:
             if quantiles is None:
-                return self._decode(self._model.predict(self._model.source(self._frame(X)), options))
-            if self._model.calibration is None:
+                return self._decode(self._model.predict(self._source(X), options))
+            if self._model.calibration.scores is None:
                 warn(
                     "These quantiles are not calibrated, and are probably too narrow, because no rows were "
                     "held out from all of the training. Fit afresh with validation_fraction above 0, "
                     "or pass X_val.",
                     UserWarning,
                 )
-            return self._decode(self._model.quantiles(self._frame(X), options, check_levels(quantiles)))
+            return self._decode(self._model.quantiles(self._source(X), options, check_levels(quantiles)))
 
     def _target(self, inputs: FitInputs, earlier: FittedModel | None) -> TargetScaler:
         loss = Loss.named(self.loss, self.tweedie_power)

@@ -6,9 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._encoding import TargetScaler
-from .._training.context import append_to_context, replace_context
-from .._training.inputs import FitInputs
+from .._encoding.targets import TargetScaler
+from .._table.inputs import FitInputs
 from .base import Auto, BaseNPT
 
 
@@ -63,7 +62,7 @@ class SupervisedNPT(BaseNPT):
         Nor has what a row reads by its IDs, which is made of labels.
         """
         with self._predicting() as options:
-            return self._model.embed(self._frame(X), options)
+            return self._model.embed(self._source(X), options)
 
     def neighbors(self, X: Any = None, n_neighbors: int = 5) -> tuple[np.ndarray, np.ndarray]:
         """The training rows that each prediction attends to most. Reading by IDs and words is not counted.
@@ -87,7 +86,7 @@ class SupervisedNPT(BaseNPT):
         if not isinstance(n_neighbors, Integral) or isinstance(n_neighbors, bool) or n_neighbors < 1:
             raise ValueError(f"n_neighbors must be a whole number from 1, got {n_neighbors!r}.")
         with self._predicting() as options:
-            found = self._model.neighbors(None if X is None else self._frame(X), options, int(n_neighbors))
+            found = self._model.neighbors(None if X is None else self._source(X), options, int(n_neighbors))
         return found[:, 0], found[:, 1].astype(np.int64)
 
     def explain(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -102,10 +101,9 @@ class SupervisedNPT(BaseNPT):
             what `predict_proba`, or a regressor's `predict`, gives with ``transductive=False``.
         """
         with self._predicting() as options:
-            model = self._model
-            target = model.encoder.target
+            target = self._model.encoder.target
             decode = target.inverse if isinstance(target, TargetScaler) else np.asarray
-            return model.explain(model.source(self._frame(X)), options, decode)
+            return self._model.explain(self._source(X), options, decode)
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -139,9 +137,9 @@ class SupervisedNPT(BaseNPT):
         with self._predicting() as options:
             inputs = FitInputs.read(self._frame(X), y, sample_weight)
             if append:
-                model = append_to_context(self._model, inputs, weighted=sample_weight is not None)
+                model = self._model.with_appended(inputs, weighted=sample_weight is not None)
             else:
-                model = replace_context(self._model, inputs, getattr(self, "class_weight", None))
+                model = self._model.with_replaced(inputs, getattr(self, "class_weight", None))
             model.predictor(options).warm_up()
         return self._with_model(model)
 

@@ -7,15 +7,14 @@ import math
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .._frozen import KEY_WIDTH, OUT_OF_REACH, VOTE_FLOOR
 from ..nn._blocks import ISAB, MAB
 from ..nn._layers import Linear, full_precision
-from .distance import KEY_WIDTH, OUT_OF_REACH, attend_by_distance
 from .layers import FeedForward
-from .network import Size
-
-VOTE_FLOOR = 0.25
+from .network import Constants, Size
 
 
 class Memory(NamedTuple):
@@ -116,6 +115,75 @@ class DistanceABD(nn.Module):
                 vote = (VOTE_FLOOR + (1 - VOTE_FLOOR) * vote.clamp(min=0)).log()
             h = h + self.read(torch.cat([queries - near, vote], -1))
         return self.feed_forward(h, dropout_scale), vote
+
+
+class PeerAttention(nn.Module):
+    """Adds to a row where its near peers lie: ``softmax(-‖qᵢ - qⱼ‖² / 2) q - qᵢ``, itself included.
+
+    That is zero for a lone row and blind to distant junk, neither of which would hold if the peers shared
+    one softmax with the context. `h` is (members, rows, width).
+    """
+
+    def __init__(self, members: int, width: int, constants: Constants) -> None:
+        super().__init__()
+        self.constants = constants
+        self.key = Linear(members, width, KEY_WIDTH, gain=1.0)
+        self.weight = nn.Parameter(torch.zeros(members, KEY_WIDTH, width))
+
+    def in_groups(self, h: Tensor) -> Tensor:
+        """For prediction: all rows, cut into consecutive groups."""
+        size = self.constants.peer_group
+        whole, rest = h.tensor_split([h.shape[1] // size * size], 1)
+        terms = []
+        if whole.shape[1]:
+            terms.append(self._term(whole, h.new_ones(whole.shape[1] // size, size, size, dtype=torch.bool)))
+        if rest.shape[1]:
+            terms.append(self._term(rest))
+        return h + torch.cat(terms, 1)
+
+    def among(self, h: Tensor, peers: Tensor, groups: Tensor | None = None) -> Tensor:
+        """For training: the rows at `peers`. Every other one goes without, so that lone rows are learnt too.
+
+        Peers with the same code in `groups` do not see each other: one may be a repeat that shows the cells
+        that the other has to restore.
+        """
+        if len(peers) == 0:
+            return h
+        allowed = None
+        if groups is not None:
+            allowed = ((groups[peers, None] != groups[peers]) | (peers[:, None] == peers))[None]
+        return h.index_add(1, peers[::2], self._term(h[:, peers], allowed)[:, ::2].to(h.dtype))
+
+    def _term(self, h: Tensor, allowed: Tensor | None = None) -> Tensor:
+        with full_precision(h):
+            keys = self.key(h.to(self.weight.dtype))
+            near = attend_by_distance(keys, torch.cat([keys, key_bias(keys)], -1), allowed)[..., :KEY_WIDTH]
+            return (near - keys) @ self.weight * self.constants.peer_gain
+
+
+def key_bias(keys: Tensor, bias: Tensor | float = 0.0) -> Tensor:
+    """The part of ``-‖query - key‖² / 2 + bias`` that depends on the key alone: (members, keys, 1)."""
+    return (bias - 0.5 * keys.square().sum(-1)).clamp(min=OUT_OF_REACH)[..., None]
+
+
+def attend_by_distance(queries: Tensor, memory: Tensor, allowed: Tensor | None = None) -> Tensor:
+    """Average the rows of `memory` with weights ``softmax(-‖query - key‖² / 2 + bias)``.
+
+    `memory` holds the keys, their `key_bias` and any further values side by side. Padding a query
+    with a one and zeros turns that logit into a dot product, so fused attention can compute it.
+
+    `allowed` is (blocks, queries, keys): rows are cut into that many blocks, which do not see each other.
+    """
+    width = memory.shape[-1]
+    if memory.is_cuda:  # its fused kernels want a multiple of 8
+        memory = F.pad(memory, (0, -width % 8))
+    queries = F.pad(F.pad(queries, (0, 1), value=1.0), (0, memory.shape[-1] - queries.shape[-1] - 1))
+    n_blocks = 1 if allowed is None else len(allowed)
+    queries, memory = queries.unflatten(1, (n_blocks, -1)), memory.unflatten(1, (n_blocks, -1))
+    mean = F.scaled_dot_product_attention(
+        queries, memory, memory, None if allowed is None else allowed[None], scale=1.0
+    )
+    return mean.flatten(1, 2)[..., :width]
 
 
 def _self_only(rows: int, like: Tensor) -> Tensor:

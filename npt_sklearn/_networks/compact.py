@@ -3,13 +3,13 @@
     cells                                     (members, columns, cell width, rows)
     -> a linear map of the flattened row      (members, rows, width)
     -> attention between attributes (ABA)     the row reads its own cells
-    -> readings, if it has IDs or text        what the rows that share them say of the label
+    -> target encodings of its IDs and text   the mean labels of the rows that share them
     -> attention between datapoints (ABD)     the row reads near rows: how far off they lie, and their labels
     -> heads for the label and for the features
 
 Labels enter as the values of the last ABD layer, where a row is barred from reading itself, and through the
-readings, which come from other folds and reach no key. So no path leads from a row's label to its own
-prediction, and every row can be scored while it serves as context.
+target encodings, which come from other folds and reach no key. So no path leads from a row's label to its
+own prediction, and every row can be scored while it serves as context.
 
 Only a model of format 1 has `peers`.
 """
@@ -20,18 +20,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .._frozen import CELLS_PER_ROW, KEY_WIDTH
 from ..nn._layers import Linear, full_precision, uniform
 from .attention_between_attributes import PoolingABA
-from .attention_between_datapoints import DistanceABD
-from .basis import NumberBasis
-from .cells import CellEmbedding
-from .distance import KEY_WIDTH, key_bias
+from .attention_between_datapoints import DistanceABD, PeerAttention, key_bias
+from .cells import CellEmbedding, NumberBasis
+from .layers import TargetEncodingLayer
 from .network import Network, Size
-from .peers import PeerAttention
-from .readings import Readings
 from .rows import NetworkInput, Output, Rows, Schema
 
-CELLS_PER_ROW = 8  # a row's vector is at least as wide as this many cells
 BLOCK_ROWS = 64  # in training, rows attend within blocks of at least this size
 
 
@@ -67,7 +64,9 @@ class CompactNetwork(Network):
         self.label_head = Linear(members, width, schema.n_outputs, gain=0.1)
         self.vote_scale = nn.Parameter(torch.full((members, 1, 1), 0.5))
         self.feature_head = Linear(members, width, schema.n_numbers + sum(schema.level_counts), gain=0.1)
-        self.readings = Readings(schema.n_readings, width, size) if schema.n_readings else None
+        self.target_encodings = (
+            TargetEncodingLayer(schema.n_target_encodings, width, size) if schema.n_target_encodings else None
+        )
 
     def adapt_to(self, rows: Rows) -> None:
         self.basis.find_levels(rows.numbers, self.cells.weight)
@@ -87,14 +86,14 @@ class CompactNetwork(Network):
             memory = torch.cat([keys, key_bias(keys, batch.bias)], -1)
             if layer is self.last:
                 h = self.peers.among(h, batch.peers, batch.groups) if self.peers else h
-                h = self.readings(h, batch.rows, batch.dropout_scale) if self.readings else h
+                h = self.target_encodings(h, batch.rows, batch.dropout_scale) if self.target_encodings else h
             h, vote = layer(
                 h, keys, memory, values if layer is self.last else None, allowed, batch.dropout_scale
             )
         return self._output(h, vote, keys)
 
     def encode_context(self, rows: Rows, bias: Tensor) -> CompactContext:
-        h = torch.cat([self._encode(chunk) for chunk in rows.split(self.chunk_size())], 1)
+        h = self.describe(rows)
         positions, memories = torch.arange(len(rows), device=h.device), []
         for layer in self._datapoint_layers():
             keys = layer.keys(h)
@@ -114,7 +113,7 @@ class CompactNetwork(Network):
             # A row that is being filled learns nothing from its own copy, which would take all its attention.
             allowed = (rows.fingerprints[:, None] != context.fingerprints)[None]
         queries, h = self.last.keys(h), self.peers.in_groups(h) if transductive and self.peers else h
-        h = self.readings(h, rows) if self.readings else h
+        h = self.target_encodings(h, rows) if self.target_encodings else h
         h, vote = self.last(h, queries, context.memories[-1], context.values, allowed)
         return self._output(h, vote, queries)
 
@@ -156,7 +155,7 @@ class CompactNetwork(Network):
         return 3 * batch_size**2 // _count_blocks(batch_size)
 
     def describe(self, rows: Rows) -> Tensor:
-        return self._encode(rows)
+        return torch.cat([self._encode(chunk) for chunk in rows.split(self.chunk_size())], 1)
 
     def _cells(self, rows: Rows) -> Tensor:
         return self.cells(self.basis(rows.numbers), rows.levels, self.basis.weigh(self.cells.weight))

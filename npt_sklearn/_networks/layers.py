@@ -1,11 +1,13 @@
-"""The feed-forward layer that follows each attention layer of the compact network."""
+"""The feed-forward layers, which work on each row alone."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..nn._layers import Linear, uniform
+from .cells import member_positions
 from .network import Size
+from .rows import Rows
 
 N_DROPOUT_MASKS = 16
 
@@ -38,6 +40,18 @@ class FeedForward(nn.Module):
         return h + self.down(hidden)
 
 
-def member_positions(members: int) -> Tensor:
-    """A position for each member, evenly spaced from 0 to 1."""
-    return torch.linspace(0, 1, members) if members > 1 else torch.tensor([0.5])
+class TargetEncodingLayer(nn.Module):
+    """Adds a row's target encodings to its state.
+
+    It comes after all keys and values are made, so no row sees another's. They are made of the labels of
+    third rows, and so might contain its own label.
+    """
+
+    def __init__(self, n_encodings: int, width: int, size: Size) -> None:
+        super().__init__()
+        self.to_row = Linear(size.members, n_encodings, width, gain=0.5)
+        self.feed_forward = FeedForward(width, size)
+
+    def forward(self, h: Tensor, rows: Rows, dropout_scale: float = 0.0) -> Tensor:
+        assert rows.target_encodings is not None
+        return self.feed_forward(h + self.to_row(rows.target_encodings.expand(len(h), -1, -1)), dropout_scale)

@@ -8,14 +8,41 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .._frozen import KNOTS
+from .._saved import State
 from ..nn._layers import Linear
 from .cells import LevelIndex
-from .constants import Constants
 from .rows import NetworkInput, Output, Rows, Schema
 
 Context = Any  # what a network keeps of its context rows; only the network looks inside
 
-KNOTS = (-2.1, -1.4, -0.7, 0.0, 0.7, 1.4, 2.1)  # the quantiles that a network predicts, as normal scores
+
+@dataclass(frozen=True)
+class Constants:
+    """What shapes answers and is no parameter. Each model stores its own, so a change alters only new fits."""
+
+    read_out_rows: int = 32  # near rows that the read-out solves over; 0 for no read-out
+    peer_group: int = 128  # test rows see each other in groups of this size
+    peer_gain: float = 0.1  # their term learns slowly, and stays near 0 where peers have nothing to tell
+    scale_rate: float = 6.0  # column scales learn this much faster: soft feature selection, as in RealMLP
+    logit_limit: float = 30.0  # keeps exp finite without a pass that finds each column's largest logit
+    region_overlap: int = 2  # a region has room for this many times its own rows
+    kmeans_rows: int = 16_384
+    kmeans_steps: int = 8
+
+    # Only models of format 1 have other values of these. See `_persistence/upgrade.py`.
+    min_row_width: int = 64
+    hidden_ratio: int = 1  # a feed-forward layer's hidden width over the row's
+    layer_norm: bool = False  # Muon bounds each update, and the norm would cost a fifth of a step
+    scaled_heads: bool = True  # whether the column scales also reach the attention between attributes
+    has_peers: bool = False  # whether "compact" has the term of `PeerAttention`, as "paper" always does
+    district_size: int = 64  # in regions. A larger table is first cut into districts; with 0, never
+    draws_in_full_cells: bool = True  # see `regions_around`
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if type(value) is not type(getattr(Constants, name)) or not 0 <= value <= 2**16:
+                raise ValueError(f"{name} cannot be {value!r}.")
 
 
 @dataclass(frozen=True)
@@ -118,16 +145,14 @@ class Network(nn.Module, ABC):
     def has_quantiles(self) -> bool:
         return self.quantile_head.weight.numel() > 0
 
-    def quantiles(self, output: Output) -> Tensor:
-        """(members, rows, targets, knots), rising along the last axis, around the point prediction."""
+    def quantiles(self, output: Output, answers: Tensor | None = None) -> Tensor:
+        """(members, rows, targets, knots), rising along the last axis, around `answers` or its own."""
         raw = self.quantile_head(F.layer_norm(output.state, output.state.shape[-1:])).to(self.dtype)
         shift, gaps = raw.unflatten(-1, (-1, len(KNOTS))).split([1, len(KNOTS) - 1], -1)
         edges = F.pad(F.softplus(gaps - 1.5).cumsum(-1), (1, 0))
         middle = len(KNOTS) // 2
-        point, offsets = (
-            output.labels.detach()[..., None],
-            0.1 * shift + edges - edges[..., middle : middle + 1],
-        )
+        point = (output.labels.detach() if answers is None else answers.expand_as(output.labels))[..., None]
+        offsets = 0.1 * shift + edges - edges[..., middle : middle + 1]
         if self.schema.loss.has_log_link:  # the deviation grows with the mean
             offsets = offsets * point.clamp(min=1e-12) ** (self.schema.loss.power / 2)
         return point + offsets
@@ -147,8 +172,9 @@ class Network(nn.Module, ABC):
         """(rows, members × width): `embed` for any number of rows, with the members side by side."""
         if self.training:
             self.eval()
-        chunks = [self.embed(chunk) for chunk in rows.split(self.chunk_size())]
-        return torch.cat([chunk.transpose(0, 1).flatten(1) for chunk in chunks]).to(self.dtype)
+        return torch.cat([side_by_side(self.embed(chunk)) for chunk in rows.split(self.chunk_size())]).to(
+            self.dtype
+        )
 
     def average(self, labels: Tensor) -> Tensor:
         """The ensemble's class probabilities or scaled targets: (members, rows, outputs) -> (rows, outputs).
@@ -161,6 +187,9 @@ class Network(nn.Module, ABC):
         logs = labels.log_softmax(-1)
         return ((logs.mean(0) + logs.logsumexp(0)) / 2).softmax(-1)
 
+    def get_state(self) -> State:
+        return {name: tensor.cpu().numpy() for name, tensor in self.state_dict().items()}
+
     def chunk_size(self) -> int:
         """How many rows to pass at once outside training: on a CPU, few enough to stay near its caches."""
         floats, rows = (2**28, 4096) if self.device.type == "cuda" else (2**24, 1024)
@@ -169,3 +198,8 @@ class Network(nn.Module, ABC):
     def floats_to_attend(self, batch_size: int) -> int:
         """Roughly how many numbers the masks of a training step take."""
         return 3 * self.size.members * batch_size**2
+
+
+def side_by_side(of_members: Tensor) -> Tensor:
+    """(members, rows, width) -> (rows, members × width)."""
+    return of_members.transpose(0, 1).flatten(1)

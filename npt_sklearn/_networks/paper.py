@@ -15,14 +15,13 @@ import math
 import torch
 from torch import Tensor, nn
 
+from .._frozen import OUT_OF_REACH
 from ..nn._layers import Dropout, Linear, full_precision, normal
 from .attention_between_attributes import SelfAttentionABA
-from .attention_between_datapoints import InducedABD, Memory, SelfAttentionABD
+from .attention_between_datapoints import InducedABD, Memory, PeerAttention, SelfAttentionABD
 from .cells import CellEmbedding
-from .distance import OUT_OF_REACH
+from .layers import TargetEncodingLayer
 from .network import Network, Size
-from .peers import PeerAttention
-from .readings import Readings
 from .rows import NetworkInput, Output, Rows, Schema
 
 
@@ -60,7 +59,11 @@ class PaperNetwork(Network):
         self.head_weight = nn.Parameter(normal(members, n_restored, width, 1, std=(3 * width) ** -0.5))
         self.head_bias = nn.Parameter(torch.zeros(members, n_restored, 1))
         label_width = n_label_columns * width
-        self.readings = Readings(schema.n_readings, label_width, size) if schema.n_readings else None
+        self.target_encodings = (
+            TargetEncodingLayer(schema.n_target_encodings, label_width, size)
+            if schema.n_target_encodings
+            else None
+        )
 
     def forward(self, batch: NetworkInput) -> Output:
         return self._output(self._run(batch.rows, batch.bias, batch.peers)[0], batch.rows)
@@ -135,7 +138,7 @@ class PaperNetwork(Network):
         with full_precision(h):
             state = self.dropout(h.to(self.dtype))
             label_cells = state[..., self.schema.n_columns * self.size.embedding_dim :]
-            label_cells = self.readings(label_cells, rows) if self.readings else label_cells
+            label_cells = self.target_encodings(label_cells, rows) if self.target_encodings else label_cells
             return Output(self.inverse_link(self.label_head(label_cells)), state, state[..., :0])
 
     def _layers(self) -> list[_Layer]:

@@ -1,13 +1,19 @@
-"""The tensors that pass between the training loop, inference and a network."""
+"""The tensors that pass between the training loop, prediction and a network."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from .._frozen import NEW_ID
+from .._hardware import moved_tensors
 from .._losses import SQUARED_ERROR, Loss
+from .._saved import State, saved_array
+
+BLOCK_CELLS = 2**19  # cells that are encoded at once
 
 
 @dataclass(frozen=True)
@@ -18,12 +24,22 @@ class Schema:
     level_counts: tuple[int, ...]  # of each categorical column
     n_outputs: int  # classes or regression targets; 0 for a table without labels
     classify: bool
-    n_readings: int = 0
+    n_target_encodings: int = 0
     loss: Loss = SQUARED_ERROR  # of a regressor
 
     @property
     def n_columns(self) -> int:
         return self.n_numbers + len(self.level_counts)
+
+    @property
+    def rows_per_block(self) -> int:
+        return max(BLOCK_CELLS // max(self.n_columns, 32), 1)
+
+    def errors(self, answers: Tensor, labels: Tensor) -> Tensor:
+        """Each row's loss, from its probabilities or predicted numbers."""
+        if self.classify:
+            return -(answers.clamp(min=1e-7).log() * labels).sum(-1)
+        return self.loss.errors(answers, labels)
 
 
 @dataclass(frozen=True)
@@ -31,41 +47,49 @@ class Rows:
     """Encoded rows. A hidden cell looks exactly like a missing one.
 
     Indexing with a `(members, rows)` tensor gives each member rows of its own, on one more leading axis.
+    A field's metadata says how it is masked and digested, so that no other code lists the fields.
     """
 
-    numbers: Tensor  # (rows, numeric columns, 3): z-score, robust value and rank; NaN if hidden
-    levels: Tensor  # (rows, categorical columns): codes from 1; 0 if hidden
-    labels: Tensor  # (rows, outputs): a one-hot class or scaled targets; NaN if hidden
-    # Only in a table with IDs or text:
-    ids: Tensor | None = None  # (rows, ID columns): hashes
-    text_scores: Tensor | None = None  # (rows, text columns, width): what each text says of the label
-    readings: Tensor | None = None  # (rows, readings): what a row has read from the rows that match it
-    left_out: Tensor | None = None  # (rows, columns): only in an explanation
-    states: Tensor | None = None  # (rows, members, width): what `Network.describe` gave, if it is known
+    # (rows, numeric columns, 3): z-score, robust value and rank
+    numbers: Tensor = field(metadata={"hidden": torch.nan})
+    # (rows, categorical columns): codes from 1
+    levels: Tensor = field(metadata={"hidden": 0})
+    # (rows, outputs): a one-hot class or scaled targets; NaN if hidden
+    labels: Tensor = field(metadata={"digested": False})
+    # (rows, ID columns). This and the next two are only in a table with IDs or text
+    ids: Tensor | None = field(default=None, metadata={"hidden": NEW_ID, "hashes": True})
+    # (rows, text columns, width): a linear model's prediction of the label from each text
+    text_scores: Tensor | None = field(default=None, metadata={"hidden": 0})
+    # (rows, target encodings): statistics of the labels of the rows that share its IDs and words
+    target_encodings: Tensor | None = field(default=None, metadata={"digested": False})
+    # (rows, columns): the cells that an explanation replaces by their column's mean
+    left_out: Tensor | None = None
+    # (rows, members, width): the result of `Network.describe`, if it is known already
+    states: Tensor | None = field(default=None, metadata={"digested": False})
 
     def __len__(self) -> int:
         return self.levels.shape[-2]
 
     def __getitem__(self, index: Any) -> "Rows":
-        return self.map(lambda field: field[index])
+        return self.map(lambda tensor: tensor[index])
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Rows":
-        return Rows(**{name: change(field) for name, field in self.fields.items()})
+        return Rows(**{name: change(tensor) for name, tensor in self.tensors.items()})
 
     @property
-    def fields(self) -> dict[str, Tensor]:
-        return {name: field for name, field in vars(self).items() if field is not None}
+    def tensors(self) -> dict[str, Tensor]:
+        return {name: tensor for name, tensor in vars(self).items() if tensor is not None}
 
     def to(self, device: torch.device, dtype: torch.dtype) -> "Rows":
         if self.numbers.device == device and self.numbers.dtype == dtype:
             return self
-        return self.map(lambda field: field.to(device, dtype if field.is_floating_point() else None))
+        return Rows(**moved_tensors(self, device, dtype))
 
     @staticmethod
     def join(parts: list["Rows"]) -> "Rows":
         if len(parts) == 1:
             return parts[0]
-        return Rows(**{name: torch.cat([part.fields[name] for part in parts]) for name in parts[0].fields})
+        return Rows(**{name: torch.cat([part.tensors[name] for part in parts]) for name in parts[0].tensors})
 
     def split(self, size: int) -> list["Rows"]:
         if len(self) <= size:
@@ -76,6 +100,24 @@ class Rows:
     def without_labels(self) -> "Rows":
         return replace(self, labels=torch.full_like(self.labels, torch.nan))
 
+    def without_extras(self) -> "Rows":
+        """Only the fields that every table has."""
+        return Rows(self.numbers, self.levels, self.labels)
+
+    def hide(self, masks: Mapping[str, Tensor]) -> "Rows":
+        """For each field that is named, hide the cells that its mask (rows, columns) marks."""
+        hidden = {}
+        for name, mask in masks.items():
+            tensor = getattr(self, name)
+            mask = mask if mask.ndim == tensor.ndim else mask[..., None]
+            hidden[name] = tensor.masked_fill(mask, _METADATA[name]["hidden"])
+        return replace(self, **hidden)
+
+    def by_field(self, cells: Tensor) -> dict[str, Tensor]:
+        """A mask that is laid out as `observed`, cut into the masks that `hide` takes."""
+        numeric, categorical = cells.split([self.numbers.shape[-2], self.levels.shape[-1]], -1)
+        return {"numbers": numeric, "levels": categorical}
+
     @property
     def observed(self) -> Tensor:
         """(rows, columns), numeric columns first: True where a feature cell shows a value."""
@@ -83,10 +125,20 @@ class Rows:
 
     @property
     def fingerprints(self) -> Tensor:
-        """(rows,): an integer that is the same for rows with the same features, and seldom for others."""
+        """(rows,): an integer that is equal for rows whose cells look the same to the network."""
         bits = self.numbers[..., 0].nan_to_num(torch.inf).float().view(torch.int32)
         cells = torch.cat([bits.long(), self.levels], -1)
         return (cells * torch.full_like(cells, 1_000_000_007).cumprod(-1)).sum(-1)  # overflow wraps around
+
+    def digests(self) -> list[bytes]:
+        """A hash of all of each row's features. Rows are sorted by it, so its bytes are frozen."""
+        parts = []
+        for name, tensor in self.tensors.items():
+            if _METADATA[name].get("hashes"):  # bit for bit, since a float cannot hold one
+                parts.append(tensor.flatten().view(torch.float32).view(len(self), 2 * tensor.shape[1]))
+            elif _METADATA[name].get("digested", True):  # with one bit pattern for NaN, and one for zero
+                parts.append(tensor.flatten(1).float().nan_to_num(torch.inf) + 0.0)
+        return [hashlib.blake2b(row, digest_size=16).digest() for row in torch.cat(parts, 1).numpy()]
 
     @property
     def labelled(self) -> Tensor:
@@ -97,6 +149,25 @@ class Rows:
     def lacks_label(self) -> Tensor:
         """(rows,): True where the label is hidden. In a table that has no labels, no row lacks one."""
         return self.labels.isnan().any(-1)
+
+    def get_state(self) -> State:
+        return {name: tensor.numpy() for name, tensor in self.tensors.items()}
+
+    @classmethod
+    def from_state(cls, state: State, like: "Rows", shape: tuple[int, ...], schema: Schema) -> "Rows":
+        """`like` shows which fields there must be, and `shape` is that of their leading axes."""
+        expected = like.get_state().items()
+        rows = cls(**{name: saved_tensor(state, name, a.dtype, shape + a.shape[1:]) for name, a in expected})
+        if not all(shape) or (rows.levels < 0).any() or (rows.levels.numpy() > schema.level_counts).any():
+            raise ValueError("It has no training rows, or rows with levels that their columns lack.")
+        return rows
+
+
+_METADATA = {each.name: each.metadata for each in fields(Rows)}
+
+
+def saved_tensor(state: State, key: str, dtype: Any, shape: Sequence[int]) -> Tensor:
+    return torch.from_numpy(saved_array(state, key, dtype, shape, finite=False))
 
 
 class NetworkInput(NamedTuple):

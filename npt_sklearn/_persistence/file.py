@@ -13,16 +13,17 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from .._encoding import pack_value, unpack_value
-from .._prediction.model import FittedModel
-from .state import model_from_state, model_state
+from .._model.model import FittedModel
+from .._saved import State, pack_value, unpack_value
 from .upgrade import VERSION, check_version, upgrade
 
 _KEY = "npt_sklearn"
 MAX_METADATA = 2**20  # characters. safetensors bounds its header, so a longer description goes in a tensor
 
 
-def save(path: str | os.PathLike[str], estimator: str, params: Mapping[str, Any], model: FittedModel) -> None:
+def write_file(
+    path: str | os.PathLike[str], estimator: str, params: Mapping[str, Any], model: FittedModel
+) -> None:
     arrays: dict[str, np.ndarray] = {}
     packed = {name: _pack_parameter(value) for name, value in params.items()}
     content = _lift_arrays(
@@ -36,7 +37,7 @@ def save(path: str | os.PathLike[str], estimator: str, params: Mapping[str, Any]
     _write_atomically(Path(path), safetensors.numpy.save(arrays, {_KEY: description}))
 
 
-def load(
+def read_file(
     path: str | os.PathLike[str], check_settings: Callable[[Mapping[str, Any]], None]
 ) -> tuple[str, dict[str, Any], FittedModel]:
     """The estimator's name, its parameters and its model."""
@@ -56,9 +57,14 @@ def load(
         params = {name: _unpack_parameter(value) for name, value in content["params"].items()}
         state = upgrade(content["model"])
         check_settings(state["settings"])
-        return content["estimator"], params, model_from_state(state)
+        return content["estimator"], params, FittedModel.from_state(state)
     except Exception as error:  # a stranger's file can be wrong in any way, and all ways mean the same
         raise _altered(path, str(error).rstrip(".") or type(error).__name__) from error
+
+
+def model_state(model: FittedModel) -> State:
+    """What a file or a pickle holds of a model."""
+    return {"version": VERSION} | model.get_state()
 
 
 def _read(path: str | os.PathLike[str]) -> tuple[str, dict[str, np.ndarray]]:

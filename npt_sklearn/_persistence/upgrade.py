@@ -1,13 +1,14 @@
 """From any earlier format to the current one. Values are spelt out, so no new default reaches them."""
 
+import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
 
-State = dict[str, Any]
+from .._saved import State
 
-VERSION = 2
+VERSION = 3
 
 #: For each parameter that a release has lacked, the value that keeps its behaviour.
 ADDED_PARAMETERS: dict[str, Any] = {
@@ -123,4 +124,21 @@ def _basis_of_format_1(network: State) -> State:
     }
 
 
-_STEPS: dict[int, Callable[[State], State]] = {1: _from_format_1}
+def _from_format_2(state: State) -> State:
+    """Each part now has its own entry, under the field's name for it. Regions were not stored."""
+    of_table = "numbers levels labels ids text_scores weights positions n_given weight_scales usual_weight"
+    matching, held_out = state["matching"], state["held_out"]
+    return state | {
+        "network": {
+            re.sub(r"^readings\.", "target_encodings.", name): w for name, w in state["network"].items()
+        },
+        "table": {name: state[name] for name in of_table.split() if name in state},
+        "target_encoder": matching,
+        "statistics": matching and {"coefficients": matching["coefficients"]},
+        "calibration": {"scores": state["calibration"]},
+        "spreading_guard": held_out and held_out | {"max_class_shift": None},
+        "regions": None,
+    }
+
+
+_STEPS: dict[int, Callable[[State], State]] = {1: _from_format_1, 2: _from_format_2}

@@ -1,1 +1,1 @@
-"""Training an ensemble of networks through skorch. Start with `fit`."""
+"""The skorch net, and what its loop needs. `_estimators/fit.py` puts it to work."""

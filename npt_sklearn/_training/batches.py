@@ -1,21 +1,111 @@
-"""Which rows make up each batch."""
+"""The table that training draws from, and which of its rows make up each batch."""
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
+from .._hardware import Hardware, moved_tensors
 from .._networks.network import Network
+from .._networks.rows import Rows, Schema
+from .._settings import Settings
+from .._table.split import Split, informative
 from ..nn._layers import full_precision
-from .table import TrainingTable
 
+RARE_SHARE = 0.1  # a class is drawn as if it had at least this share of an average class's rows
+MAX_OVERSAMPLING = 50
+ROWS_PER_CLASS_FACTOR = 50  # a class's factor is at most its rows over this, or they would be memorised
+CATCH_UP = 3  # in the closing steps, the rows that were held out count this many times
 POOL_ROWS = 8_192
 POOL_STEPS = 50
 SEARCH_ROWS = 512
 NEIGHBOURHOOD = 6
-TIE = 1e-5
-DENSE_ROWS = 500  # for each column. With fewer, near rows are not so near as to make up for a narrower sample
+TIE_BREAK = 1e-5
+DENSE_ROWS = 500  # rows for each column. With fewer, random batches do better than batches of near rows
+
+
+@dataclass(frozen=True)
+class TrainingTable:
+    """The encoded rows on the device, with what each member may see of them."""
+
+    rows: Rows
+    weights: Tensor  # (rows,)
+    n_own: int  # the rows of X, which come first
+    groups: Tensor  # (rows,): a row sees no label of its own group
+    held_out: Tensor  # (members, rows): True where a member neither trains on a row nor attends to it
+    oversampling: (
+        Tensor  # (rows,): how many times as often as others a row is drawn, with that much less weight
+    )
+    class_factors: Tensor | None = None  # (classes,): for logit adjustment, if any class is rare
+
+    @classmethod
+    def of(
+        cls, rows: Rows, weights: Tensor, split: Split, settings: Settings, schema: Schema
+    ) -> "TrainingTable":
+        held_out = split.held_out(rows, settings.n_estimators)
+        if settings.p_target < 1:
+            split.check_groups(held_out)
+        oversampling, factors = torch.ones(len(rows)), torch.ones(1)
+        if schema.classify:
+            oversampling, factors = balance_classes(rows.labels, weights)
+        groups, held = torch.from_numpy(split.barred_groups(rows)), torch.from_numpy(held_out)
+        return cls(
+            rows,
+            weights,
+            len(split.units),
+            groups,
+            held,
+            oversampling,
+            factors if factors.max() > 1 else None,
+        )
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def to(self, hardware: Hardware) -> "TrainingTable":
+        tensors = moved_tensors(self, hardware.device, hardware.dtype)
+        return replace(self, rows=self.rows.to(hardware.device, hardware.dtype), **tensors)
+
+    def with_held_out_rows(self) -> "TrainingTable":
+        factors = 1 + (CATCH_UP - 1) * self.held_out[0]
+        weights, oversampling = self.weights * factors, self.oversampling * factors
+        return replace(
+            self, held_out=torch.zeros_like(self.held_out), weights=weights, oversampling=oversampling
+        )
+
+    @property
+    def trainable(self) -> Tensor:
+        """(rows,): the informative rows that at least one member trains on."""
+        return informative(self.rows, self.weights) & ~self.held_out.all(0)
+
+    def weights_of(self, index: Tensor) -> Tensor:
+        """(members, rows): the weights of these rows, and 0 for a member that holds one out."""
+        return self.weights[index] * ~self.held_out[:, index]
+
+    def loss_unit(self, schema: Schema) -> float:
+        """About the loss of a constant answer, up to 1. With rare classes or counts, that is small."""
+        weights, labels = self.weights * self.rows.labelled, self.rows.labels.nan_to_num(1.0)
+        mean = weights @ labels / weights.sum()
+        if schema.classify:
+            return float(torch.special.entr(mean).sum().div(math.log(2)).clamp(1e-6, 1))
+        if schema.loss.has_log_link:
+            return float((weights @ schema.loss.errors(mean, labels) / weights.sum()).clamp(min=1e-6))
+        return 1.0
+
+
+def balance_classes(labels: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's oversampling, and each class's factor in the loss. Both are 1 unless a class is rare."""
+
+    def shortfall(totals: Tensor) -> Tensor:
+        wanted = RARE_SHARE * totals.sum() / len(totals)
+        return (wanted / totals).round().clamp(1, MAX_OVERSAMPLING).where(totals > 0, 1.0)
+
+    counts = labels.nansum(0)
+    by_count, by_weight = shortfall(counts), shortfall(weights @ labels.nan_to_num())
+    limits = (counts / ROWS_PER_CLASS_FACTOR).round().clamp(min=1)
+    return (labels @ by_count).nan_to_num(1.0), by_weight.minimum(by_count).minimum(limits)
 
 
 def draw_batches(
@@ -23,11 +113,11 @@ def draw_batches(
 ) -> Iterator[Tensor]:
     """Endless batches of row indices, drawn from a bounded pool that is renewed now and then."""
     with_label = table.trainable.nonzero()[:, 0]
-    with_label = with_label.repeat_interleave(table.boosts[with_label].long())
+    with_label = with_label.repeat_interleave(table.oversampling[with_label].long())
     without = table.rows.lacks_label.nonzero()[:, 0]
     batch_size = min(batch_size, len(with_label) + min(len(with_label), len(without)))
     dense = (
-        len(with_label) > DENSE_ROWS * max(network.schema.n_columns + network.schema.n_readings, 1)
+        len(with_label) > DENSE_ROWS * max(network.schema.n_columns + network.schema.n_target_encodings, 1)
         and batch_size > NEIGHBOURHOOD
     )
     # An imputer's neighbours would be picked by the very cells that it has to restore.
@@ -58,7 +148,7 @@ def _neighbourhoods(
     own = closeness.diagonal(dim1=1, dim2=2)
     # Or of many rows that tie, the same few would be everyone's neighbours.
     draws = torch.rand(closeness.shape[1:], generator=generator, device=space.device, dtype=space.dtype)
-    closeness.addcmul_(draws, TIE * (1 + own.abs()[..., None]))
+    closeness.addcmul_(draws, TIE_BREAK * (1 + own.abs()[..., None]))
     own.fill_(math.inf)
     nearest = closeness.topk(NEIGHBOURHOOD).indices
     groups = leaves.gather(1, nearest.flatten(1)).view(-1, NEIGHBOURHOOD)

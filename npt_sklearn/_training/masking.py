@@ -13,8 +13,8 @@ from torch import Tensor
 from .._networks.network import Network
 from .._networks.rows import NetworkInput, Rows, Schema
 from .._settings import Settings
+from .batches import TrainingTable
 from .regularisation import Rates
-from .table import TrainingTable
 
 P_RANDOM = 0.1
 
@@ -27,7 +27,7 @@ class MaskedBatch(NamedTuple):
     chosen: Tensor | None  # (rows, columns): the feature cells that are scored, if any were drawn
     row_weights: Tensor  # (members, rows): the weight of those cells
     label_weights: Tensor  # (members, rows): 0 where a label is not scored
-    emphasis: Tensor | None = None  # (classes,), as in `TrainingTable`
+    class_factors: Tensor | None = None  # (classes,), as in `TrainingTable`
 
 
 def mask_batch(
@@ -43,7 +43,7 @@ def mask_batch(
     n_withheld = min(math.ceil(settings.p_target * len(index)), len(index))
     groups = table.groups[index]
     first, withheld = _withhold(groups, n_withheld, generator)
-    truth, weights = table.rows[index], table.weights_of(index) / table.boosts[index]
+    truth, weights = table.rows[index], table.weights_of(index) / table.oversampling[index]
     rows, chosen = truth, None
     if rates.p_feature:
         rows, chosen = _mask_features(truth, rates.p_feature, network.level_index.counts, generator)
@@ -62,17 +62,7 @@ def mask_batch(
         rates.dropout_scale,
         rates.cell_dropout,
     )
-    return MaskedBatch(inputs, truth, chosen, weights, weights * scored, table.emphasis)
-
-
-def hide(rows: Rows, cells: Tensor) -> Rows:
-    """Hide the feature cells that `cells` (rows, columns) marks."""
-    numeric, categorical = cells.split([rows.numbers.shape[-2], rows.levels.shape[-1]], -1)
-    numbers, levels = (
-        rows.numbers.masked_fill(numeric[..., None], math.nan),
-        rows.levels.masked_fill(categorical, 0),
-    )
-    return replace(rows, numbers=numbers, levels=levels)
+    return MaskedBatch(inputs, truth, chosen, weights, weights * scored, table.class_factors)
 
 
 def _withhold(groups: Tensor, count: int, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
@@ -90,7 +80,7 @@ def _mask_features(
     observed, device = rows.observed, rows.levels.device
     draws = torch.rand(observed.shape, generator=generator, device=device)
     chosen, randomised = observed & (draws < p), observed & (draws < P_RANDOM * p)
-    numeric, categorical = randomised.split([rows.numbers.shape[1], rows.levels.shape[1]], 1)
+    numeric, categorical = rows.by_field(randomised).values()
 
     # A standard normal number, with the robust value and the rank that it would have in a normal column.
     z = torch.randn(numeric.shape, generator=generator, device=device, dtype=rows.numbers.dtype)
@@ -98,7 +88,7 @@ def _mask_features(
     numbers = torch.stack([z, robust * (1 + (robust / 3) ** 2).rsqrt(), 0.5 * (z / math.sqrt(2)).erf()], -1)
     levels = 1 + (torch.rand(categorical.shape, generator=generator, device=device) * level_counts).long()
 
-    rows = hide(rows, chosen)
+    rows = rows.hide(rows.by_field(chosen))
     numbers, levels = numbers.where(numeric[..., None], rows.numbers), levels.where(categorical, rows.levels)
     return replace(rows, numbers=numbers, levels=levels), chosen
 

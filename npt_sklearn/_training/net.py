@@ -1,32 +1,37 @@
 """The skorch net that trains an ensemble."""
 
+import copy
+import math
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
-from skorch.callbacks import Callback, EpochTimer
+from sklearn.utils import ClassifierTags, RegressorTags, Tags
+from skorch import NeuralNet
+from skorch.callbacks import Callback, EarlyStopping, EpochTimer, InputShapeSetter, ProgressBar
 from torch import Tensor
 
 from .._hardware import Hardware
 from .._networks.network import Network
 from .._settings import Settings
 from ..nn._layers import drawing_from
-from .averaging import WeightAverage
-from .batches import draw_batches
+from .batches import TrainingTable, draw_batches
 from .callbacks import KeepBest, Progress, WarnOfTrouble
-from .host import CallbackHost
 from .masking import MaskedBatch, mask_batch
 from .objectives import LambdaLoss, quantile_loss
-from .optimisers import make_optimiser
+from .optimisers import WeightAverage, make_optimiser
 from .regularisation import Regularisation
 from .schedule import SIDE_TASK_PERIOD, Schedule
-from .table import TrainingTable
 from .validation import Validation
 
+CLOSING_SHARE = 0.15  # of the steps, for training on the newest rows once they have served for validation
+CLOSING_RATE = 0.25  # of the learning rate
 
-class NPTNet(CallbackHost):
+
+class NPTNet(NeuralNet):
     """A skorch net whose epoch is a run of masked steps, then one validation.
 
     Callbacks get the usual events. A batch is ``(inputs, labels)``, where labels are class codes or scaled
@@ -42,8 +47,12 @@ class NPTNet(CallbackHost):
         criterion: Any = LambdaLoss,
         **kwargs: Any,
     ) -> None:
-        shown_to_callbacks = {"lr": settings.learning_rate, "batch_size": settings.batch_size}
-        super().__init__(module, criterion, **({"device": str(module.device)} | shown_to_callbacks | kwargs))
+        shown = {
+            "device": str(module.device),
+            "lr": settings.learning_rate,
+            "batch_size": settings.batch_size,
+        }
+        super().__init__(module, criterion, **shown | kwargs)
         self.settings, self.strength = settings, strength  # of the regularisation, at the start
 
     def get_default_callbacks(self) -> list[tuple[str, Callback]]:
@@ -54,6 +63,20 @@ class NPTNet(CallbackHost):
         self.optimizer_ = make_optimiser(self.module_, self.settings)
         return self
 
+    def plan(self, validation: Validation | None, began: float, closes: bool, n_final_rows: int) -> Schedule:
+        """The schedule of a fit that `began` then. If it `closes`, steps and time are kept back for that."""
+        settings, share = self.settings, CLOSING_SHARE if closes else 0.0
+        planned, most = (math.ceil((1 - share) * n) for n in (settings.planned_steps, settings.max_steps))
+        if settings.max_time is None:
+            return Schedule(planned, most, steps_for_rows=settings.steps_for_rows)
+        deadline = began + settings.max_time
+        with Hardware(self.module.device, settings.precision).autocast():
+            seconds = (
+                validation.fit_to_time(self.module, n_final_rows, deadline) if validation else (0.0, 0.0)
+            )
+        deadline -= share * max(deadline - time.monotonic(), 0)
+        return Schedule(planned, most, deadline, *seconds, settings.steps_for_rows)
+
     def train(
         self,
         table: TrainingTable,
@@ -63,19 +86,45 @@ class NPTNet(CallbackHost):
     ) -> None:
         """Run the whole schedule. This stands in for skorch's `fit`, which swallows Ctrl-C."""
         self.prepare(table, schedule, generator)
-        self._refuse_shape_setters()
+        self._check_callbacks(has_validation=validation is not None)
         try:
             with drawing_from(generator):
                 self.notify("on_train_begin", X=table, y=None)
                 self.fit_loop(table, validation=validation)
             self.notify("on_train_end", X=table, y=None)
         finally:
-            for _, callback in self.callbacks_:
-                if isinstance(callback, Progress):
-                    callback.close()
+            for bar in self._callbacks_of(Progress):
+                bar.close()
         self.module_.eval().zero_grad()
         self.optimizer_.state.clear()
         del self.average_, self.batches_
+
+    def close(self, table: TrainingTable, generator: torch.Generator) -> int:
+        """The closing steps: a short run that includes the held-out rows. It returns their number.
+
+        No validation guards it against overfitting, so its length follows the steps of the kept weights.
+        """
+        settings, kept_steps = self.settings, float(self._callbacks_of(KeepBest)[0].steps_.mean())
+        n_steps = round(kept_steps * CLOSING_SHARE / (1 - CLOSING_SHARE))
+        n_steps = min(n_steps, settings.max_steps - self.schedule_.step)
+        if n_steps < 1:
+            return 0
+        settings = replace(
+            settings, learning_rate=CLOSING_RATE * settings.learning_rate, planned_steps=n_steps
+        )
+        self.module_.quantile_head.requires_grad_(False)  # it has been calibrated
+        closing = NPTNet(self.module_, settings, self.regularisation_.strength, verbose=0)
+        closing.train(table.with_held_out_rows(), None, Schedule(n_steps, n_steps), generator)
+        return n_steps
+
+    def appended_to(self, earlier: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """The estimator's `history_`: that of earlier fits, and this one's epochs numbered on from there."""
+        done = earlier[-1] if earlier else {"epoch": 0, "step": 0}
+        keys = ("epoch", "step", "train_loss", "valid_loss", "dur")
+        epochs = [{key: epoch[key] for key in keys if key in epoch} for epoch in self.history]
+        return earlier + [
+            epoch | {key: epoch[key] + done[key] for key in ("epoch", "step")} for epoch in epochs
+        ]
 
     def prepare(self, table: TrainingTable, schedule: Schedule, generator: torch.Generator | None) -> None:
         self.initialize()
@@ -105,14 +154,13 @@ class NPTNet(CallbackHost):
         return {name: value for name, value in super().__getstate__().items() if name != "batches_"}
 
     def fit_loop(self, X: TrainingTable, y: None = None, validation: Validation | None = None) -> "NPTNet":
-        if validation is None:
-            self._refuse_monitors_of_validation()
         # A callback may have loaded the history of an earlier fit.
         self.earlier_steps_ = self.history[-1, "step"] if self.history else 0
         unit = X.loss_unit(self.module_.schema)
         datasets = {"dataset_train": X, "dataset_valid": validation}
         while not self.schedule_.finished:
-            self._announce_batches(self.schedule_.steps_in_next_epoch() + (validation is not None))
+            for bar in self._callbacks_of(ProgressBar):  # it would take an epoch for one pass over the rows
+                bar.batches_per_epoch = self.schedule_.steps_in_next_epoch() + (validation is not None)
             self.notify("on_epoch_begin", **datasets)
             self._train_epoch(X)
             if validation is not None:
@@ -207,3 +255,67 @@ class NPTNet(CallbackHost):
             self.history.record("member_scores", validation.scoring(validation, output.labels))
         self._record_loss("valid_loss", loss.item())
         self.schedule_.validation_seconds = time.monotonic() - began
+
+    # The rest is what skorch's own callbacks expect of a net, to monitor, stop early and score.
+
+    def _callbacks_of(self, kind: type) -> list[Any]:
+        return [callback for _, callback in self.callbacks_ if isinstance(callback, kind)]
+
+    def _check_callbacks(self, has_validation: bool) -> None:
+        if self._callbacks_of(InputShapeSetter):
+            raise ValueError(
+                "InputShapeSetter has no part here, since the network is built to fit the table. "
+                "Remove it from skorch_callbacks."
+            )
+        for name, callback in self.callbacks_:
+            if not has_validation and str(getattr(callback, "monitor", "")).startswith("valid_"):
+                raise ValueError(
+                    f"The callback {name} monitors {callback.monitor!r}, but no rows are held out. "
+                    "Raise validation_fraction, pass X_val, or monitor 'train_loss'."
+                )
+
+    def _record_loss(self, name: str, value: float) -> None:
+        self.history.record(f"{name}_best", all(value < epoch[name] for epoch in self.history[:-1]))
+        self.history.record(name, value)
+
+    def _end_epoch(self, **datasets: Any) -> None:
+        """EarlyStopping stops by raising KeyboardInterrupt. A real one must still reach the caller."""
+        self.on_epoch_end(self, **datasets)
+        for _, callback in self.callbacks_:
+            try:
+                callback.on_epoch_end(self, **datasets)
+            except KeyboardInterrupt:
+                if not (isinstance(callback, EarlyStopping) and callback.misses_ >= callback.patience):
+                    raise
+                self.schedule_.stop()
+
+    def _as_y(self, labels: Tensor) -> Tensor:
+        return labels.argmax(-1) if self.module_.schema.classify else labels
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._as_y(torch.as_tensor(self.predict_proba(X))).numpy()
+
+    def forward_iter(self, X: Any, training: bool = False, device: str = "cpu") -> Iterator[Tensor]:
+        raise TypeError(
+            "This net only trains. Predict with the estimator, and give scoring callbacks use_caching=True."
+        )
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return np.arange(self.module_.schema.n_outputs)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if self.module.schema.classify:
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        else:
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        return tags
+
+
+def copied_callbacks(callbacks: Any) -> list[Any]:
+    """A fit changes its callbacks, so it gets copies: shallow ones, since a logger may hold an open file."""
+    return [
+        (entry[0], copy.copy(entry[1])) if isinstance(entry, tuple | list) else copy.copy(entry)
+        for entry in callbacks or []
+    ]

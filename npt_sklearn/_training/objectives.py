@@ -5,10 +5,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from .._frozen import KNOTS
 from .._losses import SQUARED_ERROR
-from .._networks.network import KNOTS, Network
+from .._networks.network import Network
 from .._networks.rows import Output, Rows
-from .errors import regression_errors
 from .masking import MaskedBatch
 
 PRECISION_RANGE = (0.1, 4.0)  # of the factor that a row's predicted noise puts on its weight
@@ -30,8 +30,8 @@ class LambdaLoss(nn.Module):
             return Losses(features, features)
         masked = None if chosen is None else chosen.any(1)
         labels = task = label_loss(network, output, truth, batch.label_weights, masked)
-        if batch.emphasis is not None:
-            labels = _emphasised_loss(network, output, truth, batch.label_weights, batch.emphasis)
+        if batch.class_factors is not None:
+            labels = _logit_adjusted_loss(network, output, truth, batch.label_weights, batch.class_factors)
         elif network.scores_context and network.has_quantiles and network.schema.loss == SQUARED_ERROR:
             weights = batch.label_weights * _precision(network, output, batch.label_weights)
             labels = label_loss(network, output, truth, weights, masked)
@@ -52,7 +52,7 @@ def label_loss(
     labels = truth.labels.nan_to_num()
     if network.schema.classify:
         return _mean(-(output.labels.log_softmax(-1) * labels).sum(-1), weights)
-    errors = regression_errors(network.schema.loss, output.labels, labels)
+    errors = network.schema.loss.errors(output.labels, labels)
     if masked is not None and network.schema.loss == SQUARED_ERROR:
         usual = _mean(errors.detach(), weights)[:, None].clamp(min=1e-12)
         huber = 2 * (usual * errors.maximum(usual)).sqrt() - usual
@@ -60,26 +60,26 @@ def label_loss(
     return _mean(errors, weights)
 
 
-def _emphasised_loss(
-    network: Network, output: Output, truth: Rows, weights: Tensor, emphasis: Tensor
+def _logit_adjusted_loss(
+    network: Network, output: Output, truth: Rows, weights: Tensor, class_factors: Tensor
 ) -> Tensor:
     """Cross-entropy as if rare classes were commoner, or the columns that only they need would fade out.
 
     The logits are shifted by as much, so the network's own stay calibrated.
     """
-    shifted = output._replace(labels=output.labels + emphasis.log())
-    return label_loss(network, shifted, truth, weights * (truth.labels.nan_to_num() * emphasis).sum(1))
+    shifted = output._replace(labels=output.labels + class_factors.log())
+    return label_loss(network, shifted, truth, weights * (truth.labels.nan_to_num() * class_factors).sum(1))
 
 
 @torch.no_grad()
 def _precision(network: Network, output: Output, weights: Tensor) -> Tensor:
-    """(members, rows): the mean predicted spread over each row's own, or noisy rows would drown the rest.
+    """(members, rows): the mean predicted width over each row's own, or noisy rows would drown the rest.
 
     It does not depend on the row's label, so the best prediction is still the mean.
     """
     quantiles = network.quantiles(output)
-    spread = (quantiles[..., -2] - quantiles[..., 1]).mean(2).clamp(min=1e-12)
-    return (_mean(spread, weights)[:, None] / spread).clamp(*PRECISION_RANGE)
+    width = (quantiles[..., -2] - quantiles[..., 1]).mean(2).clamp(min=1e-12)
+    return (_mean(width, weights)[:, None] / width).clamp(*PRECISION_RANGE)
 
 
 def feature_loss(network: Network, output: Output, truth: Rows, chosen: Tensor, weights: Tensor) -> Tensor:

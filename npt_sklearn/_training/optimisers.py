@@ -1,5 +1,7 @@
-"""Muon, AdamW, and the paper's LAMB with Lookahead."""
+"""How the weights are updated: Muon, AdamW, the paper's LAMB with Lookahead, and a running average."""
 
+import copy
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -8,7 +10,12 @@ from torch import Tensor
 
 from .._networks.network import Network
 from .._settings import Settings
-from .muon import Muon
+from .schedule import Schedule
+
+MOMENTUM = 0.9
+STRETCHES = (1.688, 1.62, 1.467)  # with these, three iterations take [0.05, 1] into [0.62, 1]
+UPDATE_SIZE = 0.2  # the root mean square of an update, about AdamW's, so that both can share one rate
+AVERAGED_SHARE = 0.15  # of the steps so far. The window closes as the rate falls, and noise with it
 
 
 def make_optimiser(network: Network, settings: Settings) -> torch.optim.Optimizer:
@@ -33,6 +40,54 @@ def _is_hidden(name: str, weight: Tensor) -> bool:
     """A matrix from one wide layer to another. Muon does not suit embeddings and heads."""
     is_matrix = name.endswith("weight") and weight.ndim == 3 and min(weight.shape[1:]) >= 16
     return is_matrix and not any(part in name for part in ("cells", "head", "peers"))
+
+
+class Muon(torch.optim.AdamW):
+    """Orthogonalised Nesterov momentum for the groups marked "hidden", and AdamW for the others."""
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        loss = None if closure is None else closure()  # skorch runs the backward pass in here
+        with torch.no_grad():
+            for group in self.param_groups:
+                if group.get("hidden"):
+                    self._update(group)
+        super().step()
+        return loss
+
+    def _update(self, group: dict[str, Any]) -> None:
+        """Matrices of one shape go through together. Their gradients are used up, so AdamW skips them."""
+        by_shape = defaultdict(list)
+        for weight in group["params"]:
+            if weight.grad is not None:
+                by_shape[weight.shape].append(weight)
+        for (members, *sides), weights in by_shape.items():
+            gradients, state = torch.cat([weight.grad for weight in weights]), self.state[weights[0]]
+            if len(state.get("momentum", ())) != len(gradients):  # at first, or when a callback freezes some
+                state.update(step=0, momentum=torch.zeros_like(gradients))
+            state["momentum"].lerp_(gradients, 1 - MOMENTUM)
+            updates = orthogonalise(gradients.lerp_(state["momentum"], MOMENTUM)).split(members)
+            torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+            torch._foreach_add_(weights, updates, alpha=-group["lr"] * UPDATE_SIZE * max(sides) ** 0.5)
+            for weight in weights:
+                weight.grad = None
+
+
+def orthogonalise(x: Tensor) -> Tensor:
+    """Bring the singular values of each matrix in (matrices, rows, columns) near to 1.
+
+    Each Newton-Schulz iteration maps a value s to 1.5 t - 0.5 t³, where t is s times a stretch.
+    """
+    if x.shape[1] > x.shape[2]:
+        return orthogonalise(x.mT).mT
+    x = x / torch.linalg.matrix_norm(x, keepdim=True).clamp_(min=1e-20)
+    gram = torch.bmm(x, x.mT)
+    # The Gram matrix bounds the largest singular value more tightly, which saves an iteration.
+    bound = torch.linalg.matrix_norm(gram, keepdim=True).clamp_(min=1e-20)
+    x, gram = x.mul_(bound.rsqrt()), gram.div_(bound)
+    for iteration, stretch in enumerate(STRETCHES):
+        gram = torch.bmm(x, x.mT) if iteration else gram
+        x = torch.baddbmm(x, gram, x, beta=1.5 * stretch, alpha=-0.5 * stretch**3)
+    return x
 
 
 class LookaheadLamb(torch.optim.Optimizer):
@@ -92,3 +147,18 @@ class LookaheadLamb(torch.optim.Optimizer):
             fast, slow = [weights[i] for i in due], [states[i]["slow"] for i in due]
             torch._foreach_lerp_(slow, fast, 0.5)
             torch._foreach_copy_(fast, slow)
+
+
+class WeightAverage:
+    def __init__(self, trained: Network) -> None:
+        self.network = copy.deepcopy(trained).requires_grad_(False)
+        self._means: list[Tensor] = list(self.network.parameters())
+        self._weights: list[Tensor] = list(trained.parameters())
+        self._trained = trained
+
+    @torch.no_grad()
+    def update(self, schedule: Schedule) -> None:
+        if schedule.step == 0:  # a callback may have loaded another state since the copy was made
+            self.network.load_state_dict(self._trained.state_dict())
+        window = 1 + AVERAGED_SHARE * schedule.step * schedule.cool_down
+        torch._foreach_lerp_(self._means, self._weights, 1 / window)

@@ -6,8 +6,8 @@ import numpy as np
 
 from .._networks.rows import Schema
 from .._settings import Settings
+from .batches import TrainingTable
 from .schedule import SIDE_TASK_PERIOD, Schedule
-from .table import TrainingTable
 
 TARGET_GAP = 1.2  # the validation loss over the training loss, at which the strength is left as it is
 MIN_STRENGTH, MAX_STRENGTH = 0.02, 3.0
@@ -41,7 +41,7 @@ class Regularisation:
         strength: float = 1.0,
     ) -> None:
         self.settings, self.schedule, self.strength = settings, schedule, strength
-        n_labels, n_columns = len(table.own) if schema.n_outputs else 0, schema.n_columns
+        n_labels, n_columns = table.n_own if schema.n_outputs else 0, schema.n_columns
         few, plenty = (n_columns * rows for rows in ROWS_PER_COLUMN)
         self._cell_share = float(np.interp(n_labels, [few, plenty], [1, 0])) if n_labels else 0.0
 

@@ -28,13 +28,13 @@ class Schedule:
         max_steps: int,
         deadline: float | None = None,
         validation_seconds: float = 0.0,
-        closing_seconds: float = 0.0,
+        final_seconds: float = 0.0,
         steps_for_rows: int = 0,
     ) -> None:
         self.planned_steps, self.max_steps, self.deadline = planned_steps, max_steps, deadline
         self.step, self.progress, self.stopped = 0, 0.0, False
         self.validation_seconds, self.steps_for_rows = validation_seconds, steps_for_rows
-        self.closing_seconds = closing_seconds  # the work that follows the last validation
+        self.final_seconds = final_seconds  # the work that follows the last validation
         self._peak_rate, self._start = 1.0, time.monotonic()
 
     @property
@@ -99,5 +99,5 @@ class Schedule:
     def _time_used(self) -> float:
         if self.deadline is None:
             return 0.0
-        budget = self.deadline - self._start - self.validation_seconds - self.closing_seconds
+        budget = self.deadline - self._start - self.validation_seconds - self.final_seconds
         return (time.monotonic() - self._start) / budget if budget > 0 else 1.0

@@ -9,9 +9,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 from torch import Tensor
 
-from .._encoding import ClassEncoder, TargetScaler
-from .._prediction.table import RowEncoder
-from .inputs import FitInputs
+from .._encoding.classes import ClassEncoder
+from .._encoding.targets import TargetScaler
+from .._table.encoder import RowEncoder
+from .._table.inputs import FitInputs
 from .validation import Validation
 
 
@@ -51,17 +52,12 @@ class Scoring:
             if not len(held) or not answers.isfinite().all():
                 scores.append(np.nan)
                 continue
-            index = validation.index[member, held].cpu().numpy()
+            X, labels = self.inputs.validation_rows(validation.index[member, held].cpu().numpy())
             if self.encoder.schema.classify:
                 answers, labels = answers.double().softmax(-1), rows.labels.argmax(1).cpu().numpy()
-            else:
-                answers = (
-                    self.encoder.trend.put_back(answers, rows.numbers) if self.encoder.trend else answers
-                )
-                labels = self.inputs.labels_at(index).astype(np.float64)
-            scores.append(
-                self._score(self.inputs.rows_at(index), answers.cpu().numpy(), labels, weights[held])
-            )
+            elif self.encoder.trend:
+                answers = self.encoder.trend.put_back(answers, rows.numbers)
+            scores.append(self._score(X, answers.cpu().numpy(), labels, weights[held]))
         return scores
 
     def _score(self, X: Any, answers: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
@@ -75,7 +71,9 @@ class Scoring:
         if isinstance(target, TargetScaler):
             numbers = target.inverse(answers)
             numbers[numbers == 0] = 1e-100  # where the sign has bounded it. A deviance would refuse 0
-            return float(scorer(_GivenNumbers(numbers), X, labels.reshape(numbers.shape), **extras))
+            return float(
+                scorer(_GivenNumbers(numbers), X, labels.astype(np.float64).reshape(numbers.shape), **extras)
+            )
         assert isinstance(target, ClassEncoder)
         if len(set(labels)) < target.n_outputs and "predict_proba" in np.ravel(
             getattr(scorer, "_response_method", "")

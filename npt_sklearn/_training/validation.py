@@ -1,6 +1,7 @@
 """Scoring each member on the rows that it holds out."""
 
 import math
+import time
 from collections.abc import Callable
 
 import torch
@@ -9,13 +10,15 @@ from torch import Tensor
 from .._networks.network import Context, Network
 from .._networks.rows import Output
 from .._settings import Settings
-from .masking import hide
+from .._table.split import Evaluation
+from .batches import TrainingTable
 from .objectives import feature_loss, label_loss
-from .table import TrainingTable
 
 MAX_SCORED_ROWS = 5_000
 CONTEXT_ROWS = 2_048
 MIN_HIDDEN_CELLS = 1_000  # without labels, few held-out rows are repeated under other masks to reach this
+TRIAL_ROWS = 256
+TIME_SHARES = 0.05, 0.1  # of the time that is left: for each validation, and for the work after the last
 
 
 class Validation:
@@ -45,7 +48,7 @@ class Validation:
                 torch.rand(observed.shape, generator=generator, device=device) < settings.p_feature
             )
         self.index, self.truth = index, table.rows[index]
-        rows = self.truth if self.chosen is None else hide(self.truth, self.chosen)
+        rows = self.truth if self.chosen is None else self.truth.hide(self.truth.by_field(self.chosen))
         self.rows = rows.without_labels()
 
         self._table, self._shows_labels = table, settings.p_target < 1
@@ -57,11 +60,6 @@ class Validation:
         index = self._trainable_first[: min(n_rows, self.max_context)]
         rows, self.context_weights = self._table.rows[index], self._table.weights_of(index)
         self.context = rows if self._shows_labels else rows.without_labels()
-
-    @property
-    def context_share(self) -> float:
-        """Of the training rows."""
-        return min(len(self.context) / int(self._table.trainable.sum().clamp(min=1)), 1)
 
     def __len__(self) -> int:
         return self.weights.numel()
@@ -79,6 +77,46 @@ class Validation:
             return label_loss(network, output, self.truth, self.weights)
         return feature_loss(network, output, self.truth, self.chosen, self.weights)
 
+    def evaluate(self, network: Network, n_context: int) -> Evaluation:
+        """After training. Members that hold out the same rows are averaged, as they will be in prediction."""
+        self.use_context(n_context)
+        (output, context), members = self.predict(network), list(range(network.size.members))
+        ensembles = [members] if self.is_shared else [[member] for member in members]
+        answers = torch.stack([network.average(output.labels[each]) for each in ensembles])
+        share = min(len(self.context) / int(self._table.trainable.sum().clamp(min=1)), 1)
+        held_out = self.truth, self.weights, self.n_distinct, output, ensembles, answers
+        return Evaluation(*held_out, context, self.context, self.context_weights, share)
+
+    @torch.no_grad()
+    def fit_to_time(self, network: Network, n_final_rows: int, deadline: float) -> tuple[float, float]:
+        """Shrink the contexts to what `max_time` affords. Return the seconds of a validation and of `evaluate`."""
+        context, bias = self.context[:TRIAL_ROWS], self.context_weights[:, :TRIAL_ROWS].log()
+
+        def trial() -> float:
+            began = time.monotonic()
+            network.eval().encode_context(context, bias)
+            bias.sum().item()  # waits for the device
+            return time.monotonic() - began
+
+        per_row = min(trial(), trial()) / len(context)  # the first also pays for a cold device
+
+        def seconds(n_context: int) -> float:
+            """A row's cost grows with its context. In the paper's network, the context attends to itself too."""
+            attending = 1 + n_context / (4 * TRIAL_ROWS)
+            of_context = n_context * (1 if network.attends_locally else attending)
+            return per_row * (self.weights.shape[1] * attending + of_context)
+
+        left, sizes, costs = max(deadline - time.monotonic(), 0), [], []
+        wanted = len(self.context), min(n_final_rows, self.max_context)
+        for n_context, share in zip(wanted, TIME_SHARES, strict=True):
+            while n_context > TRIAL_ROWS and seconds(n_context) > share * left:
+                n_context //= 2
+            sizes.append(n_context)
+            costs.append(min(seconds(n_context), 2 * share * left))
+        self.use_context(sizes[0])
+        self.max_context = max(sizes)
+        return costs[0], costs[1]
+
 
 def _scored_rows(table: TrainingTable, order: Tensor) -> tuple[Tensor, Tensor]:
     """(members, rows), padded with rows of weight 0; and their weights.
@@ -87,7 +125,7 @@ def _scored_rows(table: TrainingTable, order: Tensor) -> tuple[Tensor, Tensor]:
     """
     n_held = int(table.held_out.sum(1).max())
     draws = torch.empty_like(table.weights).index_put_((order,), torch.arange(len(order)).to(table.weights))
-    priorities = (draws + 1) / len(order) / (table.boosts if n_held > MAX_SCORED_ROWS else 1)
+    priorities = (draws + 1) / len(order) / (table.oversampling if n_held > MAX_SCORED_ROWS else 1)
     chosen = [
         priorities.where(held, math.inf).topk(min(n_held, MAX_SCORED_ROWS), largest=False)
         for held in table.held_out
@@ -96,5 +134,5 @@ def _scored_rows(table: TrainingTable, order: Tensor) -> tuple[Tensor, Tensor]:
     weights = table.weights[index] * lowest.isfinite()
     if n_held > MAX_SCORED_ROWS:
         common_chance = lowest[:, -1:].clamp(max=1)
-        weights = weights * common_chance / (common_chance * table.boosts[index]).clamp(max=1)
+        weights = weights * common_chance / (common_chance * table.oversampling[index]).clamp(max=1)
     return index, weights

@@ -9,11 +9,11 @@ import torch
 from sklearn.metrics import root_mean_squared_error
 from sklearn.utils import Bunch, check_random_state
 
+from .._estimators.base import check_fitted
 from .._estimators.classifier import NPTClassifier
 from .._estimators.regressor import NPTRegressor
 from .._networks.rows import Rows
-from .._prediction.table import StoredTable
-from ._common import check_fitted
+from .._table.stored import StoredTable
 
 
 def row_corruption(
@@ -63,6 +63,6 @@ def _shuffle_columns(table: StoredTable, rng: np.random.RandomState) -> StoredTa
         return cells[orders, torch.arange(cells.shape[1])]
 
     rows, order = table.rows, torch.from_numpy(rng.permutation(len(table)))
-    features = {name: shuffled(field) for name, field in rows.fields.items() if name != "labels"}
+    features = {name: shuffled(tensor) for name, tensor in rows.tensors.items() if name != "labels"}
     rows = Rows(labels=rows.labels[order], **features)
     return replace(table, rows=rows, weights=table.weights[order])

@@ -1,14 +1,14 @@
-"""Plots of a fit's history, and of one row's neighbours."""
+"""Plots of a fit's history, of one row's neighbours, and of an explanation."""
 
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .._encoding import as_frame
-from .._estimators.base import BaseNPT
+from .._encoding.frames import as_frame
+from .._estimators.base import BaseNPT, check_fitted
 from .._estimators.classifier import NPTClassifier
 from .._estimators.regressor import NPTRegressor
-from ._common import as_label, axes_or_new, check_fitted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,7 +38,7 @@ class TrainingHistoryDisplay:
         return cls(estimator.history_).plot(ax=ax)
 
     def plot(self, ax: "Axes | None" = None) -> Self:
-        self.ax_, self.lines_ = axes_or_new(ax), []
+        self.ax_, self.lines_ = _axes_or_new(ax), []
         self.figure_ = self.ax_.figure
         for key, label in ("train_loss", "Training (masked)"), ("valid_loss", "Validation"):
             if points := [(epoch["step"], epoch[key]) for epoch in self.history if key in epoch]:
@@ -91,16 +91,142 @@ class NeighborsDisplay:
         return display.plot(ax=ax)
 
     def plot(self, ax: "Axes | None" = None) -> Self:
-        self.ax_ = axes_or_new(ax)
+        self.ax_ = _axes_or_new(ax)
         self.figure_ = self.ax_.figure
         self.bars_ = self.ax_.barh([f"Row {index}" for index in self.indices], self.weights)
         # Labels are the user's text, so a dollar sign in one must not start a formula.
         self.ax_.bar_label(
-            self.bars_, [as_label(label) for label in self.labels], padding=4, parse_math=False
+            self.bars_, [_as_label(label) for label in self.labels], padding=4, parse_math=False
         )
         self.ax_.set(xlabel="Share of attention", ylabel="Training row, with its label")
         self.ax_.set_ylim(len(self.indices) - 0.4, -0.6)
         self.ax_.margins(x=0.3)
         if self.prediction is not None:
-            self.ax_.set_title(f"Prediction: {as_label(self.prediction)}", parse_math=False)
+            self.ax_.set_title(f"Prediction: {_as_label(self.prediction)}", parse_math=False)
         return self
+
+
+class ExplanationDisplay:
+    """One row's contributions, with its values, or their mean size over many rows.
+
+    Parameters
+    ----------
+    contributions : ndarray of shape (rows, columns)
+    base : ndarray of shape (rows,)
+        The results of `explain`, for one class or target.
+    feature_names : list
+    values : list, optional
+        The cells of the one row.
+    answer_name : str, default="the prediction"
+
+    Attributes
+    ----------
+    ax_, figure_ : matplotlib Axes and Figure
+    bars_ : matplotlib BarContainer
+    """
+
+    def __init__(
+        self,
+        *,
+        contributions: np.ndarray,
+        base: np.ndarray,
+        feature_names: Any,
+        values: Any = None,
+        answer_name: str = "the prediction",
+    ) -> None:
+        self.contributions, self.base, self.feature_names = contributions, base, feature_names
+        self.values, self.answer_name = values, answer_name
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: NPTClassifier | NPTRegressor,
+        X: Any,
+        *,
+        target: Any = None,
+        max_display: int = 15,
+        ax: "Axes | None" = None,
+    ) -> Self:
+        """Explain the rows of `X`, and plot that.
+
+        `target` is a class, or the position of one of several targets. By default it is the first target, the
+        second of two classes, or the class that is likeliest over the rows.
+        """
+        check_fitted(estimator, NPTClassifier, NPTRegressor)
+        frame = estimator._frame(X)
+        contributions, base = (np.atleast_3d(part) for part in estimator.explain(frame))
+        base = base.reshape(len(frame), -1)
+        if isinstance(estimator, NPTClassifier):
+            options, likeliest = list(estimator.classes_), (base + contributions.sum(1)).mean(0).argmax()
+            default, name = 1 if len(options) == 2 else likeliest, "the probability of {}"
+        else:
+            options = list(range(base.shape[1]))
+            default, name = 0, "target {}" if len(options) > 1 else "the prediction"
+        if target is not None and target not in options:
+            raise ValueError(f"target must be one of {', '.join(map(str, options))}, got {target!r}.")
+        output = default if target is None else options.index(target)
+        display = cls(
+            contributions=contributions[..., output],
+            base=base[:, output],
+            feature_names=list(estimator.column_kinds_),
+            values=[column.iloc[0] for _, column in frame.items()] if len(frame) == 1 else None,
+            answer_name=name.format(_shortened(options[output])),
+        )
+        return display.plot(ax=ax, max_display=max_display)
+
+    def plot(self, ax: "Axes | None" = None, *, max_display: int = 15) -> Self:
+        """Beyond `max_display` bars, the least columns share one."""
+        if not isinstance(max_display, Integral) or max_display < 1:
+            raise ValueError(f"max_display must be a whole number from 1, got {max_display!r}.")
+        one_row = len(self.contributions) == 1
+        lengths = self.contributions[0] if one_row else np.abs(self.contributions).mean(0)
+        names = [_shortened(name) for name in self.feature_names]
+        if one_row and self.values is not None:
+            names = [
+                f"{name} = {_shortened(value, 20)}" for name, value in zip(names, self.values, strict=True)
+            ]
+        order = np.argsort(-np.abs(lengths), kind="stable")
+        shown, rest = np.split(order, [max_display - 1 if len(order) > max_display else len(order)])
+        names = [names[j] for j in shown] + [f"{len(rest)} other columns"] * bool(len(rest))
+        lengths = np.append(lengths[shown], [lengths[rest].sum()] * bool(len(rest)))
+
+        self.ax_ = _axes_or_new(ax, figsize=(8, 1.2 + 0.28 * len(names)))
+        self.figure_ = self.ax_.figure
+        colours = ["C3" if one_row and length > 0 else "C0" for length in lengths]
+        colours[len(shown) :] = ["0.7"] * bool(len(rest))
+        self.bars_ = self.ax_.barh(range(len(names)), lengths, color=colours)
+        self.ax_.set_yticks(range(len(names)), names, parse_math=False)
+        self.ax_.bar_label(self.bars_, fmt="%+.3g" if one_row else "%.3g", padding=3)
+        self.ax_.use_sticky_edges = not one_row
+        self.ax_.margins(x=0.25)
+        self.ax_.set_ylim(len(names) - 0.4, -0.6)
+        self.ax_.axvline(0, color="black", linewidth=0.8)
+        kind = "Contribution" if one_row else "Mean size of the contribution"
+        self.ax_.set_xlabel(f"{kind} to {self.answer_name}", parse_math=False)
+        answer = self.base[0] + self.contributions[0].sum()
+        self.ax_.set_title(
+            f"From a base of {self.base[0]:.4g} to {answer:.4g}" if one_row else f"{len(self.base):,} rows"
+        )
+        return self
+
+
+def _axes_or_new(ax: "Axes | None", **figure: Any) -> "Axes":
+    if ax is not None:
+        return ax
+    try:
+        import matplotlib.pyplot as plt
+    except ImportError as error:
+        raise ImportError("Plots need matplotlib. Run: pip install matplotlib") from error
+    return plt.subplots(layout="constrained", **figure)[1]
+
+
+def _as_label(label: Any) -> str:
+    if isinstance(label, np.ndarray):
+        return ", ".join(map(_as_label, label))
+    return f"{label:.5g}" if isinstance(label, float) else str(label)
+
+
+def _shortened(value: Any, length: int = 28) -> str:
+    """On one line, and cut in the middle, since long names often differ only at their end."""
+    text = " ".join(_as_label(value).split())
+    return text if len(text) <= length else f"{text[: length // 2]}…{text[1 - length // 2 :]}"

@@ -10,7 +10,8 @@ import pytest
 from scipy.stats import zscore
 
 from npt_sklearn import DataWarning
-from npt_sklearn._encoding import TableEncoder, as_frame
+from npt_sklearn._encoding.features import FeatureEncoder
+from npt_sklearn._encoding.frames import as_frame
 
 pytestmark = pytest.mark.filterwarnings("error")
 RAW = Path(__file__).parents[2].parent / "shared" / "data" / "raw"
@@ -22,7 +23,7 @@ def table(values):
 
 
 def fit(values, *args):
-    return TableEncoder.fit(table(values), *args)
+    return FeatureEncoder.fit(table(values), *args)
 
 
 def numbers(encoder, values):
@@ -95,7 +96,7 @@ def test_two_standard_deviations_stand_in_for_a_zero_iqr():
 def test_long_columns_keep_few_knots_and_close_ranks():
     x = np.random.default_rng(0).normal(size=120_000).clip(0)
     X = pd.DataFrame(np.tile(x[:, None], 20))  # more than one block of rows
-    encoder = TableEncoder.fit(X)
+    encoder = FeatureEncoder.fit(X)
     assert encoder.get_state()["scaler"]["knots"].shape[1] <= 20 * 2_000
     np.testing.assert_allclose(encoder.transform(X).numbers[:, -1, 2], damped_ranks(x), atol=1e-3)
 
@@ -211,7 +212,7 @@ def test_honest_high_cardinality_is_kept():
 def test_without_labels_rare_ids_are_pooled():
     ids = [f"id{i}" for i in range(100)]
     X = pd.DataFrame({"id": ids, "note": [None] * 50 + ids[50:], "ticket": ["crew"] * 30 + ids[30:]})
-    encoder = TableEncoder.fit(X)
+    encoder = FeatureEncoder.fit(X)
     assert encoder.level_counts == (1, 2)
     new = as_frame([["id-new", "id-new", "id-new"], [None, None, "crew"]])
     assert encoder.transform(new).levels.tolist() == [[1, 2], [0, 1]]
@@ -220,7 +221,7 @@ def test_without_labels_rare_ids_are_pooled():
 def test_levels_are_bounded_and_the_most_frequent_stay():
     wide = [f"v{i}" for i in range(1500)] * 2 + ["z"] * 3
     single = fit(wide)
-    many = TableEncoder.fit(pd.DataFrame({**dict.fromkeys(range(20), wide), 20: list("abc") * 1001}))
+    many = FeatureEncoder.fit(pd.DataFrame({**dict.fromkeys(range(20), wide), 20: list("abc") * 1001}))
     assert single.level_counts == (1000,)
     assert levels(single, ["z"]) == [999]
     assert 9_900 < sum(many.level_counts) <= 10_000
@@ -256,7 +257,7 @@ def test_ambiguous_text_gets_one_warning(values, advice):
 def test_a_file_read_with_the_wrong_separator(sep):
     X = pd.read_csv(io.StringIO("age job\n30 cook\n41 smith\n".replace(" ", sep)))
     with pytest.raises(ValueError, match="wrong separator") as caught:
-        TableEncoder.fit(X)
+        FeatureEncoder.fit(X)
     assert f"sep={sep!r}" in str(caught.value)
     assert fit([f"a{sep}b", "a", f"a{sep}b{sep}c"]).kinds == {"c": "categorical"}
 
@@ -264,13 +265,13 @@ def test_a_file_read_with_the_wrong_separator(sep):
 @pytest.mark.parametrize("features", [["b"], [1], (np.int64(1),), [False, True], pd.Index(["b"]), {"b"}])
 def test_categorical_features(features):
     X = pd.DataFrame({"a": [1, 2], "b": [1, 2]})
-    assert TableEncoder.fit(X, features).kinds == {"a": "numeric", "b": "categorical"}
+    assert FeatureEncoder.fit(X, features).kinds == {"a": "numeric", "b": "categorical"}
 
 
 @pytest.mark.parametrize("features", [["z"], [2], [-1], [True], [True, 0], [[0]], [1]])
 def test_bad_categorical_features(features):
     with pytest.raises(ValueError, match="categorical_features"):
-        TableEncoder.fit(pd.DataFrame({1: [1, 2], "b": [1, 2]}), features)
+        FeatureEncoder.fit(pd.DataFrame({1: [1, 2], "b": [1, 2]}), features)
 
 
 @pytest.mark.parametrize(
@@ -287,7 +288,7 @@ def test_bad_categorical_features(features):
     ],
 )
 def test_changed_columns_are_named(fitted, given, message):
-    encoder = TableEncoder.fit(pd.DataFrame(np.eye(len(fitted)), columns=fitted))
+    encoder = FeatureEncoder.fit(pd.DataFrame(np.eye(len(fitted)), columns=fitted))
     with pytest.raises(ValueError, match=message):
         encoder.transform(pd.DataFrame(np.eye(len(given)), columns=given))
 
@@ -303,7 +304,7 @@ def test_changed_columns_are_named(fitted, given, message):
     ],
 )
 def test_raw_files(file, kinds):
-    encoder = TableEncoder.fit(as_frame(pd.read_csv(RAW / file, sep=";" if "bank" in file else ",")))
+    encoder = FeatureEncoder.fit(as_frame(pd.read_csv(RAW / file, sep=";" if "bank" in file else ",")))
     assert kinds.items() <= encoder.kinds.items()
 
 
@@ -311,4 +312,4 @@ def test_raw_files(file, kinds):
 @pytest.mark.parametrize("header", [0, None])
 def test_the_semicolon_file(header):
     with pytest.raises(ValueError, match="semicolons"):
-        TableEncoder.fit(as_frame(pd.read_csv(RAW / "bank.csv", header=header)))
+        FeatureEncoder.fit(as_frame(pd.read_csv(RAW / "bank.csv", header=header)))

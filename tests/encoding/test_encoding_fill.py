@@ -9,14 +9,15 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
-from npt_sklearn._encoding import TableEncoder, as_frame
+from npt_sklearn._encoding.features import FeatureEncoder
+from npt_sklearn._encoding.frames import as_frame
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
 def fill(X, fitted=None, z=0.0):
     """Predicts the z-score `z` for every number, and each column's last level."""
-    encoder, n_rows = TableEncoder.fit(as_frame(X if fitted is None else fitted)), len(as_frame(X))
+    encoder, n_rows = FeatureEncoder.fit(as_frame(X if fitted is None else fitted)), len(as_frame(X))
     scores = np.tile(np.arange(sum(encoder.level_counts)), (n_rows, 1))
     return encoder.fill(X, np.full((n_rows, encoder.n_numbers), z), scores)
 
@@ -60,7 +61,7 @@ def test_each_column_reads_its_own_predictions():
     X = pd.DataFrame(
         {"a": list("xyz") * 7, "day": days, "one": 1, "x": [0.5, 1, 1.5] * 7, "b": list("ppq") * 7}
     )
-    encoder = TableEncoder.fit(X)
+    encoder = FeatureEncoder.fit(X)
     cells = encoder.transform(X)
     scores = np.hstack([np.eye(n)[codes - 1] for n, codes in zip((3, 2), cells.levels.T, strict=True)])
     gaps = X.mask(np.arange(X.size).reshape(X.shape) % 2 == 0)

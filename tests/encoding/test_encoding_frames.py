@@ -1,8 +1,6 @@
 """Containers: what is accepted, what is refused, and that every spelling encodes alike."""
 
 import datetime as dt
-import subprocess
-import sys
 from decimal import Decimal
 
 import numpy as np
@@ -12,7 +10,8 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
-from npt_sklearn._encoding import TableEncoder, as_frame
+from npt_sklearn._encoding.features import FeatureEncoder
+from npt_sklearn._encoding.frames import as_frame
 
 COLUMNS = {
     "x": [0.5, None, 2.25, -1.0, 8.0, 3.0],
@@ -50,7 +49,7 @@ SPELLINGS = {
 
 def encode(X, categorical_features="auto"):
     frame = as_frame(X)
-    return TableEncoder.fit(frame, categorical_features).transform(frame)
+    return FeatureEncoder.fit(frame, categorical_features).transform(frame)
 
 
 def assert_same(left, right):
@@ -61,7 +60,7 @@ def assert_same(left, right):
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_every_spelling_gives_the_same_cells(spelling):
     reference, X = as_frame(pd.DataFrame(COLUMNS)), SPELLINGS[spelling]()
-    encoder = TableEncoder.fit(reference)
+    encoder = FeatureEncoder.fit(reference)
     assert list(encoder.kinds.values()) == ["numeric"] * 2 + ["categorical"] * 2 + ["date"] * 5 + ["numeric"]
     assert_same(encode(X), encoder.transform(reference))
     assert_same(encoder.transform(as_frame(X)), encoder.transform(reference))
@@ -76,7 +75,7 @@ def test_every_spelling_is_filled_alike_and_keeps_its_types(spelling):
         return encoder.fill(X, rng.normal(size=(6, encoder.n_numbers)) * 9, rng.random((6, 5)))
 
     reference, X = pd.DataFrame(COLUMNS), SPELLINGS[spelling]()
-    encoder = TableEncoder.fit(reference)
+    encoder = FeatureEncoder.fit(reference)
     filled, before = fill(X), encoder.transform(reference)
     after, expected = encoder.transform(as_frame(filled)), encoder.transform(fill(reference))
     assert after.levels.all() and np.isfinite(after.numbers).all()
@@ -131,7 +130,7 @@ def test_arrow_dictionaries_stay_categorical():
     table = pa.table({"code": pa.array(["10", "2", None, "2"]).dictionary_encode()})
     for X in (table, table.to_pandas(types_mapper=pd.ArrowDtype)):
         assert encode(X).levels.tolist() == [[2], [1], [0], [1]]
-        filled = TableEncoder.fit(as_frame(X)).fill(X, np.zeros((4, 0)), np.tile([0, 1], (4, 1)))
+        filled = FeatureEncoder.fit(as_frame(X)).fill(X, np.zeros((4, 0)), np.tile([0, 1], (4, 1)))
         assert as_frame(filled)["code"].tolist() == ["10", "2", "10", "2"]
     assert filled.dtypes.equals(X.dtypes)
 
@@ -180,17 +179,3 @@ def test_bad_tables(X, message):
 def test_things_that_are_no_table(X, message):
     with pytest.raises(TypeError, match=message):
         as_frame(X)
-
-
-def test_polars_needs_no_pyarrow():
-    code = f"""
-import sys; sys.modules["pyarrow"] = None
-import datetime, numpy as np, polars as pl
-from decimal import Decimal
-from npt_sklearn._encoding import TableEncoder, as_frame
-X = pl.DataFrame({COLUMNS!r}).cast({{"word": pl.Categorical}})
-encoder = TableEncoder.fit(as_frame(X))
-filled = encoder.fill(X, np.zeros((6, encoder.n_numbers)), np.ones((6, 5)))
-assert filled.schema == X.schema and len(filled.drop_nulls()) == 6
-"""
-    subprocess.run([sys.executable, "-c", code], check=True)

@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from npt_sklearn import DataWarning
-from npt_sklearn._encoding import TableEncoder
-from npt_sklearn._encoding.notation import find_notations
+from npt_sklearn._encoding.features import FeatureEncoder
+from npt_sklearn._encoding.parsing import find_notations
 
 pytestmark = pytest.mark.filterwarnings("error")
 DAYS = pd.to_datetime(["2021-03-04", "2021-05-21", "2022-12-01"])
@@ -20,7 +20,7 @@ def table(values):
 
 
 def encoded(values, given=None):
-    encoder = TableEncoder.from_state(TableEncoder.fit(table(values)).get_state())
+    encoder = FeatureEncoder.from_state(FeatureEncoder.fit(table(values)).get_state())
     return encoder.transform(table(values if given is None else given))
 
 
@@ -58,7 +58,7 @@ def test_a_later_date_is_read_in_the_order_that_fit_found():
 )
 def test_text_in_another_notation_is_a_gap_that_the_imputer_leaves_as_it_is(fitted, odd):
     assert np.isnan(encoded(fitted, [odd]).numbers).all()
-    encoder = TableEncoder.fit(table(fitted))
+    encoder = FeatureEncoder.fit(table(fitted))
     assert encoder.fill(table([odd, None]), np.zeros((2, encoder.n_numbers)), np.zeros((2, 0)))["c"][0] == odd
 
 
@@ -111,7 +111,7 @@ def test_another_spelling_finds_its_level_unless_fit_told_the_two_apart():
     ],
 )
 def test_a_gap_is_filled_in_the_columns_own_notation(values, filled):
-    encoder = TableEncoder.fit(table(values))
+    encoder = FeatureEncoder.fit(table(values))
     assert encoder.fill(table(values), np.zeros((3, encoder.n_numbers)), np.zeros((3, 0)))["c"][2] == filled
 
 

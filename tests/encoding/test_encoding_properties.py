@@ -12,7 +12,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from npt_sklearn._encoding import TableEncoder, as_frame
+from npt_sklearn._encoding.features import FeatureEncoder
+from npt_sklearn._encoding.frames import as_frame
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:Some (text )?columns")
 quick = settings(
@@ -50,7 +51,7 @@ def assert_same(left, right):
 @given(tables())
 def test_cells_are_bounded_and_gaps_are_marked(columns):
     frame = as_frame(columns)
-    encoder = TableEncoder.fit(frame)
+    encoder = FeatureEncoder.fit(frame)
     numbers, levels, *_ = encoder.transform(frame)
     gaps = np.isnan(numbers)
     assert (gaps == gaps[..., :1]).all()
@@ -64,7 +65,7 @@ def test_cells_are_bounded_and_gaps_are_marked(columns):
 @given(tables(), st.randoms())
 def test_spelling_row_order_and_saving_change_nothing(columns, random):
     frame = as_frame(columns)
-    encoder = TableEncoder.fit(frame)
+    encoder = FeatureEncoder.fit(frame)
     cells = encoder.transform(frame)
     order = random.sample(range(len(frame)), len(frame))
     arrow = pa.table(columns)
@@ -76,8 +77,8 @@ def test_spelling_row_order_and_saving_change_nothing(columns, random):
         arrow,
         arrow.to_pandas(types_mapper=pd.ArrowDtype),
     ):
-        assert_same(TableEncoder.fit(as_frame(X)).transform(frame), cells)
-    assert_same(TableEncoder.from_state(encoder.get_state()).transform(frame), cells)
+        assert_same(FeatureEncoder.fit(as_frame(X)).transform(frame), cells)
+    assert_same(FeatureEncoder.from_state(encoder.get_state()).transform(frame), cells)
     assert_same(encoder.transform(as_frame([rows[order[0]]])), [part[order[:1]] for part in cells[:3]])
 
 
@@ -86,7 +87,7 @@ def test_spelling_row_order_and_saving_change_nothing(columns, random):
 def test_filling_changes_only_gaps(columns, container, z):
     X = container(columns)
     frame = as_frame(X)
-    encoder = TableEncoder.fit(frame)
+    encoder = FeatureEncoder.fit(frame)
     before = encoder.transform(frame)
     filled = encoder.fill(
         X, np.full(before.numbers.shape[:2], z), np.ones((len(X), sum(encoder.level_counts)))
@@ -106,7 +107,7 @@ def test_the_table_in_the_manual_is_read_as_it_says():
     page = (Path(__file__).parents[2] / "docs" / "input.md").read_text(encoding="utf-8")
     scope = {}
     exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], scope)
-    assert TableEncoder.fit(as_frame(scope["X"]), ["store"]).kinds == {
+    assert FeatureEncoder.fit(as_frame(scope["X"]), ["store"]).kinds == {
         "store": "categorical",
         "charge": "numeric",
         "plan": "categorical",

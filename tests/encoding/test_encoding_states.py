@@ -13,7 +13,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from npt_sklearn._encoding import ClassEncoder, TableEncoder, TargetScaler, pack_value, unpack_value
+from npt_sklearn._encoding.classes import ClassEncoder
+from npt_sklearn._encoding.features import FeatureEncoder
+from npt_sklearn._encoding.targets import TargetScaler
+from npt_sklearn._saved import pack_value, unpack_value
 
 VALUES = [
     *("é\0", "", b"\xff", True, -3, 10**40, 2.0, 0.1, Decimal("1.10"), Fraction(1, 3), UUID(int=5)),
@@ -73,7 +76,7 @@ def test_classes_come_back_exactly(y):
 def test_names_and_levels_of_every_type():
     X = pd.DataFrame([[value] * len(VALUES) for value in VALUES * 2], dtype=object)
     X.columns = pd.Index(VALUES, dtype=object)
-    encoder = TableEncoder.fit(X)
+    encoder = FeatureEncoder.fit(X)
     back = restored(encoder)
     assert list(map(repr, back.kinds)) == list(map(repr, VALUES))
     assert back.level_counts == (len(VALUES) - 1,) * len(VALUES)  # the empty text is a gap
@@ -88,7 +91,7 @@ def test_target_scaler(y):
 
 
 def test_a_value_that_cannot_be_stored():
-    encoder = TableEncoder.fit(pd.DataFrame({"thing": [object(), object()]}))
+    encoder = FeatureEncoder.fit(pd.DataFrame({"thing": [object(), object()]}))
     with pytest.raises(TypeError, match=r"'thing'.*Cannot save.*type object"):
         encoder.get_state()
 
@@ -129,7 +132,7 @@ TABLE = pd.DataFrame(
 
 
 @pytest.mark.parametrize(
-    ("cls", "data"), [(TableEncoder, TABLE), (ClassEncoder, [1, 300]), (TargetScaler, [1, 2])]
+    ("cls", "data"), [(FeatureEncoder, TABLE), (ClassEncoder, [1, 300]), (TargetScaler, [1, 2])]
 )
 def test_a_damaged_state_is_refused_or_still_works(cls, data):
     refused = 0

@@ -10,7 +10,9 @@ from scipy.stats import zscore
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.class_weight import compute_sample_weight
 
-from npt_sklearn._encoding import ClassEncoder, TargetScaler, check_weights, encode_groups
+from npt_sklearn._encoding.arrays import check_weights, encode_groups
+from npt_sklearn._encoding.classes import ClassEncoder
+from npt_sklearn._encoding.targets import TargetScaler
 
 pytestmark = pytest.mark.filterwarnings("error")
 

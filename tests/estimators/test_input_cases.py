@@ -18,6 +18,11 @@ X, y = table()
 NUMBERS = X[["size", "noise"]]
 
 
+def quick(cls, architecture="compact", **params):
+    """Most cases compare two readings of a table, and any difference shows after the first steps."""
+    return tiny(cls, architecture, **{"max_steps": 2} | params)
+
+
 @pytest.fixture(params=[NPTClassifier, NPTRegressor])
 def cls(request):
     return request.param
@@ -26,7 +31,7 @@ def cls(request):
 @pytest.fixture
 def fit(cls, architecture):
     def fit(X, y=y, fit_params=(), **params):
-        return tiny(cls, architecture, **params).fit(X, target_for(cls, y), **dict(fit_params))
+        return quick(cls, architecture, **params).fit(X, target_for(cls, y), **dict(fit_params))
 
     return fit
 
@@ -178,7 +183,7 @@ def test_a_malformed_table_is_refused(fit, bad, message):
 def test_the_callers_data_is_not_modified(cls, architecture):
     frame, target, weights = X.copy(), target_for(cls, y).copy(), np.arange(120.0)
     target.flags.writeable = weights.flags.writeable = False
-    tiny(cls, architecture).fit(frame, target, weights).predict(frame)
+    quick(cls, architecture).fit(frame, target, weights).predict(frame)
     pd.testing.assert_frame_equal(frame, X)
 
 
@@ -200,30 +205,30 @@ def test_labels_come_back_as_they_were(architecture, pair):
 
 
 def test_a_singleton_class_stays(architecture):
-    model = tiny(NPTClassifier, architecture).fit(X[:41], ["a"] * 20 + ["b"] * 20 + ["c"])
+    model = quick(NPTClassifier, architecture).fit(X[:41], ["a"] * 20 + ["b"] * 20 + ["c"])
     assert model.predict_proba(X).shape == (120, 3)
     assert 40 in model.neighbors(X[40:41], 41)[1]
 
 
 def test_the_scale_of_a_target_does_not_matter(architecture):
     whole = (100 * y).round()
-    expected = tiny(NPTRegressor, architecture).fit(X, whole).predict(X)
+    expected = quick(NPTRegressor, architecture).fit(X, whole).predict(X)
     for target, scale, offset in (
         (whole.astype(np.int16), 1, 0),
         (whole * 1e-200, 1e-200, 0),
         (whole + 1e12, 1, 1e12),
     ):
         assert_allclose(
-            (tiny(NPTRegressor, architecture).fit(X, target).predict(X) - offset) / scale, expected, atol=0.1
+            (quick(NPTRegressor, architecture).fit(X, target).predict(X) - offset) / scale, expected, atol=0.1
         )
-    assert (tiny(NPTRegressor, architecture).fit(X, np.full(120, 0.1)).predict(X) == 0.1).all()
+    assert (quick(NPTRegressor, architecture).fit(X, np.full(120, 0.1)).predict(X) == 0.1).all()
 
 
 def test_bad_labels_are_named(cls, architecture):
     with pytest.raises(ValueError, match="X_unlabeled"):
-        tiny(cls, architecture).fit(X, np.r_[np.nan, y[1:].round()])
+        quick(cls, architecture).fit(X, np.r_[np.nan, y[1:].round()])
     with pytest.raises(ValueError, match="y_val.*stranger"):
-        tiny(cls, architecture).fit(X, y.round(), X_val=X[:1], y_val=["stranger"])
+        quick(cls, architecture).fit(X, y.round(), X_val=X[:1], y_val=["stranger"])
 
 
 @pytest.mark.parametrize("class_weight", ["even", [1, 2]])
@@ -246,8 +251,8 @@ def test_class_weights_go_by_the_original_labels(architecture):
 
 def test_a_weight_of_zero_drops_the_row(cls, architecture):
     target, kept = target_for(cls, y), X.index % 3 > 0
-    weighted = tiny(cls, architecture).fit(X, target, sample_weight=kept * 2.0)
-    dropped = tiny(cls, architecture).fit(X[kept], target[kept])
+    weighted = quick(cls, architecture).fit(X, target, sample_weight=kept * 2.0)
+    dropped = quick(cls, architecture).fit(X[kept], target[kept])
     assert_array_equal(answers(weighted, X), answers(dropped, X))
     assert_array_equal(weighted.neighbors(X)[1], np.flatnonzero(kept)[dropped.neighbors(X)[1]])
     for weights in np.zeros(120), np.r_[-1, np.ones(119)]:
@@ -265,14 +270,16 @@ def test_heavier_rows_pull_the_prediction(architecture):
 def test_a_column_of_targets_and_a_single_row(cls, architecture):
     target = target_for(cls, y)
     with warnings.catch_warnings(action="ignore", category=DataConversionWarning):
-        column = tiny(cls, architecture).fit(X, target[:, None])
+        column = quick(cls, architecture).fit(X, target[:, None])
     assert column.predict(X[:1]).shape == ((1, 1) if cls is NPTRegressor else (1,))
-    assert_array_equal(answers(column, X).ravel(), answers(tiny(cls, architecture).fit(X, target), X).ravel())
+    assert_array_equal(
+        answers(column, X).ravel(), answers(quick(cls, architecture).fit(X, target), X).ravel()
+    )
 
 
 @pytest.mark.parametrize("n_rows", [1, 2, 3, 7])
 def test_a_handful_of_rows_trains_without_nan(fit, n_rows):
-    model = fit(X[:n_rows], y[:n_rows], p_feature=0.001, p_target=0.001)
+    model = fit(X[:n_rows], y[:n_rows], p_feature=0.001, p_target=0.001, max_steps=8)
     assert np.isfinite([epoch["train_loss"] for epoch in model.history_]).all()
     assert np.isfinite(answers(model, X)).all()
 

@@ -8,7 +8,6 @@ from npt_sklearn import NPTClassifier, NPTRegressor, load
 from npt_sklearn._losses import Loss
 from npt_sklearn._training import validation
 from npt_sklearn._training.batches import draw_batches
-from npt_sklearn._training.errors import regression_errors
 
 rng = np.random.default_rng(0)
 X, signal = linear(1500, 0)
@@ -23,7 +22,7 @@ TARGETS = {
 @pytest.mark.parametrize("name", TARGETS)
 def test_a_log_link_loss_is_the_deviance_and_learns_the_mean(name, tmp_path):
     y, loss = TARGETS[name].astype(float), Loss.named(name, 1.5)
-    errors = regression_errors(loss, *(torch.from_numpy(a[:, None]) for a in (mean, y)))
+    errors = loss.errors(*(torch.from_numpy(a[:, None]) for a in (mean, y)))
     assert errors.mean().item() == pytest.approx(metrics.mean_tweedie_deviance(y, mean, power=loss.power))
     tiny(NPTRegressor, loss=name, max_steps=60).fit(X[:1200], y[:1200]).save(tmp_path / "model")
     model = load(tmp_path / "model", device="cpu")

@@ -1,4 +1,5 @@
 import pytest
+from sklearn.base import clone
 from sklearn.utils import estimator_checks
 from support import tiny
 
@@ -8,9 +9,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 def checked(cls, architecture, **params):
-    # One member and the fewest steps that reach the scores which the checks demand.
-    steps = 3 if cls is NPTImputer else 20 if architecture == "compact" else 50
-    return tiny(cls, architecture, n_estimators=1, max_steps=steps, precision="float64", **params)
+    return tiny(cls, architecture, n_estimators=1, max_steps=2, precision="float64", **params)
 
 
 KINDS = [(cls, kind) for cls in (NPTClassifier, NPTRegressor, NPTImputer) for kind in ("compact", "paper")]
@@ -30,7 +29,10 @@ def expected_failures(estimator):
     expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check):
-    check(estimator)
+    demands_a_score = any(
+        word in check.func.__name__ for word in ("_train", "_classes", "class_weight", "one_label")
+    )
+    check(clone(estimator).set_params(max_steps=25) if demands_a_score else estimator)
 
 
 @pytest.mark.parametrize(("cls", "kind"), KINDS)

@@ -5,7 +5,7 @@ from numpy.testing import assert_array_equal
 from support import linear, rmse, tiny
 
 from npt_sklearn import DataWarning, NPTClassifier, NPTImputer, NPTRegressor, load
-from npt_sklearn._encoding import TableEncoder
+from npt_sklearn._encoding.features import FeatureEncoder
 
 LANGUAGES = {
     "english": (" ", "excellent", "terrible", list("abcdefghijklm")),
@@ -74,16 +74,16 @@ def test_a_vector_is_read_as_its_numbers_are(container):
     numbers = np.random.default_rng(0).normal(size=(30, 3))
     numbers[4], numbers[5, 1] = np.nan, np.nan
     X = pd.DataFrame({"v": [None if i == 4 else container(row.tolist()) for i, row in enumerate(numbers)]})
-    encoder, flat = TableEncoder.from_state(TableEncoder.fit(X).get_state()), pd.DataFrame(numbers)
+    encoder, flat = FeatureEncoder.from_state(FeatureEncoder.fit(X).get_state()), pd.DataFrame(numbers)
     assert encoder.kinds == {"v": "vector"}
-    assert_array_equal(encoder.transform(X).numbers, TableEncoder.fit(flat).transform(flat).numbers)
+    assert_array_equal(encoder.transform(X).numbers, FeatureEncoder.fit(flat).transform(flat).numbers)
     with pytest.raises(ValueError, match="'v' held 3 numbers a cell in fit, but now has a cell of 2"):
         encoder.transform(pd.DataFrame({"v": [[1, 2]]}))
 
 
 def test_other_sequences_and_named_vectors_are_categories():
     X = pd.DataFrame({"tags": [("a", "b"), ("c", "d")] * 5, "size": [(2, 3), (4, 5)] * 5})
-    assert TableEncoder.fit(X, ["size"]).kinds == {"tags": "categorical", "size": "categorical"}
+    assert FeatureEncoder.fit(X, ["size"]).kinds == {"tags": "categorical", "size": "categorical"}
 
 
 def test_vectors_are_learnt_from_and_filled():

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from npt_sklearn._networks.basis import RAMPS, NumberBasis
+from npt_sklearn._networks.cells import RAMPS, NumberBasis
 
 
 def numbers(ranks):

@@ -7,10 +7,9 @@ from support import random_network, random_rows
 from torch.testing import assert_close
 
 from npt_sklearn._networks import cells
+from npt_sklearn._networks.attention_between_datapoints import PeerAttention, attend_by_distance, key_bias
 from npt_sklearn._networks.cells import LevelIndex
-from npt_sklearn._networks.constants import Constants
-from npt_sklearn._networks.distance import attend_by_distance, key_bias
-from npt_sklearn._networks.peers import PeerAttention
+from npt_sklearn._networks.network import Constants
 from npt_sklearn._networks.rows import NetworkInput, Rows
 from npt_sklearn._training.masking import mask_batch
 from npt_sklearn._training.regularisation import Rates
@@ -172,5 +171,5 @@ def test_one_hot_rows_and_a_look_up_embed_levels_alike(build, monkeypatch):
     _, network, table = build()
     table.rows.levels[::3] = 0
     by_product = network.embed(table.rows)
-    monkeypatch.setattr(cells, "FEW_LEVELS", 0)
+    monkeypatch.setattr(cells, "MAX_ONE_HOT_LEVELS", 0)
     assert_close(network.embed(table.rows), by_product)

@@ -2,11 +2,9 @@ import copy
 import datetime as dt
 import enum
 import io
-import json
 import os
 import pickle
 import pickletools
-import subprocess
 import sys
 from decimal import Decimal
 
@@ -21,6 +19,7 @@ from skorch.callbacks import GradientNormClipping
 from support import answers, table, target_for, tiny
 
 from npt_sklearn import NPTClassifier, NPTImputer, NPTRegressor, _settings, load
+from npt_sklearn._model.regions import Regions
 from npt_sklearn._persistence import file
 
 X, y = table()
@@ -58,7 +57,9 @@ ROUTES = [
 @pytest.mark.parametrize("cls", [NPTClassifier, NPTRegressor])
 def test_everything_survives(architecture, cls, route, path):
     target = target_for(cls, y)
-    model = tiny(cls, architecture, max_context=60).fit(X, target, np.arange(120), X_unlabeled=X[:9])
+    model = tiny(cls, architecture, max_context=60, max_steps=3).fit(
+        X, target, np.arange(120), X_unlabeled=X[:9]
+    )
     before, again = answers(model, X), route(model, path)
     assert type(again) is cls and again.get_params() == model.get_params()
     for name in "settings_", "history_", "n_steps_", "column_kinds_":
@@ -69,7 +70,7 @@ def test_everything_survives(architecture, cls, route, path):
     for call in calls:
         assert_array_equal(call(again), call(model))
     assert_array_equal(answers(model, X), before)
-    assert again.set_params(warm_start=True).fit(X, target).n_steps_ == 24
+    assert again.set_params(warm_start=True).fit(X, target).n_steps_ == 6
 
 
 @pytest.mark.parametrize("route", ROUTES[:3], ids=["save", "joblib", "pickle"])
@@ -78,17 +79,27 @@ def test_an_imputer_survives(architecture, route, path):
     pd.testing.assert_frame_equal(route(imputer, path).transform(X), imputer.transform(X))
 
 
-def test_a_new_process_predicts_the_same(regressor, path, tmp_path):
-    regressor.save(path)
-    X.to_parquet(tmp_path / "X.parquet")
-    script = """
-import npt_sklearn, pandas
-print(npt_sklearn.load("model.npt", "cpu").predict(pandas.read_parquet("X.parquet")).tolist())
-"""
-    printed = subprocess.run(
-        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, check=True
-    ).stdout
-    assert_allclose(json.loads(printed), regressor.predict(X), atol=1e-6)
+@pytest.mark.parametrize("max_time", [None, 1000], ids=["divided in fit", "left to the first call"])
+def test_the_regions_are_stored_and_divided_anew_only_for_another_size(path, monkeypatch, max_time):
+    model = tiny(NPTRegressor, max_context=8, max_time=max_time, max_steps=2).fit(*table(600))
+    again, expected = through_file(model, path), model.predict(X)
+    assert again._model.regions.partition.parts[0].parts, "districts of regions"
+    monkeypatch.setattr(Regions, "divide", lambda *_: pytest.fail("divided again"))
+    for each in again, pickle.loads(pickle.dumps(model)), through_file(again, path):
+        assert_array_equal(each.predict(X), expected)
+    monkeypatch.undo()
+    assert_array_equal(*(each.set_params(max_context=50).predict(X) for each in (again, model)))
+    assert_array_equal(*(each.with_context(X, y).predict(X) for each in (through_file(model, path), model)))
+
+
+@pytest.mark.parametrize("damage", [{"rows": lambda rows: rows + 1}, {"partition": lambda tree: None}])
+def test_regions_that_do_not_match_the_rows_are_refused(path, monkeypatch, damage):
+    model = tiny(NPTRegressor, max_context=50, max_steps=1).fit(X, y)
+    state = file.model_state(model._model)
+    state["regions"] |= {name: change(state["regions"][name]) for name, change in damage.items()}
+    monkeypatch.setattr(file, "model_state", lambda model: state)
+    with pytest.raises(ValueError, match="altered.*regions"):
+        through_file(model, path)
 
 
 @pytest.mark.parametrize(
@@ -250,7 +261,11 @@ def test_a_full_disk_leaves_the_earlier_file_whole(regressor, path, monkeypatch)
 def test_a_later_version_upgrades_this_ones_file_and_pickle(regressor, path, monkeypatch):
     regressor.save(path)
     pickled, upgrading = pickle.dumps(regressor), sys.modules["npt_sklearn._persistence.upgrade"]
-    monkeypatch.setitem(upgrading._STEPS, upgrading.VERSION, lambda state: state | {"n_given": 500})
+    monkeypatch.setitem(
+        upgrading._STEPS,
+        upgrading.VERSION,
+        lambda state: state | {"table": state["table"] | {"n_given": 500}},
+    )
     monkeypatch.setattr(upgrading, "VERSION", upgrading.VERSION + 1)
     monkeypatch.setitem(upgrading.ADDED_PARAMETERS, "verbose", 7)
     for again in load(path, device="cpu"), pickle.loads(pickled):

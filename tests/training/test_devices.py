@@ -14,8 +14,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 from npt_sklearn import NPTClassifier, NPTRegressor, _hardware
 from npt_sklearn._hardware import Hardware
-from npt_sklearn._prediction.read_out import Candidates, solve
-from npt_sklearn._prediction.spreading import HeldOut, describe, helps
+from npt_sklearn._model.read_out import Candidates, solve
 from npt_sklearn._training.batches import _neighbourhoods
 from npt_sklearn._training.masking import mask_batch
 from npt_sklearn._training.net import NPTNet
@@ -88,16 +87,15 @@ def test_ids_text_explanations_and_spreading_stay_on_the_device_without_a_sync()
     X, y = device_checks.table(300)
     model = tiny(NPTClassifier).fit(X, y > 0)._model
     meta = torch.device("meta")
-    network, matches = model.network.to(meta), model.matches.to(meta, torch.float32)
-    rows, held = model.table.rows.to(meta, torch.float32), model.held_out
-    held = HeldOut(*(part.to(meta, torch.float32) for part in held))
-    assert rows.text_scores.numel() and len(matches.plan.keys)
+    network, statistics = model.network.to(meta), model.statistics.to(meta, torch.float32)
+    rows, guard = model.table.rows.to(meta, torch.float32), model.spreading_guard.to(meta, torch.float32)
+    assert rows.text_scores.numel() and len(statistics.encoder.keys)
     with FakeTensorMode(allow_non_fake_inputs=True):
         network.mean_cells = network.cells_of(rows).mean(-1, keepdim=True)
-        rows = replace(rows, readings=matches.plan.standardise(matches.read(rows)), left_out=rows.observed)
+        rows = replace(statistics.encode(rows), left_out=rows.observed)
         context = network.encode_context(rows, rows.labels.new_zeros(2, len(rows)))
         answers = network.predict(rows, context).labels.softmax(-1)
-        assert helps(held, describe(network, held.rows), describe(network, rows), answers).is_meta
+        assert guard.finds_no_harm(network, network.describe(rows), answers).is_meta
 
 
 @pytest.mark.parametrize("setting", ["overall", "one back end"])

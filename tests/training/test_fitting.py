@@ -49,6 +49,11 @@ def test_it_learns(architecture, cls, params):
     assert isinstance(model.net_, NeuralNet) and model.n_steps_ == model.history_[-1]["step"]
 
 
+@pytest.fixture(scope="module")
+def usual(architecture):
+    return tiny(NPTRegressor, architecture, p_target=0.4, max_steps=4).fit(X, y)
+
+
 @pytest.mark.parametrize(
     "change",
     [
@@ -60,7 +65,7 @@ def test_it_learns(architecture, cls, params):
         {"p_feature": 0.4},
         {"p_target": 0.8},
         {"feature_loss_weight": 0.6},
-        {"max_steps": 13},
+        {"max_steps": 5},
         {"batch_size": 30},
         {"learning_rate": 0.01},
         {"weight_decay": 0.5},
@@ -72,10 +77,9 @@ def test_it_learns(architecture, cls, params):
     ],
     ids=str,
 )
-def test_each_parameter_has_an_effect(architecture, change):
-    base = tiny(NPTRegressor, architecture, p_target=0.4)
+def test_each_parameter_has_an_effect(usual, change):
     assert not np.allclose(
-        base.fit(X, y).predict(X), clone(base).set_params(**change).fit(X, y).predict(X), atol=1e-6
+        usual.predict(X), clone(usual).set_params(**change).fit(X, y).predict(X), atol=1e-6
     )
 
 

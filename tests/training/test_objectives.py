@@ -6,12 +6,10 @@ import torch
 from support import random_network, tiny
 
 from npt_sklearn import NPTRegressor
-from npt_sklearn._networks.rows import Rows
-from npt_sklearn._prediction.table import StoredTable
+from npt_sklearn._training.batches import balance_classes
 from npt_sklearn._training.masking import mask_batch
 from npt_sklearn._training.objectives import LambdaLoss, label_loss
 from npt_sklearn._training.regularisation import Rates
-from npt_sklearn._training.table import TrainingTable
 
 
 def step(n_rows=200, **params):
@@ -24,32 +22,26 @@ def step(n_rows=200, **params):
     ("n_rare", "rare_weight", "expected"),
     [(500, 1, [1, 10]), (100, 1, [1, 2]), (20, 1, None), (500, 100, None), (20_000, 1, None)],
 )
-def test_a_class_is_emphasised_if_it_is_rare_by_weight_and_has_rows_to_learn_from(
+def test_a_class_is_weighed_up_if_it_is_rare_by_weight_and_has_rows_to_learn_from(
     n_rare, rare_weight, expected
 ):
     rare = torch.arange(100_000) < n_rare
-    rows = Rows(
-        torch.zeros(len(rare), 1, 3), torch.zeros(len(rare), 0), torch.stack([~rare, rare], 1).float()
-    )
-    stored = StoredTable(
-        rows, torch.where(rare, rare_weight, 1.0), torch.arange(len(rare)), 1, torch.ones(1), 1
-    )
-    table = TrainingTable.of(stored, np.arange(len(rare)), np.zeros((1, len(rare)), bool), classify=True)
-    assert (None if table.emphasis is None else table.emphasis.tolist()) == expected
+    labels, weights = torch.stack([~rare, rare], 1).float(), torch.where(rare, rare_weight, 1.0)
+    assert balance_classes(labels, weights)[1].tolist() == (expected or [1, 1])
 
 
-def test_emphasis_changes_the_gradients_but_not_the_best_probabilities():
+def test_logit_adjustment_changes_the_gradients_but_not_the_best_probabilities():
     network, output, masked = step(classify=True)
-    emphasised = masked._replace(emphasis=torch.tensor([1.0, 8.0, 3.0], dtype=torch.float64))
+    adjusted = masked._replace(class_factors=torch.tensor([1.0, 8.0, 3.0], dtype=torch.float64))
 
     def gradient(batch, logits):
         logits = logits.clone().requires_grad_()
         losses = LambdaLoss()(network, output._replace(labels=logits.expand_as(output.labels)), batch, 0)
         return torch.autograd.grad(losses.total.sum(), logits)[0]
 
-    assert gradient(emphasised, masked.truth.labels.mean(0).log()).abs().max() < 1e-9
+    assert gradient(adjusted, masked.truth.labels.mean(0).log()).abs().max() < 1e-9
     even = torch.zeros(3, dtype=torch.float64)
-    assert (gradient(emphasised, even) - gradient(masked, even)).abs().max() > 1e-3
+    assert (gradient(adjusted, even) - gradient(masked, even)).abs().max() > 1e-3
 
 
 def test_a_row_counts_less_the_wider_its_predicted_spread(monkeypatch):

@@ -3,8 +3,7 @@ import torch
 from support import random_network
 from torch.testing import assert_close
 
-from npt_sklearn._training.muon import Muon, orthogonalise
-from npt_sklearn._training.optimisers import LookaheadLamb, make_optimiser
+from npt_sklearn._training.optimisers import LookaheadLamb, Muon, make_optimiser, orthogonalise
 
 
 @pytest.mark.parametrize("shape", [(3, 16, 40), (3, 40, 16)])

@@ -1,0 +1,114 @@
+"""The protocol that every kind of column follows. To add a kind, write its file and list it in `KINDS`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ..._saved import State
+from ..evidence import Evidence
+from ..spelling import Identifier
+from ..values import Distinct
+
+FEW_ROWS = 4  # up to here, cells are read one by one, which is quicker than through pandas
+
+
+@dataclass
+class RawColumn:
+    """A column as the user gave it. The last three fields are set only in `fit`."""
+
+    name: Hashable
+    cells: Any  # a Series or, for a few rows, an array of objects
+    declared: str | None = None  # the tag of the kind that the user has named for it
+    has_labels: bool = False  # without labels, text and IDs are categories like any other
+    is_only_column: bool = False
+
+    @classmethod
+    def at(cls, frame: pd.DataFrame, position: int) -> "RawColumn":
+        return cls(frame.columns[position], frame.iloc[:, position])
+
+    @cached_property
+    def distinct(self) -> Distinct:
+        return Distinct.of(self.name, self.cells)
+
+    def codes(self, code: Callable[[Hashable], int]) -> np.ndarray:
+        """Each cell's code, and 0 for a gap."""
+        if len(self.cells) <= FEW_ROWS and all(type(cell) is str and cell.strip() for cell in self.cells):
+            return np.array([code(cell) for cell in self.cells])
+        return self.distinct.per_row([code(value) for value in self.distinct.values], 0)
+
+
+class Encoded(NamedTuple):
+    """What a column gives the model."""
+
+    numbers: Any = None  # (numbers, rows), unscaled, with NaN for a gap
+    levels: np.ndarray | None = None  # (rows,): codes from 1, and 0 for a gap
+    terms: sparse.csr_matrix | None = None  # (rows, terms)
+
+
+@dataclass(frozen=True, eq=False)
+class Column(ABC):
+    """How one column is read. A column of any kind may also serve as an ID, through its `identifier`."""
+
+    tag: ClassVar[str]  # the kind's name in a saved file
+    identifier: Identifier | None = field(default=None, kw_only=True)
+
+    @classmethod
+    def detect(cls, raw: RawColumn) -> "Column | None":
+        """How to read the column, if it is of this kind."""
+        return None
+
+    def doubt(self, raw: RawColumn) -> str | None:
+        """For a warning: how the column is read, and why that may not be what the user meant."""
+        return None
+
+    @property
+    def needs_evidence(self) -> bool:
+        """Whether the labels could change how it is read. If so, `revise` is called."""
+        return False
+
+    def revise(self, raw: RawColumn, evidence: Evidence) -> "Column":
+        return self
+
+    @property
+    @abstractmethod
+    def kind(self) -> str:
+        """Its entry in `column_kinds_`."""
+
+    @property
+    def n_numbers(self) -> int:
+        return 0
+
+    @property
+    def n_levels(self) -> int:
+        return 0
+
+    @property
+    def n_terms(self) -> int:
+        return 0
+
+    @property
+    def is_plain_number(self) -> bool:
+        """Whether `read` would return a numeric column as it is, so that many can be read at once."""
+        return False
+
+    @abstractmethod
+    def read(self, raw: RawColumn) -> Encoded:
+        """Called only if it has numbers, levels or terms."""
+
+    def fill(self, raw: RawColumn, numbers: np.ndarray, level_scores: np.ndarray) -> pd.Series | None:
+        """The column with its gaps filled, or None to leave it. Both predictions have a row for each cell."""
+        return None
+
+    @abstractmethod
+    def get_state(self) -> State:
+        """JSON values and numeric arrays, without the identifier."""
+
+    @classmethod
+    @abstractmethod
+    def from_state(cls, state: State) -> "Column": ...

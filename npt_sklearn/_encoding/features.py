@@ -1,0 +1,204 @@
+"""All the columns of a table, to the arrays that the network reads and back."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from .._progress import progress
+from .._saved import State, pack_value, saved, saved_values
+from .columns import FEW_ROWS, Column, Encoded, RawColumn
+from .containers import rebuild
+from .detection import KINDS, detect_columns
+from .evidence import Evidence, Residuals, label_projection
+from .frames import as_frame, check_names
+from .parsing import holds_floats
+from .scaling import NumberScaler
+from .spelling import Identifier
+from .values import infinity_error
+
+MAX_COLUMNS = 10_000
+EVIDENCE_CELLS = 2_000_000  # the size of the sample on which columns are tested against the labels
+
+Kind = TypeVar("Kind", bound=Column)
+
+
+class Cells(NamedTuple):
+    """The encoded features. In `FeatureEncoder.sources`, each field says which columns its parts are from."""
+
+    numbers: np.ndarray  # float32 (rows, numbers, 3): z-score, robust value and rank, all NaN for a gap
+    levels: np.ndarray  # int64 (rows, categorical columns): codes from 1, and 0 for a gap or an unseen value
+    ids: np.ndarray  # int64 (rows, ID columns): hashes, and 0 for a gap
+    terms: Any  # for each text column, its TF-IDF as a sparse matrix (rows, terms)
+
+
+class FeatureEncoder:
+    """How each column of a table is read, as decided once by `fit`. It never changes afterwards."""
+
+    def __init__(self, names: Sequence[Hashable], columns: Sequence[Column], scaler: NumberScaler) -> None:
+        self.names, self.columns, self._scaler = list(names), tuple(columns), scaler
+        self.sources = _sources(columns)
+        self.n_numbers, self.n_ids = len(self.sources.numbers), len(self.sources.ids)
+        self.level_counts = tuple(column.n_levels for column in columns if column.n_levels)
+        self.term_counts = tuple(column.n_terms for column in columns if column.n_terms)
+
+    @classmethod
+    def fit(
+        cls,
+        frame: pd.DataFrame,
+        categorical_features: Any = "auto",
+        text_features: Any = "auto",
+        labels: np.ndarray | None = None,
+        weights: np.ndarray | None = None,
+    ) -> "FeatureEncoder":
+        """Text and IDs need `labels`, (rows, outputs). The label of a row of weight 0 is never looked at."""
+        _check_width(frame.shape[1])
+        columns = detect_columns(frame, categorical_features, text_features, has_labels=labels is not None)
+        encoder = cls._with_scaler(frame, columns)
+        if labels is None or not any(column.needs_evidence for column in columns):
+            return encoder
+        evidence = encoder._evidence(frame, labels, np.ones(len(frame)) if weights is None else weights)
+        revised = [
+            column.revise(RawColumn.at(frame, j), evidence) if column.needs_evidence else column
+            for j, column in enumerate(progress(columns, "Weighing text and IDs"))
+        ]
+        return encoder if revised == columns else cls._with_scaler(frame, revised)
+
+    @classmethod
+    def _with_scaler(cls, frame: pd.DataFrame, columns: Sequence[Column]) -> "FeatureEncoder":
+        in_vectors = sum(column.n_numbers for column in columns if column.kind == "vector")
+        _check_width(in_vectors, "numbers in its vectors")
+        numeric = {
+            j: replace(column, identifier=None) for j, column in enumerate(columns) if column.n_numbers
+        }
+        return cls(frame.columns.tolist(), columns, NumberScaler.fit(_read(frame, numeric).numbers))
+
+    def _evidence(self, frame: pd.DataFrame, labels: np.ndarray, weights: np.ndarray) -> Evidence:
+        rows, room = np.flatnonzero(weights), EVIDENCE_CELLS // max(self.n_numbers + len(self.columns), 20)
+        rows = np.sort(np.random.default_rng(0).permutation(rows)[:room])
+        cells, labels = self.transform(frame.iloc[rows]), labels[rows] @ label_projection(labels.shape[1])
+        residuals = Residuals.after(cells.numbers, cells.levels, labels, weights[rows])
+        return Evidence(rows, cells.numbers[..., 2], Residuals.of(labels, weights[rows]), residuals)
+
+    @property
+    def kinds(self) -> dict[Hashable, str]:
+        return {name: column.kind for name, column in zip(self.names, self.columns, strict=True)}
+
+    def of_kind(self, kind: type[Kind]) -> dict[int, Kind]:
+        """By their positions."""
+        return {j: column for j, column in enumerate(self.columns) if isinstance(column, kind)}
+
+    @cached_property
+    def saturation(self) -> np.ndarray:
+        """(2, numbers): the z-scores at which a number, far outside its training range, stops changing."""
+        return self._scaler.transform(np.tile([-np.inf, np.inf], (self.n_numbers, 1)))[..., 0]
+
+    def transform(self, frame: pd.DataFrame) -> Cells:
+        """Encodes each row on its own."""
+        check_names(frame.columns.tolist(), self.names)
+        cells = _read(frame, dict(enumerate(self.columns)))
+        return cells._replace(numbers=self._scaler.transform(cells.numbers))
+
+    def fill(self, X: Any, numbers: np.ndarray, level_scores: np.ndarray) -> Any:
+        """A copy of X with its gaps filled.
+
+        `numbers`, (rows, n_numbers), holds predicted z-scores, and `level_scores`, (rows, sum(level_counts)),
+        each level's probability. A table keeps its type; dicts become a frame, and the rest arrays.
+        """
+        frame = as_frame(X)
+        check_names(frame.columns.tolist(), self.names)
+        for scores, width in ((numbers, self.n_numbers), (level_scores, sum(self.level_counts))):
+            if scores.shape != (len(frame), width) or not np.isfinite(scores).all():
+                raise ValueError(
+                    f"Filling needs finite predictions of shape {(len(frame), width)}; got shape "
+                    f"{scores.shape}, with {np.sum(~np.isfinite(scores))} that are not finite."
+                )
+        amounts = np.split(self._scaler.invert(numbers), np.cumsum([c.n_numbers for c in self.columns]), 1)
+        levels = np.split(level_scores, np.cumsum([c.n_levels for c in self.columns]), 1)
+        filled = (c.fill(RawColumn.at(frame, j), amounts[j], levels[j]) for j, c in enumerate(self.columns))
+        return rebuild(X, frame, {j: cells for j, cells in enumerate(filled) if cells is not None})
+
+    def get_state(self) -> State:
+        columns = []
+        for name, column in zip(self.names, self.columns, strict=True):
+            identifier = column.identifier and column.identifier.get_state()
+            try:
+                columns.append(column.get_state() | {"type": column.tag, "identifier": identifier})
+            except TypeError as error:
+                raise TypeError(f"In column {name!r}: {error}") from None
+        names = [pack_value(name) for name in self.names]
+        return {"names": names, "columns": columns, "scaler": self._scaler.get_state()}
+
+    @classmethod
+    def from_state(cls, state: State) -> "FeatureEncoder":
+        names, kinds, columns = saved_values(state, "names"), {kind.tag: kind for kind in KINDS}, []
+        for each in saved(state, "columns", list):
+            column = kinds[saved(each, "type", str)].from_state(each)
+            identifier = None if each["identifier"] is None else Identifier.from_state(each["identifier"])
+            columns.append(replace(column, identifier=identifier))
+        if not 0 < len(columns) == len(names) == len(set(names)):
+            raise ValueError("The saved table does not have one distinct name for each column.")
+        n_numbers = sum(column.n_numbers for column in columns)
+        return cls(names, columns, NumberScaler.from_state(state["scaler"], n_numbers))
+
+
+def _sources(columns: Sequence[Column]) -> Cells:
+    counts = [(c.n_numbers, c.n_levels > 0, c.identifier is not None, c.n_terms > 0) for c in columns]
+    return Cells(*(np.repeat(np.arange(len(columns)), count) for count in np.array(counts).T))
+
+
+def _read(frame: pd.DataFrame, columns: Mapping[int, Column]) -> Cells:
+    """The columns at these positions. The numbers are not yet scaled: float64 (numbers, rows)."""
+    names, few = frame.columns.tolist(), _few_cells(frame)
+    plain = _plain_numbers(frame, columns) if few is None else {}
+    numbers = np.empty((sum(column.n_numbers for column in columns.values()), len(frame)))
+    levels, ids, terms, start = [], [], [], 0
+    for j, column in progress(columns.items(), "Encoding columns"):
+        is_read = j not in plain and (column.n_numbers or column.n_levels or column.n_terms)
+        if is_read or column.identifier:
+            raw = RawColumn(names[j], frame.iloc[:, j] if few is None else few[:, j])
+        encoded = column.read(raw) if is_read else Encoded(plain.get(j))
+        if column.n_numbers:
+            numbers[start : start + column.n_numbers] = encoded.numbers
+            start += column.n_numbers
+        if encoded.levels is not None:
+            levels.append(encoded.levels)
+        if column.n_terms:
+            terms.append(encoded.terms)
+        if column.identifier:
+            ids.append(raw.codes(column.identifier.code))
+    no_codes = np.empty((len(frame), 0), dtype=np.int64)
+    return Cells(numbers, np.column_stack([no_codes, *levels]), np.column_stack([no_codes, *ids]), terms)
+
+
+def _plain_numbers(frame: pd.DataFrame, columns: Mapping[int, Column]) -> dict[int, np.ndarray]:
+    """The columns that hold numbers already, taken all at once: pandas is slow to hand them out singly."""
+    dtypes = frame.dtypes.tolist()
+    boxed = all(dtype == np.object_ for dtype in dtypes) and holds_floats(frame.to_numpy())
+    plain = [j for j, c in columns.items() if c.is_plain_number and (boxed or dtypes[j].kind in "iuf")]
+    part = frame if len(plain) == frame.shape[1] else frame.take(plain, axis=1)
+    block = part.to_numpy(np.float64, na_value=np.nan)
+    if (infinite := np.isinf(block).any(axis=0)).any():
+        raise infinity_error(part.columns.tolist()[infinite.argmax()])
+    return dict(zip(plain, block.T, strict=True))
+
+
+def _few_cells(frame: pd.DataFrame) -> np.ndarray | None:
+    """The cells of a few rows, for which handing out each column as a Series would outlast encoding it."""
+    if len(frame) > FEW_ROWS:
+        return None
+    cells = frame.to_numpy(object)
+    # It may have passed long integer codes through floats.
+    return None if any(type(cell) is float and abs(cell) >= 2**53 for cell in cells.flat) else cells
+
+
+def _check_width(n_columns: int, unit: str = "columns") -> None:
+    if n_columns > MAX_COLUMNS:
+        raise ValueError(
+            f"X has {n_columns:,} {unit}, and the limit is {MAX_COLUMNS:,}. "
+            "Select features or reduce them first, for instance with TruncatedSVD. Categories need no "
+            "one-hot encoding."
+        )

@@ -1,0 +1,163 @@
+"""The whole of a fit, as one list of steps."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+from sklearn.utils import check_random_state
+from torch import Tensor
+
+from .._hardware import Hardware
+from .._model.calibration import Calibration, normal_scores
+from .._model.memory import check_memory
+from .._model.model import FittedModel, label_range
+from .._model.read_out import EVALUATION_ROWS, ReadOut, fit_read_out, has_read_out
+from .._model.spreading import SpreadingGuard
+from .._networks.network import Network
+from .._networks.rows import Rows
+from .._settings import Settings, choose_settings, initial_network, outline
+from .._table.data_warnings import warn_of_training_table
+from .._table.duplicates import merge_copies
+from .._table.encoder import RowEncoder
+from .._table.inputs import FitInputs, Target
+from .._table.split import Split, informative
+from .._table.stored import StoredTable
+from .._table.target_encoding import CrossFit
+from .._table.trend import Trend
+from .._training.batches import TrainingTable
+from .._training.net import NPTNet, copied_callbacks
+from .._training.scoring import Scoring
+from .._training.validation import Validation
+
+
+def fit(
+    given: FitInputs, params: Mapping[str, Any], target: Target, earlier: FittedModel | None
+) -> tuple[FittedModel, NPTNet | None]:
+    """`earlier` is the model that a warm start continues. It keeps the seed, and so its held-out rows."""
+    began = time.monotonic()
+    hardware = Hardware.resolve(params["device"], params["precision"], training=True)
+    seed = (
+        earlier.settings.seed if earlier else int(check_random_state(params["random_state"]).randint(2**31))
+    )
+
+    # 1. Merge the copies of rows, and draw the split. No later step before training sees a held-out label.
+    inputs, places = merge_copies(given, target)
+    split = Split.draw(inputs, target, params, seed)
+
+    # 2. Decide how each column is read, and encode the rows.
+    if earlier:
+        encoder = replace(earlier.encoder, target=target)
+    else:
+        encoder = RowEncoder.fit(inputs, target, params, ~split.shared)
+    inputs = inputs.with_extra_frames(encoder.features.kinds)
+    class_weights = given.class_weights(target, params.get("class_weight"))
+    rows, terms = encoder.encode_inputs(inputs)
+    weights = inputs.row_weights(rows, class_weights)
+    visible = split.visible(rows, weights)
+
+    # 3. In time order, take a steady trend out of the labels.
+    seeks_trend = split.in_time_order and target is not None and not earlier
+    if seeks_trend and (
+        trend := Trend.fit(rows, weights.numpy() * visible, encoder.features, encoder.schema)
+    ):
+        encoder, rows = replace(encoder, trend=trend), trend.take_out(rows)
+
+    # 4. Target-encode the IDs and the text, each row from the labels of other folds.
+    if rows.ids is not None:
+        cross_fit = CrossFit(rows, terms, weights, encoder.features, encoder.schema, split.folds(visible))
+        if target_encoder := encoder.target_encoder if earlier else cross_fit.choose_encoder():
+            target_encoder, rows = cross_fit.run(target_encoder, seed)
+            encoder = replace(encoder, target_encoder=target_encoder)
+    warn_of_training_table(inputs, encoder, rows, split.in_time_order)
+
+    # 5. Choose the sizes, check the memory, and make the network. Unlabelled rows fill at most half a batch.
+    schema, n_own = encoder.schema, len(inputs.frame)
+    n_drawn = n_own + min(n_own, int(rows.lacks_label.sum()))
+    settings = choose_settings(params, schema, n_drawn, hardware, seed, earlier.settings if earlier else None)
+    check_memory(outline(settings, schema), settings, len(rows), hardware, training=True)
+    network = initial_network(settings, schema, rows, earlier.network if earlier else None)
+    network.to(hardware.device, hardware.dtype)
+
+    net, read_out, calibration, guard = None, ReadOut(), Calibration(), None
+    if encoder.has_no_features and target is not None:
+        history, calibration = _answer_base_rate(network, rows, weights)
+    else:
+        # 6. Train through skorch. Validation picks the weights, and steers the schedule and the dropout.
+        history = earlier.history if earlier else []
+        generator = torch.Generator(hardware.device).manual_seed(
+            seed + 1 + (history[-1]["step"] if history else 0)
+        )
+        table = TrainingTable.of(rows, weights, split, settings, schema).to(hardware)
+        scoring = None if params.get("scoring") is None else Scoring(params["scoring"], encoder, inputs)
+        validation = Validation(table, settings, generator, scoring) if table.held_out.any() else None
+        closes = validation is not None and split.in_time_order and inputs.X_val is None
+        net = NPTNet(
+            network,
+            settings,
+            callbacks=copied_callbacks(params["skorch_callbacks"]),
+            verbose=int(params["verbose"]),
+        )
+        net.train(
+            table,
+            validation,
+            net.plan(validation, began, closes, _evaluation_rows(network, settings)),
+            generator,
+        )
+        history = net.appended_to(history)
+
+        # 7. Fit the read-out, the calibration and the guard of label spreading to the held-out rows.
+        if earlier and inputs.X_val is None:
+            read_out = earlier.read_out  # a member may have trained on the rows that it now holds out
+        elif validation and validation.n_distinct and (n_context := _evaluation_rows(network, settings)):
+            with torch.no_grad(), hardware.autocast():
+                held_out = validation.evaluate(network, n_context)
+                if has_read_out(network, settings):
+                    read_out, answers = fit_read_out(network, held_out, split.in_time_order)
+                    held_out, guard = (
+                        held_out._replace(answers=answers),
+                        SpreadingGuard.fit(network, held_out),
+                    )
+                calibration = Calibration.fit(network, held_out, read_out.share)
+
+        # 8. In time order, train briefly on the held-out rows too: they are the nearest to the future.
+        if closes:
+            history[-1]["step"] += net.close(table, generator)
+
+    # 9. Keep every row as the context, the copies included.
+    stored = StoredTable.of(given, places, rows, weights, class_weights)
+    labels = label_range(stored.rows, earlier.label_range if earlier else None)
+    parts = stored, stored.statistics(encoder), labels, history, read_out, calibration, guard
+    return FittedModel(encoder, settings, network, *parts), net
+
+
+def _evaluation_rows(network: Network, settings: Settings) -> int:
+    """The size of the context in step 7, or 0 if there is nothing to fit there."""
+    if has_read_out(network, settings):
+        return min(8 * settings.max_context, EVALUATION_ROWS)
+    return settings.max_context if network.has_quantiles else 0
+
+
+@torch.no_grad()
+def _answer_base_rate(
+    network: Network, rows: Rows, weights: Tensor
+) -> tuple[list[dict[str, Any]], Calibration]:
+    """Stands in for training when no column is usable: every row gets the best constant answer."""
+    labels, weights = (
+        values[informative(rows, weights)].to(network.dtype) for values in (rows.labels, weights)
+    )
+    shares = weights @ labels / weights.sum()
+    # A regressor's labels are centred on the best constant already.
+    network.answer_only(
+        shares.clamp(min=1e-30).log() if network.schema.classify else torch.zeros_like(shares)
+    )
+    row = rows[:1].to(network.device, network.dtype)
+    context = network.eval().encode_context(row, row.labels.new_zeros(network.size.members, 1))
+    output = network.predict(row.without_labels(), context)
+    errors = network.schema.errors(network.average(output.labels).cpu(), labels)
+    history = [{"epoch": 0, "step": 0, "train_loss": float(weights @ errors / weights.sum()), "dur": 0.0}]
+    if not network.has_quantiles:
+        return history, Calibration()
+    knots = network.quantiles(output).mean(0).cpu().expand(len(labels), -1, -1)
+    return history, Calibration(normal_scores(knots, labels, weights, len(labels)))

@@ -1,0 +1,53 @@
+"""FROZEN: the values that shape the answers of saved models without being stored in them. Change none.
+
+Every constant outside this file is free to change, since it affects only new fits, warnings or speed. To give
+new fits another value of one of these, make it a stored field, and give old models this value in `upgrade`.
+
+The formulas that use these values are frozen with them. So are the patterns by which a cell's text is read,
+in `_encoding/parsing.py`, `_encoding/spelling.py` and `_encoding/columns/text.py`. The models in
+`tests/saved/` hold all of it to its recorded answers.
+"""
+
+# Encoding
+GAP_WORDS = frozenset(  # among numbers or dates these mark a gap. Among other words they are ordinary levels
+    {"na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null", "?", "n.a.", "-", "--", "–", "—", "."}
+)
+N_BUCKETS = 2**20  # hash buckets for words, and as many for character n-grams. A model holds no term's text
+N_GRAM_CHARACTERS = 200  # the start of a cell, which is also read as character n-grams
+ROBUST_LIMIT = 3.0  # under absolute error, other rows see a scaled label clipped to this size
+SIGN_MARGIN = 1e-3  # if all targets have one sign, answers stay beyond this share of the one nearest to 0
+
+# Networks
+FREQUENCIES = (0.1, 0.17, 0.3, 0.5, 0.85, 1.4, 2.4, 4.0)  # of the sine waves through which a number enters
+N_RAMPS = 24  # the pieces of a number's piecewise linear embedding
+CELLS_PER_ROW = 8  # a row's vector is at least as wide as this many cells
+KEY_WIDTH = 16
+OUT_OF_REACH = -1e20  # stands for -inf inside a dot product, where real logits can lie far below -1e4
+VOTE_FLOOR = 0.25  # keeps the log of the attended mean label finite when all the labels are 0
+KNOTS = (-2.1, -1.4, -0.7, 0.0, 0.7, 1.4, 2.1)  # the quantiles that a network predicts, as normal scores
+CALIBRATED_LEVELS = tuple(i / 1000 for i in range(1, 1000))
+
+# Target encoding
+HASH_MIXER = 0x2545F4914F6CDD1D  # an odd number, by which hashes are combined
+NEW_ID = 1  # a hash that no value has
+PRIOR_ROWS = (1.0, 5.0)  # a value's mean label is shrunk to the overall mean with this many rows' weight
+MAX_RIDGE_CELLS = 20_000_000  # of the ridge's design matrix. A larger context is sampled
+
+# Regions and the read-out
+MAX_CENTRES = 1_024
+TAPER = 0.25  # the outer share of a neighbourhood, over which a row's weight falls to 0
+TIED_DISTANCE = 0.01  # squared distances within this share of each other count as equal
+
+# Label spreading
+GRAPH_ROWS = 4_096  # the most unlabelled rows in one graph
+UNLABELLED_RATIO = 2  # spreading is tried only with this many unlabelled rows for each labelled one
+GRAPH_NEIGHBOURS, SPREADING_ROUNDS = 7, 12
+NEIGHBOURS_SHARE = 0.8  # of a row's answer in each round
+REMOTE_SHARE, MAX_REMOTE_SHARE = 0.2, 0.33  # see `Graph.resembles`
+MAX_HARM = 0.7  # standard errors by which spreading may raise the held-out rows' loss
+
+# Explanations
+EVALUATIONS = 50  # for each explained row, unless one order of the columns and its reverse take more
+EXACT_COLUMNS = 5  # up to here, every order of the columns is evaluated
+MEAN_CELL_ROWS = 2_048  # the stored rows over which a left-out column's cells are averaged
+IMPORTANCE_EVALUATIONS, IMPORTANCE_ROWS = 20_000, (30, 400)

@@ -1,0 +1,88 @@
+"""Quantiles at any level from a network's few knots, corrected by where held-out labels really fell."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.special import ndtri
+from torch import Tensor
+
+from .._frozen import CALIBRATED_LEVELS, KNOTS
+from .._networks.network import Network
+from .._networks.rows import Schema
+from .._saved import State, saved_array
+from .._table.split import Evaluation
+
+ENSEMBLE_SHRINK = 0.96  # a held-out row meets one member, whose errors are a few percent above the ensemble's
+DENSITY_GAIN = 0.1  # the read-out's error falls with about this power of the rows in its context
+_SPACING = KNOTS[1] - KNOTS[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    scores: np.ndarray | None = (
+        None  # (targets, levels): the normal score below which each share of labels fell
+    )
+
+    @classmethod
+    def fit(cls, network: Network, held_out: Evaluation, read_out_share: float) -> "Calibration":
+        if not network.has_quantiles:
+            return cls()
+        knots = network.quantiles(held_out.output, held_out.answers)
+        knots = torch.stack([knots[members].mean(0) for members in held_out.ensembles])
+        labels, weights = held_out.rows.labels[: len(knots)], held_out.weights[: len(knots)]
+        scores = normal_scores(
+            knots[weights > 0], labels[weights > 0], weights[weights > 0], held_out.n_distinct
+        )
+        scores = scores * (ENSEMBLE_SHRINK if len(knots) > 1 else 1)
+        return cls(scores * held_out.context_share ** (DENSITY_GAIN * read_out_share))
+
+    def quantiles(self, knots: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """(rows, targets, knots) -> (rows, targets, levels): linear in the normal score, past the ends too."""
+        if self.scores is None:
+            scores = np.tile(ndtri(levels), (knots.shape[1], 1))
+        else:
+            scores = np.stack([np.interp(levels, CALIBRATED_LEVELS, target) for target in self.scores])
+        position = (scores - KNOTS[0]) / _SPACING
+        segment = position.astype(int).clip(0, len(KNOTS) - 2)
+        low, high = (np.take_along_axis(knots, (segment + i)[None], 2) for i in (0, 1))
+        return low + (position - segment) * (high - low)
+
+    def get_state(self) -> State:
+        return {"scores": self.scores}
+
+    @classmethod
+    def from_state(cls, state: State, schema: Schema) -> "Calibration":
+        shape = schema.n_outputs, len(CALIBRATED_LEVELS)
+        return cls(
+            None if state["scores"] is None else saved_array(state, "scores", np.float64, shape, False)
+        )
+
+
+def normal_scores(knots: Tensor, labels: Tensor, weights: Tensor, n_distinct: int) -> np.ndarray:
+    """(targets, levels): the normal score below which each share of the labels fell.
+
+    `knots` is (rows, targets, knots), `labels` (rows, targets) and `weights` (rows,). Rows may repeat.
+    """
+    segment = (knots[..., 1:-1] < labels[..., None]).sum(-1, keepdim=True)
+    low, high = knots.gather(-1, segment)[..., 0], knots.gather(-1, segment + 1)[..., 0]
+    scores = KNOTS[0] + _SPACING * (segment[..., 0] + (labels - low) / (high - low).clamp(min=1e-6))
+    scores, order = scores.double().cpu().T.sort()
+    shares = weights.double().cpu()[order].cumsum(1)
+    shares /= shares[:, -1:] * (1 + 1 / n_distinct)  # i / (n + 1), as in conformal prediction
+    return np.stack(
+        [np.interp(CALIBRATED_LEVELS, share, score) for share, score in zip(shares, scores, strict=True)]
+    )
+
+
+def check_levels(quantiles: object) -> np.ndarray:
+    try:
+        levels = np.asarray(quantiles, dtype=np.float64)
+    except (TypeError, ValueError):
+        levels = np.empty(0)
+    if levels.ndim != 1 or not levels.size or not ((levels > 0) & (levels < 1)).all():
+        raise ValueError(
+            "quantiles must be a list of numbers strictly between 0 and 1, such as [0.05, 0.95], "
+            f"got {quantiles!r}."
+        )
+    return levels

@@ -1,0 +1,266 @@
+"""All that a fit leaves behind, and the questions that can be put to it."""
+
+import copy
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from .._encoding.targets import TargetScaler
+from .._frozen import IMPORTANCE_EVALUATIONS, IMPORTANCE_ROWS
+from .._hardware import Hardware
+from .._networks.network import Network
+from .._networks.rows import Rows
+from .._saved import State, pack_value, saved_array, unpack_value
+from .._settings import Settings, saved_network
+from .._table.data_warnings import warn_of_drift
+from .._table.duplicates import merge_copies
+from .._table.encoder import RowEncoder
+from .._table.inputs import FitInputs
+from .._table.stored import StoredTable
+from .._table.target_encoding import TargetStatistics
+from .calibration import Calibration
+from .explanation import Explainer
+from .memory import check_memory
+from .neighbors import neighbors_of, neighbors_within
+from .predictor import Chunk, LazyRows, Predictor
+from .read_out import ReadOut
+from .regions import Regions
+from .spreading import Spreader, SpreadingGuard
+
+
+class PredictOptions(NamedTuple):
+    """The parameters that may change after `fit`."""
+
+    hardware: Hardware
+    transductive: bool
+    max_context: int
+
+
+class _Runtime:
+    """A model on some hardware, with what it has worked out there."""
+
+    def __init__(self, model: "FittedModel", options: PredictOptions) -> None:
+        model.network.to(options.hardware.device)  # so that a move to the CPU frees the GPU
+        settings = replace(model.settings, max_context=options.max_context)
+        check_memory(model.network, settings, len(model.table), options.hardware, training=False)
+        self.encoder, guard = model.encoder, model.spreading_guard
+        self.predictor = Predictor(
+            model.network,
+            model.table,
+            model.statistics,
+            model.read_out,
+            model.regions,
+            settings,
+            options.hardware,
+        )
+        self.spreader = (
+            Spreader(self.predictor, guard) if guard and len(self.predictor.regions.rows) == 1 else None
+        )
+        self.importances: np.ndarray | None = None
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        return Explainer(self.predictor, self.encoder.sources, len(self.encoder.features.names))
+
+
+@dataclass(frozen=True, eq=False)
+class FittedModel:
+    encoder: RowEncoder
+    settings: Settings
+    network: Network
+    table: StoredTable
+    statistics: TargetStatistics | None
+    label_range: np.ndarray  # (2, outputs): the least and the greatest label that it has met
+    history: list[dict[str, Any]]
+    read_out: ReadOut
+    calibration: Calibration
+    spreading_guard: SpreadingGuard | None
+    regions: Regions | None = None  # those that it was loaded with
+    _runtimes: dict[tuple[Hardware, int], _Runtime] = field(default_factory=dict, init=False)
+    _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
+
+    def source(self, frame: pd.DataFrame) -> LazyRows:
+        """The first step of every call: encode the rows, and warn once if they have drifted."""
+        rows = self.encoder.encode(frame) if len(frame) <= self.encoder.schema.rows_per_block else None
+        warn_of_drift(frame, self.encoder, self.table.level_novelty, rows=rows, statistics=self.statistics)
+        if rows is not None:
+            return LazyRows.of(rows)
+        return LazyRows(len(frame), lambda index: self.encoder.encode(frame.iloc[index]))
+
+    def predict(self, source: LazyRows, options: PredictOptions) -> np.ndarray:
+        """A prediction, step by step: (rows, outputs), class probabilities or scaled targets."""
+        # 1. Put the network on its device, and divide the stored rows into regions. Both are kept.
+        runtime, classify = self._runtime(options), self.network.schema.classify
+        predictor, spreader = runtime.predictor, runtime.spreader
+
+        def answer(chunk: Chunk) -> Tensor:
+            # 4. Target-encode the IDs, run the network over the region, and blend in the read-out.
+            _, answers = predictor.attend(chunk)
+            # 5. Mix a class's probability with the unlabelled rows'. Bound a number, and add its trend.
+            if classify:
+                return spreader.with_stored_rows(chunk.rows, answers) if spreader else answers
+            return self.with_trend(answers.clamp(*torch.from_numpy(self.label_range).to(answers)), chunk.rows)
+
+        # 2. A classifier with few labels spreads its answers over a large batch, which it takes as a whole.
+        answers = spreader.among(source) if spreader and options.transductive else None
+        # 3. Otherwise each distinct row goes to its region, a chunk at a time.
+        if answers is None:
+            answers = predictor.map(answer, source, options.transductive)
+        # 6. Make the probabilities sum to 1 in float64.
+        return answers / answers.sum(1, keepdims=True) if classify else answers
+
+    def quantiles(self, source: LazyRows, options: PredictOptions, levels: np.ndarray) -> np.ndarray:
+        """(rows, targets, levels), as scaled targets."""
+        predictor = self.predictor(options)
+
+        def knots(chunk: Chunk) -> Tensor:
+            knots = predictor.network.quantiles(*predictor.attend(chunk)).mean(0)
+            return self.with_trend(knots.movedim(-1, 0), chunk.rows).movedim(0, -1)
+
+        return self.calibration.quantiles(predictor.map(knots, source, options.transductive), levels)
+
+    def restore(self, source: LazyRows, options: PredictOptions) -> list[np.ndarray]:
+        """Each cell as the network expects it: z-scores (rows, numbers), and probabilities (rows, levels)."""
+        predictor = self.predictor(options)
+
+        def cells(chunk: Chunk) -> Tensor:
+            numbers, log_probabilities = predictor.network.restore(predictor.attend(chunk)[0])
+            return torch.cat([numbers, log_probabilities.exp()], 1).mean(0).T
+
+        return np.split(
+            predictor.map(cells, source, options.transductive), [self.encoder.schema.n_numbers], 1
+        )
+
+    def embed(self, source: LazyRows, options: PredictOptions) -> np.ndarray:
+        predictor = self.predictor(options)
+        return predictor.map(lambda chunk: predictor.network.locate(chunk.rows), source)
+
+    def neighbors(self, source: LazyRows | None, options: PredictOptions, count: int) -> np.ndarray:
+        predictor = self.predictor(options)
+        return (
+            neighbors_within(predictor, count) if source is None else neighbors_of(predictor, source, count)
+        )
+
+    def explain(
+        self, source: LazyRows, options: PredictOptions, decode: Callable[[np.ndarray], np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        alone = options._replace(transductive=False)
+        return self._runtime(options).explainer.explain(
+            source, lambda rows: decode(self.predict(rows, alone))
+        )
+
+    def importances(self, options: PredictOptions) -> np.ndarray:
+        """The columns' shares of the mean size of the contributions, over some stored rows."""
+        runtime = self._runtime(options)
+        if runtime.importances is None:
+            count = np.clip(IMPORTANCE_EVALUATIONS // len(runtime.explainer.absent), *IMPORTANCE_ROWS)
+            n_spare = int(self.table.informative.sum()) // 3
+            index = self.table.sample(max(min(int(count), n_spare), 1))
+            # These rows leave the context, or else each would find its own label there.
+            others = replace(self.table, weights=self.table.weights.index_fill(0, index[:n_spare], 0))
+            rows = LazyRows.of(self.table.rows[index].without_labels())
+            contributions, _ = self.with_table(others).explain(rows, options, np.asarray)
+            sizes = self.table.weights[index].double().numpy() @ np.abs(contributions).sum(2)
+            runtime.importances = sizes / sizes.sum() if sizes.any() else np.full(len(sizes), 1 / len(sizes))
+        return runtime.importances.copy()
+
+    def with_trend(self, answers: Tensor, rows: Rows) -> Tensor:
+        return self.encoder.trend.put_back(answers, rows.numbers) if self.encoder.trend else answers
+
+    def with_appended(self, inputs: FitInputs, weighted: bool) -> "FittedModel":
+        rows = self.encoder.encode(inputs.frame, inputs.y)
+        table = self.table.appended(rows, inputs.weights if weighted else None, inputs.kept)
+        return self._admitting(inputs).with_table(table)
+
+    def with_replaced(self, given: FitInputs, class_weight: Any) -> "FittedModel":
+        """The rows are weighed as `fit` would weigh them. No earlier row stays, not even a held-out one."""
+        inputs, places = merge_copies(given, self.encoder.target)
+        class_weights = given.class_weights(self.encoder.target, class_weight)
+        rows = self.encoder.encode(inputs.frame, inputs.y)
+        table = StoredTable.of(given, places, rows, inputs.row_weights(rows, class_weights), class_weights)
+        return replace(self._admitting(given), spreading_guard=None).with_table(table)
+
+    def _admitting(self, inputs: FitInputs) -> "FittedModel":
+        """Warns if new context rows have drifted, and lets answers take the signs of their targets."""
+        warn_of_drift(inputs.frame, self.encoder, self.table.level_novelty)
+        if not isinstance(target := self.encoder.target, TargetScaler):
+            return self
+        return replace(self, encoder=replace(self.encoder, target=target.with_range_of(inputs.y)))
+
+    def with_table(self, table: StoredTable) -> "FittedModel":
+        """The same weights, over another context."""
+        labels, statistics = label_range(table.rows, self.label_range), table.statistics(self.encoder)
+        return replace(self, table=table, statistics=statistics, label_range=labels, regions=None)
+
+    def predictor(self, options: PredictOptions) -> Predictor:
+        return self._runtime(options).predictor
+
+    def _runtime(self, options: PredictOptions) -> _Runtime:
+        """Only the latest is kept."""
+        key = options.hardware, options.max_context
+        with self._lock:
+            if key not in self._runtimes:
+                self._runtimes.clear()
+                self._runtimes[key] = _Runtime(self, options)
+            return self._runtimes[key]
+
+    def known_regions(self) -> Regions | None:
+        """Those of the latest call, or else those that it was loaded with."""
+        return next((runtime.predictor.regions for runtime in list(self._runtimes.values())), self.regions)
+
+    def with_regions(self, max_context: int, dtype: torch.dtype) -> "FittedModel":
+        """For saving: the regions are divided now if need be, and so not on every load."""
+        if not ((regions := self.known_regions()) and regions.suit(max_context, dtype)):
+            network = copy.deepcopy(self.network).to(dtype)
+            regions = Regions.divide(network, self.table, replace(self.settings, max_context=max_context))
+        return replace(self, regions=regions)
+
+    def get_state(self) -> State:
+        """Nested dicts of JSON values and numeric arrays, which name none of our classes."""
+        parts: dict[str, Any] = {name: getattr(self, name) for name in _SAVED_PARTS}
+        parts["regions"] = self.known_regions()
+        return self.encoder.get_state() | {
+            **{name: None if part is None else part.get_state() for name, part in parts.items()},
+            "label_range": self.label_range,
+            "history": [{key: pack_value(value) for key, value in epoch.items()} for epoch in self.history],
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> "FittedModel":
+        """Every size is compared with the arrays that are really there before anything is built from it."""
+        settings, encoder = Settings.from_state(state["settings"]), RowEncoder.from_state(state)
+        schema, members, table = (
+            encoder.schema,
+            settings.n_estimators,
+            StoredTable.from_state(state["table"], encoder),
+        )
+        guard, regions = state["spreading_guard"], state["regions"]
+        return cls(
+            encoder,
+            settings,
+            saved_network(state["network"], settings, schema),
+            table,
+            table.statistics(encoder, state["statistics"]),
+            saved_array(state, "label_range", np.float32, (2, schema.n_outputs), finite=False),
+            [{key: unpack_value(value) for key, value in epoch.items()} for epoch in state["history"]],
+            ReadOut.from_state(state["read_out"], schema),
+            Calibration.from_state(state["calibration"], schema),
+            guard and SpreadingGuard.from_state(guard, encoder, members),
+            regions and Regions.from_state(regions, len(table), members),
+        )
+
+
+_SAVED_PARTS = "settings", "network", "table", "statistics", "read_out", "calibration", "spreading_guard"
+
+
+def label_range(rows: Rows, earlier: np.ndarray | None = None) -> np.ndarray:
+    """(2, outputs): the least and the greatest of these rows' labels and of an earlier range."""
+    labels = rows.labels.numpy() if earlier is None else np.concatenate([rows.labels.numpy(), earlier])
+    return np.stack([np.nanmin(labels, 0), np.nanmax(labels, 0)])

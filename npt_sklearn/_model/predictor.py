@@ -1,0 +1,196 @@
+"""Runs a network over any number of rows: each in its own region of the context, a chunk at a time."""
+
+import copy
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._hardware import Hardware
+from .._networks.network import Context, Network
+from .._networks.rows import Output, Rows
+from .._progress import progress
+from .._settings import Settings
+from .._table.stored import StoredTable
+from .._table.target_encoding import TargetStatistics
+from .memory import regions_kept
+from .read_out import Candidates, ReadOut, Solution, solve
+from .regions import Regions
+
+
+class Region(NamedTuple):
+    """One region, encoded."""
+
+    rows: Tensor  # which of the stored rows it holds
+    context: Context
+    candidates: Candidates | None  # for the read-out, if it has a share
+
+
+class LazyRows(NamedTuple):
+    """Rows that are encoded only when they are asked for, which keeps memory flat."""
+
+    n_rows: int
+    take: Callable[[np.ndarray], Rows]
+
+    @classmethod
+    def of(cls, rows: Rows) -> "LazyRows":
+        return cls(len(rows), rows.__getitem__ if len(rows) > 1 else lambda _: rows)
+
+
+class Chunk(NamedTuple):
+    """Some rows of one call that share a region, on the device."""
+
+    rows: Rows
+    region: Region
+    positions: np.ndarray | None = None  # in the call
+    transductive: bool = False
+
+
+class Predictor:
+    """A network on its device, with the keys and values of its context. Threads can share it."""
+
+    def __init__(
+        self,
+        network: Network,
+        table: StoredTable,
+        statistics: TargetStatistics | None,
+        read_out: ReadOut,
+        regions: Regions | None,
+        settings: Settings,
+        hardware: Hardware,
+    ) -> None:
+        self.hardware, self.read_out, self.table = hardware, read_out, table
+        self.network = copy.deepcopy(network).to(hardware.device, hardware.dtype).eval()
+        self.statistics = statistics and statistics.to(hardware.device, hardware.dtype)
+        self._shows_labels, self._room = settings.p_target < 1, regions_kept(network, settings)
+        self._encoded: dict[int, Region] = {}
+        self._lock = threading.Lock()
+        if regions is None or not regions.suit(settings.max_context, hardware.dtype):
+            with self.running():
+                regions = Regions.divide(self.network, table, settings)
+        self.regions = regions
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with torch.inference_mode(), self.hardware.autocast():
+            yield
+
+    def place(self, rows: Rows) -> Rows:
+        return rows.to(self.hardware.device, self.hardware.dtype)
+
+    def attend(self, chunk: Chunk) -> tuple[Output, Tensor]:
+        """The members' output, and the model's answer: (rows, outputs), probabilities or scaled targets."""
+        network, candidates = self.network, chunk.region.candidates
+        rows = self.statistics.encode(chunk.rows) if self.statistics else chunk.rows
+        output = network.predict(rows, chunk.region.context, chunk.transductive)
+        own = solved = network.average(output.labels)
+        if candidates is not None:
+            solved = self.solve(output.keys, candidates).answers(candidates, own)[0]
+        return output, self.read_out.blend(own, solved, network.schema)
+
+    def solve(self, keys: Tensor, candidates: Candidates, barred: Tensor | None = None) -> Solution:
+        count = self.network.size.constants.read_out_rows
+        return solve(candidates, keys, count, [self.read_out.ridge], barred)
+
+    def map(
+        self,
+        step: Callable[[Chunk], Tensor],
+        source: LazyRows,
+        transductive: bool = False,
+        *,
+        merge: bool = True,
+    ) -> np.ndarray:
+        """`step` of every row. With `merge`, equal rows are answered once.
+
+        Rows are sorted by their digests, and a chunk holds whole groups of peers. So neither the order of the
+        rows, nor their repeats, nor the size of a chunk changes any answer.
+        """
+        with self.running():
+            first = inverse = np.arange(source.n_rows)
+            digests, regions, source = self.survey(source)
+            if merge and source.n_rows > 1:
+                _, first, inverse = np.unique(digests, return_index=True, return_inverse=True)
+            answers = None
+            for slots, region in progress(self._chunks(regions[first]), "Predicting"):
+                answer = self._run(step, source, first[slots], region, transductive)
+                answers = np.empty((len(first), *answer.shape[1:])) if answers is None else answers
+                answers[slots] = answer
+        assert answers is not None
+        if not np.isfinite(answers).all():
+            raise ValueError("The network overflowed on these rows. Set precision='float64'.")
+        return answers[inverse]
+
+    def survey(self, source: LazyRows) -> tuple[np.ndarray, np.ndarray, LazyRows]:
+        """Each row's digest and region. If all rows fit in one block, they also keep their states."""
+        digests, regions = np.empty(source.n_rows, dtype="S16"), np.zeros(source.n_rows, dtype=np.int32)
+        size = self.network.schema.rows_per_block
+        for start in progress(range(0, source.n_rows, size), "Reading rows"):
+            index = np.arange(start, min(start + size, source.n_rows))
+            rows = source.take(index)
+            if source.n_rows > 1:
+                digests[index] = rows.digests()
+            if self.regions.partition.centres is not None:
+                rows = self.place(rows)
+                rows = replace(rows, states=self.network.describe(rows).transpose(0, 1))
+                regions[index] = self.regions.partition.place(self.network.locate(rows).cpu())
+        return digests, regions, LazyRows.of(rows) if len(rows) == source.n_rows else source
+
+    def region(self, number: int) -> Region:
+        """Encoded on first use, and kept if there is room."""
+        with self._lock:
+            if number not in self._encoded and len(self._encoded) < self._room:
+                self._encoded[number] = self._encode_region(self.regions.rows[number])
+        return self._encoded.get(number) or self._encode_region(self.regions.rows[number])
+
+    def warm_up(self) -> None:
+        with self.running():
+            for number in progress(range(min(len(self.regions.rows), self._room)), "Encoding the context"):
+                self.region(number)
+
+    def _chunks(self, regions: np.ndarray) -> Iterator[tuple[np.ndarray, Region]]:
+        group = self.network.size.constants.peer_group
+        size, order = max(self.network.chunk_size() // group, 1) * group, np.argsort(regions, kind="stable")
+        by_region = (
+            np.split(order, np.flatnonzero(np.diff(regions[order])) + 1) if len(order) > 1 else [order]
+        )
+        for slots in by_region:
+            region = self.region(int(regions[slots[0]]))
+            yield from ((slots[start : start + size], region) for start in range(0, len(slots), size))
+
+    def _run(
+        self,
+        step: Callable[[Chunk], Tensor],
+        source: LazyRows,
+        index: np.ndarray,
+        region: Region,
+        transductive: bool,
+    ) -> np.ndarray:
+        """A chunk that runs out of memory is tried again in halves."""
+        try:
+            return (
+                step(Chunk(self.place(source.take(index)), region, index, transductive))
+                .double()
+                .cpu()
+                .numpy()
+            )
+        except torch.OutOfMemoryError:
+            group = self.network.size.constants.peer_group
+            if len(index) <= group:
+                raise
+        halves = np.split(index, [max(len(index) // (2 * group), 1) * group])
+        return np.concatenate([self._run(step, source, half, region, transductive) for half in halves])
+
+    def _encode_region(self, index: Tensor) -> Region:
+        rows = self.place(self.table.rows[index])
+        rows = rows if self._shows_labels else rows.without_labels()
+        weights = self.table.weights[index].to(rows.labels)
+        context = self.network.encode_context(rows, weights.log().expand(self.network.size.members, -1))
+        if not self.read_out.share:
+            return Region(index, context, None)
+        keys = self.network.context_keys(context)
+        return Region(index, context, Candidates.of(keys, rows, weights, self.network.schema))

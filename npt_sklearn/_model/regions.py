@@ -1,0 +1,181 @@
+"""Which stored rows a prediction attends over, when there are more of them than `max_context`."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._frozen import KEY_WIDTH, MAX_CENTRES
+from .._networks.network import Network
+from .._networks.rows import saved_tensor
+from .._progress import progress
+from .._saved import State, saved, saved_array
+from .._settings import Settings
+from .._table.stored import StoredTable, random_subset
+from ..nn._layers import full_precision
+
+DISTANCE_ROWS = 16_384  # rows whose distances to all centres are computed at once
+
+#: From positions of stored rows to their coordinates, a block at a time.
+Locate = Callable[[Tensor], Iterator[Tensor]]
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    """Overlapping sets of stored rows, and the tree that leads a new row to one of them."""
+
+    rows: list[Tensor]  # for each region, positions in the stored table
+    partition: "Partition"
+    max_context: int
+    is_float64: bool  # another precision would round some rows into other regions
+
+    @classmethod
+    def divide(cls, network: Network, table: StoredTable, settings: Settings) -> "Regions":
+        def locate(stored: Tensor) -> Iterator[Tensor]:
+            for block in progress(stored.split(network.schema.rows_per_block), "Dividing the context"):
+                yield network.locate(table.rows[block].to(network.device, network.dtype)).cpu()
+
+        useful = table.informative
+        rows: list[Tensor] = []
+        if useful.sum() <= settings.max_context or not network.attends_locally:
+            partition = Partition.leaf(random_subset(useful, settings.max_context, settings.seed), rows)
+        else:
+            partition = Partition.of(useful.nonzero()[:, 0], locate, settings, rows)
+        return cls(rows, partition, settings.max_context, network.dtype == torch.float64)
+
+    def suit(self, max_context: int, dtype: torch.dtype) -> bool:
+        return (self.max_context, self.is_float64) == (max_context, dtype == torch.float64)
+
+    def get_state(self) -> State:
+        return {
+            "rows": torch.cat(self.rows).numpy(),
+            "sizes": np.array([len(rows) for rows in self.rows], dtype=np.int64),
+            "partition": self.partition.get_state(),
+            "max_context": self.max_context,
+            "is_float64": self.is_float64,
+        }
+
+    @classmethod
+    def from_state(cls, state: State, n_rows: int, members: int) -> "Regions":
+        sizes = saved_array(state, "sizes", np.int64, (len(state["sizes"]),))
+        rows = saved_tensor(state, "rows", np.int64, (sizes.sum(),))
+        is_float64, numbers = saved(state, "is_float64", bool), itertools.count()
+        dtype = np.float64 if is_float64 else np.float32
+        partition = Partition.from_state(state["partition"], numbers, members * KEY_WIDTH, dtype)
+        if next(numbers) != len(sizes) or sizes.min() < 1 or rows.min() < 0 or rows.max() >= n_rows:
+            raise ValueError("Its regions do not match its rows.")
+        return cls(list(rows.split(sizes.tolist())), partition, saved(state, "max_context", int), is_float64)
+
+
+@dataclass(frozen=True)
+class Partition:
+    """A tree. A row goes to the part with the nearest centre, down to a region, which has no parts."""
+
+    centres: Tensor | None = None
+    parts: "tuple[Partition, ...]" = ()
+    region: int = 0
+
+    @classmethod
+    def of(cls, rows: Tensor, locate: Locate, settings: Settings, regions: list[Tensor]) -> "Partition":
+        """It adds the rows of each region to `regions`. With districts, the work is n log n."""
+        constants = settings.constants
+        n_regions = math.ceil(constants.region_overlap * len(rows) / settings.max_context)
+        if len(rows) <= settings.max_context:
+            return cls.leaf(rows, regions)
+        if not 0 < constants.district_size < n_regions / 2:
+            space = torch.cat(list(locate(rows)))
+            centres = _find_centres(
+                space[_sample(len(rows), settings)], min(n_regions, MAX_CENTRES, len(rows)), settings
+            )
+            leaves = [cls.leaf(rows[own], regions) for own in _regions_around(space, centres, settings)]
+            return cls(centres, tuple(leaves))
+        n_districts = min(math.ceil(n_regions / constants.district_size), constants.district_size)
+        centres = _find_centres(
+            torch.cat(list(locate(rows[_sample(len(rows), settings)]))), n_districts, settings
+        )
+        districts = torch.cat([_nearest_centre(block, centres) for block in locate(rows)])
+        used, districts, sizes = districts.unique(return_inverse=True, return_counts=True)
+        if len(used) == 1:  # all rows tie
+            return cls.leaf(rows[random_subset(districts == 0, settings.max_context, settings.seed)], regions)
+        parts = progress(rows[districts.argsort(stable=True)].split(sizes.tolist()), "Dividing districts")
+        return cls(centres[used], tuple(cls.of(own, locate, settings, regions) for own in parts))
+
+    @classmethod
+    def leaf(cls, rows: Tensor, regions: list[Tensor]) -> "Partition":
+        regions.append(rows)
+        return cls(region=len(regions) - 1)
+
+    def get_state(self) -> State | None:
+        """None for a region. Regions are numbered in the order in which they come."""
+        if self.centres is None:
+            return None
+        return {"centres": self.centres.numpy(), "parts": [part.get_state() for part in self.parts]}
+
+    @classmethod
+    def from_state(cls, state: State | None, numbers: Iterator[int], width: int, dtype: type) -> "Partition":
+        if state is None:
+            return cls(region=next(numbers))
+        parts = tuple(cls.from_state(part, numbers, width, dtype) for part in state["parts"])
+        return cls(saved_tensor(state, "centres", dtype, (max(len(parts), 1), width)), parts)
+
+    def place(self, space: Tensor) -> Tensor:
+        """(rows,): the region of each."""
+        if self.centres is None:
+            return torch.full((len(space),), self.region)
+        nearest = _nearest_centre(space, self.centres)
+        if all(part.centres is None for part in self.parts):
+            return nearest + self.parts[0].region
+        regions = torch.empty_like(nearest)
+        for number in nearest.unique().tolist():
+            regions[nearest == number] = self.parts[number].place(space[nearest == number])
+        return regions
+
+
+def _sample(n_rows: int, settings: Settings) -> Tensor:
+    order = torch.randperm(n_rows, generator=torch.Generator().manual_seed(settings.seed))
+    return order[: settings.constants.kmeans_rows]
+
+
+def _find_centres(sample: Tensor, n_centres: int, settings: Settings) -> Tensor:
+    """A few steps of k-means.
+
+    scikit-learn's moves a centre that has lost its rows, which would change the answers of saved models.
+    """
+    centres = sample[:n_centres]
+    for _ in range(settings.constants.kmeans_steps):
+        nearest = _nearest_centre(sample, centres)
+        counts = torch.bincount(nearest, minlength=n_centres)[:, None]
+        means = torch.zeros_like(centres).index_add_(0, nearest, sample) / counts
+        centres = means.where(counts > 0, centres)
+    return centres
+
+
+def _nearest_centre(space: Tensor, centres: Tensor) -> Tensor:
+    return torch.cat([_distances(part, centres).argmin(1) for part in space.split(DISTANCE_ROWS)])
+
+
+def _regions_around(space: Tensor, centres: Tensor, settings: Settings) -> list[Tensor]:
+    """For each centre, the rows of its cell, or a random few if they are too many, and the nearest others."""
+    closest = [_distances(part, centres).min(1) for part in space.split(DISTANCE_ROWS)]
+    distances, cells = (torch.cat(parts) for parts in zip(*closest, strict=True))
+    draws = torch.rand(
+        len(space), generator=torch.Generator().manual_seed(settings.seed), dtype=torch.float32
+    )
+    regions = []
+    for number, centre in enumerate(centres):
+        margins = _distances(space, centre[None])[:, 0] - distances
+        # The cell's own rows all have a margin of 0. In format 1, rounding decides which of them are kept.
+        if settings.constants.draws_in_full_cells:
+            margins = margins.where(cells != number, -1 - draws)
+        regions.append(margins.topk(settings.max_context, largest=False).indices.sort().values)
+    return regions
+
+
+def _distances(space: Tensor, centres: Tensor) -> Tensor:
+    """Squared, less a term that is the same for all centres."""
+    with full_precision(space):
+        return torch.addmm(centres.square().sum(1), space, centres.T, alpha=-2)

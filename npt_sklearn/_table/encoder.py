@@ -1,0 +1,119 @@
+"""All the steps from a user's rows and labels to `Rows`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+
+from .._encoding.classes import ClassEncoder
+from .._encoding.features import Cells, FeatureEncoder
+from .._encoding.frames import frame_by_name
+from .._encoding.targets import TargetScaler
+from .._losses import SQUARED_ERROR
+from .._networks.rows import Rows, Schema
+from .._saved import State
+from .inputs import FitInputs, Target, check_length, errors_in
+from .target_encoding import TargetEncoder
+from .trend import Trend
+
+
+@dataclass(frozen=True)
+class RowEncoder:
+    features: FeatureEncoder
+    target: Target
+    trend: Trend | None = None
+    target_encoder: TargetEncoder | None = None
+
+    @classmethod
+    def fit(
+        cls, inputs: FitInputs, target: Target, params: Mapping[str, Any], visible: np.ndarray
+    ) -> "RowEncoder":
+        """Only the labels of the `visible` rows help to decide how a column is read."""
+        labels = None
+        if target is not None and params["p_target"] != 1:
+            labels = target.transform(inputs.y)
+            labels = target.loss.clip_outliers(labels) if isinstance(target, TargetScaler) else labels
+        declared = params["categorical_features"], params.get("text_features", "auto")
+        return cls(
+            FeatureEncoder.fit(inputs.frame, *declared, labels, visible * inputs.relative_weights), target
+        )
+
+    @property
+    def schema(self) -> Schema:
+        return Schema(
+            self.features.n_numbers,
+            self.features.level_counts,
+            n_outputs=0 if self.target is None else self.target.n_outputs,
+            classify=isinstance(self.target, ClassEncoder),
+            n_target_encodings=self.target_encoder.moments.shape[1] if self.target_encoder else 0,
+            loss=self.target.loss if isinstance(self.target, TargetScaler) else SQUARED_ERROR,
+        )
+
+    @property
+    def has_no_features(self) -> bool:
+        return not self.schema.n_columns and self.target_encoder is None
+
+    @property
+    def sources(self) -> dict[str, np.ndarray]:
+        """For each field of `Rows` that the model reads, the positions of the columns that it comes from."""
+        numbers, levels, ids, texts = self.features.sources
+        matched = {"ids": ids, "text_scores": texts} if self.target_encoder else {}
+        return {"numbers": numbers, "levels": levels} | matched
+
+    def encode(self, frame: pd.DataFrame, y: Any = None) -> Rows:
+        return self._assemble(self.features.transform(frame), y, "y")
+
+    def encode_inputs(self, inputs: FitInputs) -> tuple[Rows, list[sparse.csr_matrix]]:
+        """The rows of X, X_val and X_unlabeled; and for each text column, their terms."""
+        cells = [self.features.transform(inputs.frame)]
+        parts = [self._assemble(cells[0], inputs.y, "y")]
+        for name, X, y in ("X_val", inputs.X_val, inputs.y_val), ("X_unlabeled", inputs.X_unlabeled, None):
+            if X is not None:
+                with errors_in(name):
+                    cells.append(self.features.transform(X))
+                    parts.append(self._assemble(cells[-1], y, "y_val"))
+        texts = zip(*(part.terms for part in cells), strict=True)
+        return Rows.join(parts), [sparse.vstack(text, "csr") for text in texts]
+
+    def empty_row(self) -> Rows:
+        """One row of gaps, which shows the fields and the shapes of this encoder's rows."""
+        return self.encode(frame_by_name([dict.fromkeys(self.features.names)], self.features.kinds))
+
+    def _assemble(self, cells: Cells, y: Any, name: str) -> Rows:
+        n_rows = len(cells.numbers)
+        if y is None or self.target is None:
+            labels = np.full((n_rows, self.schema.n_outputs), np.nan, dtype=np.float32)
+        else:
+            labels = self.target.transform(y, name)
+        check_length(name, len(labels), n_rows)
+        rows = Rows(*map(torch.from_numpy, (cells.numbers, cells.levels, labels)))
+        if self.features.n_ids or cells.terms:
+            rows = replace(rows, ids=torch.from_numpy(cells.ids))
+        if self.target_encoder:
+            rows = replace(rows, text_scores=self.target_encoder.text_scores(cells.terms, n_rows))
+        return self.trend.take_out(rows) if self.trend else rows
+
+    def get_state(self) -> State:
+        return {
+            "features": self.features.get_state(),
+            "classes": self.target.get_state() if isinstance(self.target, ClassEncoder) else None,
+            "targets": self.target.get_state() if isinstance(self.target, TargetScaler) else None,
+            "trend": self.trend and self.trend.get_state(),
+            "target_encoder": self.target_encoder and self.target_encoder.get_state(),
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> "RowEncoder":
+        features = FeatureEncoder.from_state(state["features"])
+        classes = state["classes"] and ClassEncoder.from_state(state["classes"])
+        plain = cls(features, classes or (state["targets"] and TargetScaler.from_state(state["targets"])))
+        trend, matched = state["trend"], state["target_encoder"]
+        return replace(
+            plain,
+            trend=trend and Trend.from_state(trend, plain.schema),
+            target_encoder=matched and TargetEncoder.from_state(matched, features, plain.schema),
+        )

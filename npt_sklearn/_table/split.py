@@ -1,0 +1,175 @@
+"""How the rows are divided so that no label leaks: the held-out rows, and the folds of target encoding."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from .._encoding.classes import ClassEncoder
+from .._networks.network import Context
+from .._networks.rows import Output, Rows
+from .inputs import FitInputs, Target
+
+ROWS_COUNTED = (5_000, 20_000)  # `validation_fraction` applies to at most so many rows. More only cost time
+RARE_ROWS = 50  # unless it takes more to hold out this many of the rarest class
+N_FOLDS = 5  # a leave-one-out mean would reveal the row's own label, as the part that it lacks
+N_FOLD_PERIODS = 8  # in time order, a row is encoded from the earlier ones of so many periods
+N_BARRED_PERIODS = 32  # and it attends to no row in its own one of so many
+
+
+@dataclass(frozen=True)
+class Split:
+    """It is drawn once, as an order of the units, which are rows or whole groups.
+
+    Each member holds out the next stretch of that order, or else all members hold out the first.
+    """
+
+    classes: np.ndarray  # (rows of X,): codes, all 0 without classification
+    units: np.ndarray  # (rows of X,)
+    order: np.ndarray  # (units,)
+    fraction: float
+    in_time_order: bool
+    inputs: FitInputs
+    seed: int
+
+    @classmethod
+    def draw(cls, inputs: FitInputs, target: Target, params: Mapping[str, Any], seed: int) -> "Split":
+        rows, in_time_order = np.arange(len(inputs.frame)), params["validation_split"] == "last"
+        classes = target.locate(inputs.y) if isinstance(target, ClassEncoder) else np.zeros_like(rows)
+        units = rows if inputs.groups is None else inputs.groups
+        if in_time_order:
+            order = _latest_first(units)
+        else:
+            order = _stratified_order(classes[np.unique(units, return_index=True)[1]], seed)
+        fraction = params["validation_fraction"] if inputs.X_val is None else 0.0
+        return cls(classes, units, order, fraction, in_time_order, inputs, seed)
+
+    @cached_property
+    def shared(self) -> np.ndarray:
+        """(rows of X,): the rows that are held out if all members hold out the same."""
+        return self._cut(None)[0]
+
+    def visible(self, rows: Rows, weights: Tensor) -> np.ndarray:
+        """(rows,): those whose labels may shape the trend and the target encoding."""
+        return np.pad(~self.shared, (0, len(rows) - len(self.shared))) & informative(rows, weights).numpy()
+
+    def held_out(self, rows: Rows, members: int) -> np.ndarray:
+        """(members, rows), with those of X_val."""
+        # All members get the same target encodings, which must contain no label that any of them holds out.
+        is_shared = self.in_time_order or rows.target_encodings is not None
+        held = np.tile(rows.labelled.numpy(), (members, 1))
+        held[:, : len(self.units)] = self.shared if is_shared else self._cut(members)
+        return held
+
+    def barred_groups(self, rows: Rows) -> np.ndarray:
+        """(rows,): in training, a row sees no label of a row with the same code."""
+        groups, n_own = self._groups(len(rows)), len(self.units)
+        if self.in_time_order and not self.inputs.has_users_groups and self.inputs.y is not None:
+            # A future row will find no labelled row of its own period, so a training row must do without too.
+            first_rows = np.unique(self.units, return_index=True)[1][self.units]
+            groups[:n_own] = first_rows * min(N_BARRED_PERIODS, n_own) // n_own
+        return groups
+
+    def check_groups(self, held_out: np.ndarray) -> None:
+        n_left = min(len(np.unique(self.units[~held[: len(self.units)]])) for held in held_out)
+        if self.inputs.has_users_groups and n_left < 2:
+            raise ValueError(
+                f"groups has {len(self.order)} distinct values, which leaves under two to train on. "
+                "A row learns from the labels of other groups, so give more groups, hold out fewer "
+                "(validation_fraction, X_val), or leave out groups."
+            )
+
+    def folds(self, visible: np.ndarray) -> "Folds":
+        groups = self._groups(len(visible))
+        _, first_rows, units = np.unique(groups, return_index=True, return_inverse=True)
+        numbers, periods = (
+            np.random.default_rng(self.seed).permutation(len(first_rows))[units] % N_FOLDS,
+            None,
+        )
+        if self.in_time_order:
+            periods = np.where(
+                visible, (visible.cumsum() - 1) * N_FOLD_PERIODS // visible.sum(), N_FOLD_PERIODS
+            )
+            # A fold is barred from every group that it contains. If groups span several periods, one period
+            # contains nearly all of them, and would have no rows left to use. So it is cut into folds too.
+            groups_span_periods = (periods[first_rows[units]] < periods).mean() > 0.1
+            numbers = N_FOLDS * periods + (numbers if groups_span_periods else 0)
+        return Folds(np.where(visible, numbers, N_FOLDS * N_FOLD_PERIODS), groups, visible, periods)
+
+    def _groups(self, n_rows: int) -> np.ndarray:
+        """Each row of X_val and X_unlabeled is a group of its own."""
+        return np.concatenate([self.units, np.arange(len(self.units), n_rows)])
+
+    def _cut(self, members: int | None) -> np.ndarray:
+        """(members, rows of X). Without `members`, one stretch for all, which is longer in a large table."""
+        classes, units, n_units = self.classes, self.units, len(self.order)
+        counted = np.clip(len(units) / (4 if members else 1), *ROWS_COUNTED)
+        rarest = np.unique(classes, return_counts=True)[1].min()
+        share = min(self.fraction, max(self.fraction * counted / len(units), RARE_ROWS / rarest))
+        at_least = 1 if self.inputs.groups is not None and share > 0 else 0
+        n_held = min(max(round(share * n_units), at_least), n_units - 1)
+        places_past_start = (np.argsort(self.order) - n_held * np.arange(members or 1)[:, None]) % n_units
+        held = (places_past_start < n_held)[:, units]
+
+        held[:, (np.bincount(units) > len(units) / 2)[units]] = False  # it would leave too little to train on
+        for member_held in held:  # a member must train on every class, however small
+            unmet = np.bincount(classes[~member_held], minlength=classes.max() + 1) == 0
+            member_held[np.isin(units, units[unmet[classes]])] = False
+        return held
+
+
+@dataclass(frozen=True)
+class Folds:
+    """A row is encoded from the visible rows of the other folds or, in time order, of the earlier periods."""
+
+    numbers: np.ndarray  # (rows,): each row's fold. The rows that are not visible form the last
+    groups: np.ndarray
+    visible: np.ndarray
+    periods: np.ndarray | None
+
+    def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The rows of each fold, and the rows that they are encoded from."""
+        for number in np.unique(self.numbers):
+            own = self.numbers == number
+            others = ~own if self.periods is None else self.periods < self.periods[own].min()
+            in_other_groups = ~np.isin(self.groups, self.groups[own])
+            yield np.flatnonzero(own), np.flatnonzero(others & in_other_groups & self.visible)
+
+
+class Evaluation(NamedTuple):
+    """The trained members on their held-out rows. The read-out and the calibration are fitted to this."""
+
+    rows: Rows  # (members, rows), with their labels
+    weights: Tensor  # (members, rows): 0 for padding
+    n_distinct: int
+    output: Output
+    ensembles: list[list[int]]  # the members that hold out the same rows: all together, or each alone
+    answers: Tensor  # (ensembles, rows, outputs)
+    context: Context
+    context_rows: Rows
+    context_weights: Tensor  # (members, context rows)
+    context_share: float  # of the training rows
+
+
+def informative(rows: Rows, weights: Tensor) -> Tensor:
+    """(rows,): False for a row that has no weight, or lacks the label that others have."""
+    return (weights > 0) & ~rows.lacks_label
+
+
+def _latest_first(units: np.ndarray) -> np.ndarray:
+    last_row = np.zeros(units.max() + 1, dtype=int)
+    np.maximum.at(last_row, units, np.arange(len(units)))
+    return np.argsort(-last_row)
+
+
+def _stratified_order(classes: np.ndarray, seed: int) -> np.ndarray:
+    """A random order in which each class comes at even intervals, so that any stretch has the table's mix."""
+    rng = np.random.default_rng(seed)
+    by_class = np.lexsort((rng.random(len(classes)), classes))
+    counts, sorted_classes = np.bincount(classes), classes[by_class]
+    rank_in_class = np.arange(len(classes)) - (counts.cumsum() - counts)[sorted_classes]
+    position = (rank_in_class + rng.random(len(counts))[sorted_classes]) / counts[sorted_classes]
+    return by_class[np.argsort(position)]

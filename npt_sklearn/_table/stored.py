@@ -1,0 +1,126 @@
+"""The rows that a model keeps as its context."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._networks.rows import Rows, saved_tensor
+from .._saved import State
+from .data_warnings import level_novelty
+from .encoder import RowEncoder
+from .inputs import FitInputs
+from .split import informative
+from .target_encoding import TargetStatistics
+
+
+@dataclass(frozen=True)
+class StoredTable:
+    """Encoded rows: those of X, then those of X_val, then those of X_unlabeled."""
+
+    rows: Rows
+    weights: Tensor  # (rows,)
+    positions: Tensor  # (rows,): where each row stood among those given, counting the ones of weight 0
+    n_given: int  # the rows of X, counting the ones of weight 0
+    weight_scales: Tensor  # (classes, or 1): the factor from a `sample_weight` to a row's weight here
+    usual_weight: float  # the mean `sample_weight`
+
+    @classmethod
+    def of(
+        cls,
+        given: FitInputs,
+        places: np.ndarray,
+        rows: Rows,
+        weights: Tensor,
+        class_weights: np.ndarray | None,
+    ) -> "StoredTable":
+        """From the encoded originals, which `places` points to. Each copy gets back its row and its weight."""
+        relative, largest = given.relative_weights, given.weights.max()
+        merged = np.bincount(places, relative)
+        extras = np.arange(len(merged), len(rows))
+        index = np.concatenate([places, extras])
+        shares = np.concatenate([relative / merged[places], np.ones(len(extras))])
+        positions = np.flatnonzero(np.concatenate([given.kept, np.ones(len(extras), dtype=bool)]))
+        mean_merged = (merged / merged.max()).mean() * merged.max()
+        scales = (np.ones(1) if class_weights is None else class_weights) / mean_merged / largest
+        rows = replace(rows, target_encodings=None)
+        return cls(
+            rows if len(index) == len(rows) else rows[index],
+            weights[index] * torch.from_numpy(shares).float(),
+            torch.from_numpy(positions),
+            len(given.kept),
+            torch.from_numpy(scales),
+            float(relative.mean() * largest),
+        )
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def own(self) -> Tensor:
+        """Which of the rows came from X."""
+        return (self.positions < self.n_given).nonzero()[:, 0]
+
+    @property
+    def informative(self) -> Tensor:
+        return informative(self.rows, self.weights)
+
+    @cached_property
+    def level_novelty(self) -> np.ndarray:
+        return level_novelty(self.rows.levels[self.own])
+
+    def sample(self, count: int) -> Tensor:
+        """The positions of some informative rows, the same each time."""
+        return random_subset(self.informative, min(count, int(self.informative.sum())), seed=0)
+
+    def appended(self, rows: Rows, sample_weight: np.ndarray | None, kept: np.ndarray) -> "StoredTable":
+        """With more rows of X, numbered on from the last labelled one. `kept` is as in `FitInputs`."""
+        given = np.full(len(rows), self.usual_weight) if sample_weight is None else sample_weight
+        scales = self.weight_scales[rows.labels.argmax(1) if len(self.weight_scales) > 1 else 0]
+        n_labelled = int(self.rows.labelled.sum())  # they come first
+        first = max(self.n_given, int(self.positions[n_labelled - 1]) + 1)
+        n_given, n_unlabelled = first + len(kept), len(self) - n_labelled
+        positions = first + torch.from_numpy(np.flatnonzero(kept)), n_given + torch.arange(n_unlabelled)
+        weights = (scales * torch.from_numpy(given)).float()
+        return replace(
+            self,
+            rows=Rows.join([self.rows[:n_labelled], rows, self.rows[n_labelled:]]),
+            weights=torch.cat([self.weights[:n_labelled], weights, self.weights[n_labelled:]]),
+            positions=torch.cat([self.positions[:n_labelled], *positions]),
+            n_given=n_given,
+        )
+
+    def statistics(self, encoder: RowEncoder, saved_ridge: State | None = None) -> TargetStatistics | None:
+        """The target statistics of these rows. A saved model brings its ridge: a new solve might differ."""
+        if encoder.target_encoder is None:
+            return None
+        useful = slice(None) if self.informative.all() else self.informative
+        rows, weights = self.rows[useful], self.weights[useful]
+        labels = encoder.schema.loss.clip_outliers(rows.labels) @ encoder.target_encoder.projection
+        statistics = TargetStatistics.count(encoder.target_encoder, rows, labels, weights)
+        return statistics.with_state(saved_ridge) if saved_ridge else statistics.solve(rows, labels, weights)
+
+    def get_state(self) -> State:
+        arrays = {name: getattr(self, name).numpy() for name in ("weights", "positions", "weight_scales")}
+        return self.rows.get_state() | arrays | {"n_given": self.n_given, "usual_weight": self.usual_weight}
+
+    @classmethod
+    def from_state(cls, state: State, encoder: RowEncoder) -> "StoredTable":
+        schema, shape = encoder.schema, (len(state["weights"]),)
+        n_scales = schema.n_outputs if schema.classify and len(state["weight_scales"]) > 1 else 1
+        return cls(
+            Rows.from_state(state, encoder.empty_row(), shape, schema),
+            saved_tensor(state, "weights", np.float32, shape),
+            saved_tensor(state, "positions", np.int64, shape),
+            int(state["n_given"]),
+            saved_tensor(state, "weight_scales", np.float64, (n_scales,)),
+            float(state["usual_weight"]),
+        )
+
+
+def random_subset(preferred: Tensor, size: int, seed: int) -> Tensor:
+    """A random subset, which takes other rows only when the `preferred` ones leave room."""
+    order = torch.randperm(len(preferred), generator=torch.Generator().manual_seed(seed))
+    return order[(~preferred[order]).argsort(stable=True)][:size].sort().values

@@ -1,0 +1,356 @@
+"""Target encoding of IDs and text: attention between datapoints by exact match.
+
+A *key* is an ID column, or its pair with another ID or category. For each key, a row gets the weight and the
+shrunk mean label of the context rows that share its value. Related keys repeat each other's information, so
+it also gets the prediction of a ridge model with an effect for each value, level, number and term.
+
+`TargetEncoder` holds what `fit` decides, `TargetStatistics` what is counted in one context, and `CrossFit`
+encodes the training rows from other folds.
+"""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from scipy import sparse
+from torch import Tensor
+
+from .._encoding.evidence import MAX_LABEL_WIDTH, Residuals, label_projection
+from .._encoding.features import FeatureEncoder
+from .._frozen import HASH_MIXER, MAX_RIDGE_CELLS, PRIOR_ROWS
+from .._hardware import moved_tensors
+from .._networks.rows import Rows, Schema, saved_tensor
+from .._progress import progress
+from .._saved import State
+from .split import Folds
+
+MAX_PAIRS, MAX_CANDIDATES, MAX_MEANS, MAX_MATCHED_CELLS = 24, 200, 256, 10_000_000
+KEY_Z = 2.5  # standard errors, by which an ID's effect must be above 0, and a pair's above its two columns'
+EVIDENCE_ROWS = 100_000
+VARIANCES = (0.001, 2.0)
+ID_RIDGES = (0.1, 0.3, 1.0, 3.0, 10.0)
+HIDDEN_IDS = 0.03  # the share that training treats as new, so that the network learns what to do with new IDs
+
+
+@dataclass(frozen=True, eq=False)
+class TargetEncoder:
+    """What `fit` decides, and no later context changes."""
+
+    keys: Tensor  # (keys, 2): positions among the IDs and then the levels. A lone ID has its own twice
+    variances: Tensor  # (keys,): of a value's effect, over that of the noise
+    ridge: float
+    projection: Tensor  # (outputs, width): from a label to what is read of it
+    level_counts: tuple[int, ...]
+    link: str  # of the means: "identity", "log" or "logit"
+    text_weights: Tensor  # (terms of all texts, width)
+    moments: Tensor  # (2, encodings): their mean, and the inverse of their deviation, or 0 for a constant
+    limit: float = 8.0  # of a reading, in standard deviations
+
+    @property
+    def lone_ids(self) -> list[tuple[int, int]]:
+        """For each key that is one ID alone, its position among the keys, and among the IDs."""
+        return [(key, first) for key, (first, second) in enumerate(self.keys.tolist()) if first == second]
+
+    def values_of(self, rows: Rows) -> Tensor:
+        """(rows, keys): a hash of each key's value, which no other key's values share."""
+        assert rows.ids is not None
+        first, second = torch.cat([rows.ids, rows.levels], 1)[:, self.keys].unbind(2)
+        return ((first ^ first >> 29) * HASH_MIXER + second) * HASH_MIXER + torch.arange(len(self.keys)).to(
+            first
+        )
+
+    def slots_of(self, rows: Rows) -> Tensor:
+        """(rows, categorical columns): codes that no other column shares."""
+        sizes = rows.levels.new_tensor(self.level_counts) + 1
+        return rows.levels + sizes.cumsum(0) - sizes
+
+    def n_covariates(self, n_numbers: int) -> int:
+        return 1 + n_numbers + sum(self.level_counts) + len(self.level_counts)
+
+    def text_scores(self, terms: Sequence[sparse.csr_matrix], n_rows: int) -> Tensor:
+        """(rows, texts, width)."""
+        scores = torch.empty(n_rows, len(terms), self.projection.shape[1], dtype=torch.float32)
+        for text, weights in enumerate(
+            self.text_weights.split([part.shape[1] for part in terms]) if terms else []
+        ):
+            scores[:, text] = torch.from_numpy(terms[text] @ weights.numpy())
+        return scores
+
+    def standardise(self, encodings: Tensor) -> Tensor:
+        return ((encodings - self.moments[0]) * self.moments[1]).clamp(-self.limit, self.limit)
+
+    def get_state(self) -> State:
+        own = {name: value for name, value in vars(self).items() if name != "level_counts"}
+        return {name: value.numpy() if isinstance(value, Tensor) else value for name, value in own.items()}
+
+    @classmethod
+    def from_state(cls, state: State, features: FeatureEncoder, schema: Schema) -> "TargetEncoder":
+        n_keys, width = len(state["keys"]), state["projection"].shape[-1]
+        keys = saved_tensor(state, "keys", np.int64, (n_keys, 2))
+        if ((keys < 0) | (keys >= features.n_ids + len(features.level_counts))).any():
+            raise ValueError("It matches rows by columns that it lacks.")
+        shapes = {
+            "variances": (n_keys,),
+            "projection": (schema.n_outputs, width),
+            "text_weights": (sum(features.term_counts), width),
+            "moments": (2, width * (2 + len(features.term_counts) + n_keys) + n_keys),
+        }
+        tensors = {name: saved_tensor(state, name, np.float32, shape) for name, shape in shapes.items()}
+        ridge, link, limit = float(state["ridge"]), str(state["link"]), float(state["limit"])
+        return cls(keys, ridge=ridge, link=link, limit=limit, level_counts=features.level_counts, **tensors)
+
+
+@dataclass(frozen=True, eq=False)
+class TargetStatistics:
+    """A context, summed by value. The last value stands for all those that it lacks."""
+
+    encoder: TargetEncoder
+    values: Tensor  # (values,), in order
+    weights: Tensor  # (values,)
+    sums: Tensor  # (values, width): of the labels' deviations from their mean
+    mean: Tensor  # (width,)
+    novelty: Tensor  # (keys,): the share of rows that are alone with their value
+    coefficients: Tensor  # (1 + numbers + level slots + values, width)
+
+    @classmethod
+    def count(cls, encoder: TargetEncoder, rows: Rows, labels: Tensor, weights: Tensor) -> "TargetStatistics":
+        """With the ridge yet to be solved. `labels` is (rows, width)."""
+        values, places, counts = encoder.values_of(rows).unique(return_inverse=True, return_counts=True)
+        novelty = (counts == 1)[places].float().mean(0)
+        mean = weights.double() @ labels.double() / weights.double().sum().clamp(min=1e-30)
+        weighted = weights[:, None] * torch.cat([torch.ones_like(labels[:, :1]), labels - mean], 1)
+        totals = weighted.new_zeros(len(values) + 1, weighted.shape[1])
+        for key in places.T:
+            totals.index_add_(0, key, weighted)
+        values = torch.cat([values, torch.tensor([torch.iinfo(torch.int64).max])])
+        coefficients = labels.new_zeros(encoder.n_covariates(rows.numbers.shape[1]) + len(values), len(mean))
+        return cls(
+            encoder, values, totals[:, 0].float(), totals[:, 1:].float(), mean.float(), novelty, coefficients
+        )
+
+    def solve(
+        self, rows: Rows, labels: Tensor, weights: Tensor, terms: Sequence[sparse.csr_matrix] = ()
+    ) -> "TargetStatistics":
+        """With the ridge solved on these rows. Given the `terms` of their texts, those are solved for too."""
+        from sklearn.linear_model import ridge_regression
+
+        if not len(rows):
+            return self
+        n_cells = rows.numbers[..., 0].numel() + rows.levels.numel() + len(rows) * len(self.encoder.keys)
+        n_cells += sum(part.nnz for part in terms)
+        some = np.random.default_rng(0).permutation(len(rows))[: len(rows) * MAX_RIDGE_CELLS // n_cells + 1]
+        rows, targets, roots = rows[some], labels[some] - self.mean, weights[some].sqrt().numpy()
+        if not terms and rows.text_scores is not None:
+            targets = targets - rows.text_scores.sum(1)
+        design, scales = self._design(rows, [part[some] for part in terms])
+        design.data *= scales[design.indices] * np.repeat(roots, design.getnnz(axis=1))
+        solved = ridge_regression(
+            design,
+            roots[:, None] * targets.numpy(),
+            self.encoder.ridge,
+            solver="lsqr",
+            tol=1e-3,
+            max_iter=200,
+        )
+        coefficients = torch.from_numpy(scales[:, None] * solved.reshape(-1, len(scales)).T).float()
+        own, of_terms = coefficients.tensor_split([len(self.coefficients)])
+        return replace(
+            self,
+            coefficients=own,
+            encoder=replace(self.encoder, text_weights=of_terms) if terms else self.encoder,
+        )
+
+    def _design(self, rows: Rows, terms: Sequence[sparse.csr_matrix]) -> tuple[sparse.csr_matrix, np.ndarray]:
+        """The ridge's columns, and the prior deviation of each one's coefficient."""
+        positions, entries = self._entries(rows, self._find(rows))
+        starts = np.arange(len(rows) + 1) * positions.shape[1]
+        shape = len(rows), len(self.coefficients)
+        design = sparse.csr_matrix((entries.flatten().numpy(), positions.flatten().numpy(), starts), shape)
+        design = sparse.hstack([design, *terms], format="csr")
+        scales = np.ones(design.shape[1], dtype=np.float32)
+        n_dense = 1 + rows.numbers.shape[1]
+        scales[1:n_dense] = min(1, 4 / n_dense**0.5)
+        scales[positions[:, positions.shape[1] - len(self.encoder.keys) :].numpy()] = (
+            self.encoder.variances.sqrt().numpy()
+        )
+        return design, scales
+
+    def encode(self, rows: Rows) -> Rows:
+        return replace(rows, target_encodings=self.encoder.standardise(self.read(rows)))
+
+    def read(self, rows: Rows) -> Tensor:
+        """(rows, encodings), not yet standardised."""
+        assert rows.text_scores is not None
+        places = self._find(rows)
+        weights, prior = self.weights[places], (1 / self.encoder.variances).clamp(*PRIOR_ROWS)
+        deviations = self.sums[places] / (weights + prior)[..., None]
+        positions, entries = self._entries(rows, places)
+        answer = F.embedding_bag(positions, self.coefficients, mode="sum", per_sample_weights=entries)
+        effects = self.coefficients[positions[:, positions.shape[1] - len(self.encoder.keys) :]].sum(1)
+        answer = answer + rows.text_scores.sum(1)
+        if self.encoder.link == "log":
+            deviations = _log_ratio(deviations, self.mean)
+        elif self.encoder.link == "logit":
+            deviations = _log_ratio(deviations, self.mean) - _log_ratio(-deviations, 1 - self.mean)
+        parts = [answer, effects, rows.text_scores.flatten(1), deviations.flatten(1), weights.log1p()]
+        return torch.cat(parts, 1)
+
+    def knows(self, rows: Rows) -> Tensor:
+        """(rows, keys): whether the context has the value."""
+        return self._find(rows) < len(self.values) - 1
+
+    def to(self, device: torch.device, dtype: torch.dtype) -> "TargetStatistics":
+        encoder = replace(self.encoder, **moved_tensors(self.encoder, device, dtype))
+        return replace(self, encoder=encoder, **moved_tensors(self, device, dtype))
+
+    def get_state(self) -> State:
+        """Only the ridge, since the sums can be counted again exactly."""
+        return {"coefficients": self.coefficients.numpy()}
+
+    def with_state(self, state: State) -> "TargetStatistics":
+        return replace(
+            self, coefficients=saved_tensor(state, "coefficients", np.float32, self.coefficients.shape)
+        )
+
+    def _find(self, rows: Rows) -> Tensor:
+        values = self.encoder.values_of(rows).contiguous()
+        places = torch.searchsorted(self.values, values)
+        return places.where(self.values[places] == values, len(self.values) - 1)
+
+    def _entries(self, rows: Rows, places: Tensor) -> tuple[Tensor, Tensor]:
+        """Each row's coefficients, and what it multiplies them by: 1, or for a number twice its rank."""
+        n_numbers = rows.numbers.shape[1]
+        dense = torch.arange(1 + n_numbers, device=places.device).expand(len(rows), -1)
+        slots, first_value = self.encoder.slots_of(rows) + 1 + n_numbers, self.encoder.n_covariates(n_numbers)
+        positions = torch.cat([dense, slots, places + first_value], 1)
+        padding = 1, positions.shape[1] - 1 - n_numbers
+        return positions, F.pad(2 * rows.numbers[..., 2].nan_to_num(), padding, value=1.0)
+
+
+@dataclass(frozen=True)
+class CrossFit:
+    rows: Rows
+    terms: Sequence[sparse.csr_matrix]
+    weights: Tensor
+    features: FeatureEncoder
+    schema: Schema
+    folds: Folds
+
+    def choose_encoder(self) -> TargetEncoder | None:
+        """Choose the keys and the ridge, if there is anything to read. `run` adds the rest."""
+        projection = _projection(self.schema)
+        keys, variances = self._choose_keys(projection)
+        if not len(keys) and not self.terms:
+            return None
+        n_terms = sum(part.shape[1] for part in self.terms)
+        encoder = TargetEncoder(
+            keys,
+            variances,
+            ridge=1.0,
+            projection=projection,
+            level_counts=self.schema.level_counts,
+            link=_link(self.schema),
+            text_weights=torch.zeros(n_terms, projection.shape[1]),
+            moments=torch.empty(2, 0),
+        )
+        return replace(encoder, ridge=self._choose_ridge(encoder))
+
+    def run(self, encoder: TargetEncoder, seed: int) -> tuple[TargetEncoder, Rows]:
+        """The finished encoder, and the rows with their encodings. A warm start's encoder keeps its moments."""
+        assert self.rows.ids is not None
+        draws = torch.rand(self.rows.ids.shape, generator=torch.Generator().manual_seed(seed))
+        hidden = (draws < HIDDEN_IDS) & torch.from_numpy(self.folds.visible)[:, None]
+        encodings = None
+        for own, others in progress(self.folds, "Matching rows", len(np.unique(self.folds.numbers))):
+            rows = replace(self.rows[own], ids=self.rows.ids[own] + hidden[own])  # no value has such a hash
+            part = self._read(self._statistics(encoder, others), rows, own)
+            encodings = torch.empty(len(self.rows), part.shape[1]) if encodings is None else encodings
+            encodings[own] = part
+        assert encodings is not None
+        if not encoder.moments.numel():
+            deviation, mean = torch.std_mean(encodings[self.folds.visible], 0, correction=0)
+            encoder = replace(
+                encoder, moments=torch.stack([mean, (1 / deviation).where(deviation > 1e-6, 0)])
+            )
+        if self.terms:
+            encoder = self._statistics(encoder, np.flatnonzero(self.rows.labelled.numpy())).encoder
+        scores = encoder.text_scores(self.terms, len(self.rows))
+        return encoder, replace(
+            self.rows, text_scores=scores, target_encodings=encoder.standardise(encodings)
+        )
+
+    def _labels(self, projection: Tensor, index: np.ndarray) -> Tensor:
+        return self.schema.loss.clip_outliers(self.rows.labels[index]) @ projection
+
+    def _statistics(self, encoder: TargetEncoder, index: np.ndarray) -> TargetStatistics:
+        context = self.rows[index], self._labels(encoder.projection, index), self.weights[index]
+        encoder = replace(encoder, text_weights=torch.zeros_like(encoder.text_weights))
+        return TargetStatistics.count(encoder, *context).solve(*context, [part[index] for part in self.terms])
+
+    def _read(self, statistics: TargetStatistics, rows: Rows, index: np.ndarray) -> Tensor:
+        scores = statistics.encoder.text_scores([part[index] for part in self.terms], len(index))
+        return statistics.read(replace(rows, text_scores=scores))
+
+    def _choose_keys(self, projection: Tensor) -> tuple[Tensor, Tensor]:
+        """The IDs that tell something, and the pairs whose effects most clearly exceed their columns'."""
+        assert self.rows.ids is not None
+        visible = np.flatnonzero(self.folds.visible)
+        index = np.random.default_rng(0).permutation(visible)[:EVIDENCE_ROWS]
+        rows, labels = self.rows[index], self._labels(projection, index)
+        codes, n_ids = torch.cat([self.rows.ids[index], rows.levels], 1).numpy(), self.rows.ids.shape[1]
+        # An ID that also has levels counts once, since those levels would explain its effect away.
+        sources = self.features.sources
+        others = [*range(n_ids), *(n_ids + np.flatnonzero(~np.isin(sources.levels, sources.ids))).tolist()]
+        levels = codes[:, others[n_ids:]]
+        residuals = Residuals.after(rows.numbers.numpy(), levels, labels.numpy(), self.weights[index].numpy())
+        effects = {(a, a): residuals.effect_of(codes[:, a]) for a in range(n_ids)}
+        variances, gains = {key: effect.variance for key, effect in effects.items()}, {}
+        pairs = ((a, b) for b in others for a in range(min(b, n_ids)))
+        for a, b in itertools.islice(pairs, MAX_CANDIDATES):
+            effect = residuals.effect_of(codes[:, a] * 1_000_003 + codes[:, b])
+            variances[a, b] = effect.variance - max(variances[a, a], variances.get((b, b), 0), 0)
+            gains[a, b] = variances[a, b] - KEY_Z * effect.standard_error
+        room = min(MAX_PAIRS, MAX_MEANS // labels.shape[1] - n_ids, MAX_MATCHED_CELLS // len(visible) - n_ids)
+        # Columns that say the same, such as a code and its name, give pairs that do.
+        distinct = {round(gain, 9): pair for pair, gain in gains.items()}
+        best = [distinct[gain] for gain in sorted(distinct, reverse=True)[: max(room, 0)]]
+        with_effect = [
+            key
+            for key, effect in effects.items()
+            if effect.z > KEY_Z or residuals.follow_counts(codes[:, key[0]])
+        ]
+        keys = [*with_effect, *(pair for pair in best if gains[pair] > 0)]
+        shares = np.array([variances[key] for key in keys]).clip(0, 0.99)
+        ratios = torch.from_numpy((shares / (1 - shares)).clip(*VARIANCES)).float()
+        return torch.tensor(keys, dtype=torch.long).view(-1, 2), ratios
+
+    def _choose_ridge(self, encoder: TargetEncoder) -> float:
+        """By its error on the last fold of training rows."""
+        own, others = [fold for fold in self.folds if self.folds.visible[fold[0][0]]][-1]
+        labels = self._labels(encoder.projection, own)
+
+        def error(ridge: float) -> float:
+            statistics = self._statistics(replace(encoder, ridge=ridge), others)
+            answers = statistics.mean + self._read(statistics, self.rows[own], own)[:, : labels.shape[1]]
+            return float(self.weights[own] @ (answers - labels).square().sum(1))
+
+        return min(ID_RIDGES, key=error)
+
+
+def _link(schema: Schema) -> str:
+    if schema.n_outputs > MAX_LABEL_WIDTH:
+        return "identity"
+    return "logit" if schema.classify else "log" if schema.loss.has_log_link else "identity"
+
+
+def _projection(schema: Schema) -> Tensor:
+    """Of two classes, one says it all."""
+    projection = torch.from_numpy(label_projection(schema.n_outputs))
+    return projection[:, 1:].contiguous() if schema.classify and schema.n_outputs == 2 else projection
+
+
+def _log_ratio(deviations: Tensor, mean: Tensor) -> Tensor:
+    return (deviations / mean.clamp(min=1e-12)).clamp(min=-0.999).log1p()
