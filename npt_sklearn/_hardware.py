@@ -63,7 +63,7 @@ def _resolve_device(name: str) -> torch.device:
 
 
 def _has_bfloat16(device: torch.device) -> bool:
-    """Whether the hardware itself has it. Emulated, it is some 60 times slower than float32."""
+    """Whether the hardware supports it natively. Emulated, it is some 60 times slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     # Private, so looked up with care. Without it we only lose speed.
@@ -71,7 +71,7 @@ def _has_bfloat16(device: torch.device) -> bool:
 
 
 class _Loan:
-    """Lends out a global setting. Overlapping calls must not take each other's value for the original."""
+    """Changes a global setting for a while. With overlapping calls, the last to end restores the original."""
 
     def __init__(self, read: Callable[[], Any], write: Callable[[Any], None]) -> None:
         self._read, self._write = read, write

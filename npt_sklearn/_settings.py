@@ -17,8 +17,8 @@ from ._networks.rows import Rows, Schema, saved_tensor
 from ._saved import State
 from .nn._layers import drawing_from
 
-MAX_GROWTH = 8  # of an automatic schedule, while validation still improves. Effort takes its place
-GROWN_STEPS = 3_000  # only more rows take it further
+MAX_GROWTH = 8  # an automatic schedule may grow by this factor, divided by `effort` if that is above 1
+GROWN_STEPS = 3_000  # and up to this many steps, unless the table is large
 LAMB_RATE = 0.01  # the share of a tensor's norm that a step may move it
 _IMPUTER_DEFAULTS = {"embedding_dim": 8, "dropout": 0.05, "p_feature": 0.2, "adaptive": ()}
 NETWORK_SETTINGS = (
@@ -60,7 +60,7 @@ class Settings:
     seed: int
     effort: float = 1.0
     planned_steps: int = 0  # the schedule's length at the start. It may grow, up to max_steps
-    steps_for_rows: int = 0  # up to here it grows readily, to see more of a large table
+    steps_for_rows: int = 0  # up to here, a small gain is enough to extend it on a large table
     adaptive: tuple[str, ...] = ()  # the rates that follow the validation loss, from the values above
     constants: Constants = field(default=Constants(), repr=False)
 
@@ -163,7 +163,7 @@ def _compact_defaults(schema: Schema, n_rows: int, gpu: bool, given: Mapping[str
     steps = max(195 * max(thousands, 0.2) ** (1 / 3), 107 * thousands**0.57, 32 * thousands)
     if not schema.n_outputs:  # an imputer learns every column, and each from a fifth of a batch
         steps *= 4
-    small = n_rows < 2000 and schema.n_columns <= 200  # where members are cheap, and differ most
+    small = n_rows < 2000 and schema.n_columns <= 200  # on such a table, more members are cheap and help most
     large = n_rows > 20_000
     # Averaging does more for log loss than for squared error.
     usual_members = 16 if gpu else 6 if small else 4 if schema.classify or large else 3
@@ -171,7 +171,7 @@ def _compact_defaults(schema: Schema, n_rows: int, gpu: bool, given: Mapping[str
     planned_steps = max(round(steps * stretch), 1)
     grown_steps = min(round(MAX_GROWTH / max(given["effort"], 1) * planned_steps), GROWN_STEPS)
     row_steps = round(planned_steps * (n_rows / 1000 / thousands) ** 0.65)
-    rate = 0.02 * min(stretch ** (-1 / 3), 1)  # a longer schedule can afford finer steps
+    rate = 0.02 * min(stretch ** (-1 / 3), 1)  # a longer schedule gets a lower rate
     defaults = {
         "n_estimators": members,
         "embedding_dim": 8 if (large or given["effort"] >= 2) and schema.n_columns <= 200 else 4,
@@ -195,7 +195,7 @@ def _compact_defaults(schema: Schema, n_rows: int, gpu: bool, given: Mapping[str
 
 
 def _spend_effort(given: Mapping[str, Any], usual_members: int, small: bool) -> tuple[int, int, float]:
-    """On depth first, then on members, which suit small tables best. The rest multiplies the steps."""
+    """Effort buys depth first, then members, above all on small tables. The rest multiplies the steps."""
     depth = 2 if given["effort"] >= 8 and not small and "n_layers" not in given else 1
     left, members = given["effort"] / depth, usual_members
     if "n_estimators" not in given:

@@ -48,12 +48,12 @@ def doubt_about(raw: RawColumn) -> str | None:
     if lengths := vector_lengths(raw.cells):
         return f"has from {min(lengths)} to {max(lengths)} numbers a cell; pad them with NaN to one length"
     values = column.values[:: len(column.values) // 20_000 + 1]
-    readings = [read_value(value) for value in values]
+    results = [read_value(value) for value in values]
     texts = map(as_text, values)
-    unread = sorted(text[:100] for text, reading in zip(texts, readings, strict=True) if text and not reading)
+    unread = sorted(text[:100] for text, parsed in zip(texts, results, strict=True) if text and not parsed)
     if not unread:
         return None
-    measures = Counter(reading[0] for reading in readings if reading)
+    measures = Counter(parsed[0] for parsed in results if parsed)
     most = 0.9 * (len(values) - measures["gap"])
     if sum(bool(_PRINTED_VECTOR.match(text)) for text in unread) >= most:
         return f"looks like printed vectors, such as {unread[0]!r:.40}; turn each into a list of numbers"
@@ -83,9 +83,9 @@ def doubt_about_points(column: Distinct) -> str | None:
 
 def misfit_error(column: Distinct, value: Hashable, measure: str) -> ValueError:
     """For a value that cannot be read as the column's values were in `fit`."""
-    reading = read_value(value)
+    parsed = read_value(value)
     unread = [text for other in column.values if (text := as_text(other)) and not read_value(other)]
-    if reading and {measure, reading[0]} == {"naive", "aware"}:
+    if parsed and {measure, parsed[0]} == {"naive", "aware"}:
         remedy = "set or remove the time zone with .dt.tz_localize"
     elif measure == "number":
         remedy = _convert_numbers(unread)

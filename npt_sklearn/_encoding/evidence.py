@@ -47,7 +47,7 @@ class Residuals(NamedTuple):
     def after(
         cls, numbers: np.ndarray, levels: np.ndarray, labels: np.ndarray, weights: np.ndarray
     ) -> "Residuals":
-        """Of a linear model of the encoded cells, in which faint effects stand out better."""
+        """The residuals of a linear model of the cells. Faint effects stand out better in them."""
         ranks, room = np.nan_to_num(numbers[..., 2]), min(MAX_PREDICTORS, len(labels) // 5)
         dummies = (column == level for column in levels.T for level in np.unique(column)[1:])
         columns = [column for column, _ in zip((*ranks.T, *dummies), range(room), strict=False)]
@@ -69,7 +69,7 @@ class Residuals(NamedTuple):
             yield Residuals.of(labels * (rank - rank.mean())[:, None], self.weights)
 
     def effect_of(self, values: np.ndarray) -> Effect:
-        """From the covariance of rows that share a value. Each value counts by its rows, not their pairs."""
+        """Estimated from the covariance of rows that share a value. A value weighs as much as its rows."""
         indicators = _indicators(values)
         shares, squares = 1 / indicators.getnnz(axis=1), np.square(self.weighted).sum(1)
         products = np.square(indicators @ self.weighted).sum(1) - indicators @ squares
@@ -94,17 +94,17 @@ class Residuals(NamedTuple):
         counts = indicators.getnnz(axis=1)
         sums, totals = indicators @ self.weighted, indicators @ self.weights
         means = np.pad(sums / totals[:, None], [(1, 1), (0, 0)], mode="reflect")
-        others = (np.square(totals) - indicators @ self.weights**2) / totals  # the weight of a row's fellows
+        others = (np.square(totals) - indicators @ self.weights**2) / totals  # of a row's value, without it
         shared = (others / counts) @ (sums * (means[:-2] + means[2:]) / 2).sum(1)
         own = (np.square(sums).sum(1) - indicators @ np.square(self.weighted).sum(1)) @ (1 / counts)
         return shared / own if own > 0 else 1.0
 
     def depend_on_one(self, terms: sparse.csr_matrix) -> bool:
-        """Whether some term goes with the labels more than the luckiest would by chance."""
+        """Whether some term correlates with the labels more than the best one would by chance."""
         if not terms.nnz:
             return False
-        sums, spreads = terms.T @ self.weighted, np.sqrt(terms.power(2).T @ self.weighted**2)
-        return bool((np.abs(sums) > spreads * (np.sqrt(2 * np.log(sums.size)) + 1)).any())
+        sums, noise = terms.T @ self.weighted, np.sqrt(terms.power(2).T @ self.weighted**2)
+        return bool((np.abs(sums) > noise * (np.sqrt(2 * np.log(sums.size)) + 1)).any())
 
     def depend_on_all(self, terms: sparse.csr_matrix) -> bool:
         """Whether the terms together go with the labels more than they would by chance."""

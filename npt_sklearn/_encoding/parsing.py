@@ -148,14 +148,14 @@ class Notation:
         """None for a value that it cannot read."""
         if self.decimal:
             return [self._read_number(value) for value in values]
-        readings = [read_value(value) for value in values]
+        results = [read_value(value) for value in values]
         if self.date_format:
             texts = {i: text for i, value in enumerate(values) if (text := as_text(value))}
             zoned = "%z" in self.date_format.lower()
             dates = pd.to_datetime(list(texts.values()), format=self.date_format, errors="coerce", utc=zoned)
             for i, date in zip(texts, dates, strict=True):
-                readings[i] = readings[i] if pd.isna(date) else read_value(date)
-        return readings
+                results[i] = results[i] if pd.isna(date) else read_value(date)
+        return results
 
     def describe(self) -> str:
         if self.decimal:
@@ -202,8 +202,8 @@ def find_notations(values: Sequence[Hashable]) -> list[Notation]:
     sample = texts[:: len(texts) // N_GUESSES + 1]
     found: dict[tuple[float, ...], Notation] = {}
     for notation in _number_notations(texts, sample) + _date_notations(sample):
-        if all(notation.read(sample)) and all(readings := notation.read(texts)):
-            found.setdefault(tuple(reading[1] for reading in readings if reading), notation)
+        if all(notation.read(sample)) and all(results := notation.read(texts)):
+            found.setdefault(tuple(parsed[1] for parsed in results if parsed), notation)
     return list(found.values())
 
 
@@ -213,7 +213,8 @@ def _number_notations(texts: list[str], sample: list[str]) -> list[Notation]:
         return []
     amounts = [parts for parts in map(_split, texts) if parts and parts[0] != "0"]
     units = {(parts["prefix"] or "", _unit(parts["suffix"])) for parts in amounts}
-    if len(units) != 1 or any(re.match(r"0\d", parts["digits"]) for parts in amounts):  # or they are codes
+    # Numbers with leading zeros are codes.
+    if len(units) != 1 or any(re.match(r"0\d", parts["digits"]) for parts in amounts):
         return []
     prefix, suffix = amounts[-1]["prefix"] or "", amounts[-1]["suffix"] or ""
     # Dollars and pounds are written with a decimal point. Without a unit, "1,2" may be a list.
@@ -253,5 +254,5 @@ def _unit(suffix: str | None) -> str:
 
 
 def _is_gap(text: str) -> bool:
-    reading = read_value(text)
-    return reading is not None and reading[0] == "gap"
+    parsed = read_value(text)
+    return parsed is not None and parsed[0] == "gap"

@@ -118,10 +118,10 @@ def _read_targets(array: np.ndarray, name: str) -> np.ndarray:
 
 
 def _read_target(value: Hashable, name: str) -> float:
-    reading = read_value(value) if as_text(value) != "" else ("gap", math.nan)
-    if reading is None or reading[0] not in ("number", "gap"):
+    parsed = read_value(value) if as_text(value) != "" else ("gap", math.nan)
+    if parsed is None or parsed[0] not in ("number", "gap"):
         raise ValueError(
             f"{name} must hold numbers, but contains {value!r:.80}. Convert it to numbers, or use "
             "NPTClassifier to predict classes."
         )
-    return reading[1]
+    return parsed[1]

@@ -149,9 +149,9 @@ class BaseNPT(BaseEstimator):
 
     def _with_model(self, model: FittedModel) -> Self:
         """A shallow copy around another model. `clone` would fail on a callback that holds an open file."""
-        twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__)
-        return twin._adopt(model)
+        other = object.__new__(type(self))
+        other.__dict__.update(self.__dict__)
+        return other._adopt(model)
 
     def _options(self, model: FittedModel) -> PredictOptions:
         hardware = Hardware.resolve(self.device, self.precision, training=False)

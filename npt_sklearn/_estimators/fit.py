@@ -38,9 +38,8 @@ def fit(
     """`earlier` is the model that a warm start continues. It keeps the seed, and so its held-out rows."""
     began = time.monotonic()
     hardware = Hardware.resolve(params["device"], params["precision"], training=True)
-    seed = (
-        earlier.settings.seed if earlier else int(check_random_state(params["random_state"]).randint(2**31))
-    )
+    random_state = check_random_state(params["random_state"])
+    seed = earlier.settings.seed if earlier else int(random_state.randint(2**31))
 
     # 1. Merge the copies of rows, and draw the split. No later step before training sees a held-out label.
     inputs, places = merge_copies(given, target)
@@ -58,11 +57,9 @@ def fit(
     visible = split.visible(rows, weights)
 
     # 3. In time order, take a steady trend out of the labels.
-    seeks_trend = split.in_time_order and target is not None and not earlier
-    if seeks_trend and (
-        trend := Trend.fit(rows, weights.numpy() * visible, encoder.features, encoder.schema)
-    ):
-        encoder, rows = replace(encoder, trend=trend), trend.take_out(rows)
+    if split.in_time_order and target is not None and not earlier:
+        trend = Trend.fit(rows, weights.numpy() * visible, encoder.features, encoder.schema)
+        encoder, rows = replace(encoder, trend=trend), trend.take_out(rows) if trend else rows
 
     # 4. Target-encode the IDs and the text, each row from the labels of other folds.
     if rows.ids is not None:
@@ -86,25 +83,16 @@ def fit(
     else:
         # 6. Train through skorch. Validation picks the weights, and steers the schedule and the dropout.
         history = earlier.history if earlier else []
-        generator = torch.Generator(hardware.device).manual_seed(
-            seed + 1 + (history[-1]["step"] if history else 0)
-        )
+        steps_before = history[-1]["step"] if history else 0
+        generator = torch.Generator(hardware.device).manual_seed(seed + 1 + steps_before)
         table = TrainingTable.of(rows, weights, split, settings, schema).to(hardware)
         scoring = None if params.get("scoring") is None else Scoring(params["scoring"], encoder, inputs)
         validation = Validation(table, settings, generator, scoring) if table.held_out.any() else None
         closes = validation is not None and split.in_time_order and inputs.X_val is None
-        net = NPTNet(
-            network,
-            settings,
-            callbacks=copied_callbacks(params["skorch_callbacks"]),
-            verbose=int(params["verbose"]),
-        )
-        net.train(
-            table,
-            validation,
-            net.plan(validation, began, closes, _evaluation_rows(network, settings)),
-            generator,
-        )
+        callbacks = copied_callbacks(params["skorch_callbacks"])
+        net = NPTNet(network, settings, callbacks=callbacks, verbose=int(params["verbose"]))
+        schedule = net.plan(validation, began, closes, _evaluation_rows(network, settings))
+        net.train(table, validation, schedule, generator)
         history = net.appended_to(history)
 
         # 7. Fit the read-out, the calibration and the guard of label spreading to the held-out rows.
@@ -115,10 +103,8 @@ def fit(
                 held_out = validation.evaluate(network, n_context)
                 if has_read_out(network, settings):
                     read_out, answers = fit_read_out(network, held_out, split.in_time_order)
-                    held_out, guard = (
-                        held_out._replace(answers=answers),
-                        SpreadingGuard.fit(network, held_out),
-                    )
+                    held_out = held_out._replace(answers=answers)
+                    guard = SpreadingGuard.fit(network, held_out)
                 calibration = Calibration.fit(network, held_out, read_out.share)
 
         # 8. In time order, train briefly on the held-out rows too: they are the nearest to the future.
@@ -144,14 +130,10 @@ def _answer_base_rate(
     network: Network, rows: Rows, weights: Tensor
 ) -> tuple[list[dict[str, Any]], Calibration]:
     """Stands in for training when no column is usable: every row gets the best constant answer."""
-    labels, weights = (
-        values[informative(rows, weights)].to(network.dtype) for values in (rows.labels, weights)
-    )
-    shares = weights @ labels / weights.sum()
-    # A regressor's labels are centred on the best constant already.
-    network.answer_only(
-        shares.clamp(min=1e-30).log() if network.schema.classify else torch.zeros_like(shares)
-    )
+    useful = informative(rows, weights)
+    labels, weights = rows.labels[useful].to(network.dtype), weights[useful].to(network.dtype)
+    means = weights @ labels / weights.sum()  # a regressor's labels are centred on the best constant already
+    network.answer_only(means.clamp(min=1e-30).log() if network.schema.classify else torch.zeros_like(means))
     row = rows[:1].to(network.device, network.dtype)
     context = network.eval().encode_context(row, row.labels.new_zeros(network.size.members, 1))
     output = network.predict(row.without_labels(), context)

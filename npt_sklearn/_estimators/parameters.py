@@ -29,7 +29,7 @@ n_layers : int or "auto", default="auto"
 n_heads : int or "auto", default="auto"
     Must divide `embedding_dim`. In "compact", only the attention between attributes has several heads.
 dropout : float or "auto", default="auto"
-    In "compact", the members' rates are spread around this one, and "auto" rises while the network overfits
+    In "compact", each member has its own rate around this one, and "auto" rises while the network overfits
     and fades while it does not. A table with under 200 rows for each column also loses whole cells.
 n_inducing : int or None, default=None
     Attend between datapoints through this many inducing points, at a cost linear in the rows. "paper" only.

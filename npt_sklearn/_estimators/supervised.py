@@ -59,13 +59,13 @@ class SupervisedNPT(BaseNPT):
         """A vector for each row, of shape (rows, width), for clustering, plots or another model.
 
         It comes from the row's features alone: neither the context nor the other rows have any part in it.
-        Nor has what a row reads by its IDs, which is made of labels.
+        Nor do the target encodings of its IDs, which are made of labels.
         """
         with self._predicting() as options:
             return self._model.embed(self._source(X), options)
 
     def neighbors(self, X: Any = None, n_neighbors: int = 5) -> tuple[np.ndarray, np.ndarray]:
-        """The training rows that each prediction attends to most. Reading by IDs and words is not counted.
+        """The training rows that each prediction attends to most. Target encoding is not counted.
 
         Parameters
         ----------

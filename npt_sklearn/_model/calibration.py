@@ -38,7 +38,7 @@ class Calibration:
         return cls(scores * held_out.context_share ** (DENSITY_GAIN * read_out_share))
 
     def quantiles(self, knots: np.ndarray, levels: np.ndarray) -> np.ndarray:
-        """(rows, targets, knots) -> (rows, targets, levels): linear in the normal score, past the ends too."""
+        """(rows, targets, knots) -> (rows, targets, levels): interpolated in the normal score."""
         if self.scores is None:
             scores = np.tile(ndtri(levels), (knots.shape[1], 1))
         else:

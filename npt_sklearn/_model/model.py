@@ -203,7 +203,7 @@ class FittedModel:
         return self._runtime(options).predictor
 
     def _runtime(self, options: PredictOptions) -> _Runtime:
-        """Only the latest is kept."""
+        """Made on first use. Only the one for the latest options is kept."""
         key = options.hardware, options.max_context
         with self._lock:
             if key not in self._runtimes:

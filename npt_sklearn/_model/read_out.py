@@ -29,7 +29,7 @@ EVALUATION_ROWS = 16_384  # the read-out gains from near rows, so it is fitted o
 RIDGES = (0.01, 0.3)
 SHARES = (0.0, 0.15, 0.3, 0.5, 0.7, 0.9)
 SHARPNESSES = (1.0, 0.85, 1.15, 1.3, 1.5)
-SHARPNESS_PRIOR = 0.2  # the standard deviation of its log, which keeps a few rows from choosing an extreme
+SHARPNESS_PRIOR = 0.2  # the prior deviation of its log, so that a few rows cannot choose an extreme
 MAX_ENSEMBLE_SHARPNESS = 1.12
 
 
@@ -40,7 +40,7 @@ class ReadOut:
     share: float = 0.0
     ridge: float = 1.0
     sharpness: float = 1.0  # the power of the class probabilities: an inverse temperature
-    offsets: tuple[float, ...] = ()  # of the classes' logits, without which that would starve the rare ones
+    offsets: tuple[float, ...] = ()  # added to the logits, so that sharpening keeps each class's mean
 
     def __post_init__(self) -> None:
         if not (0 <= self.share < 1 and 1e-3 <= self.ridge <= 1e3 and 0.1 <= self.sharpness <= 10):

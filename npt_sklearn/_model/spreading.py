@@ -190,7 +190,7 @@ class Graph(NamedTuple):
         return _geometric_mean(answers, answers.lerp(self._mean(self._nearest(space)), NEIGHBOURS_SHARE))
 
     def resembles(self, space: Tensor) -> Tensor:
-        """Whether these rows lie about as near to the graph's as those do to each other. Junk does not."""
+        """Whether few of these rows lie further from the graph than its own most remote rows. Junk fails."""
         own, other = self._closeness(self.space, itself=True).amax(1), self._closeness(space).amax(1)
         return (other < own.quantile(REMOTE_SHARE)).float().mean() < MAX_REMOTE_SHARE
 
@@ -218,6 +218,6 @@ def _is_worth_trying(n_without_labels: int, n_labelled: int) -> bool:
 
 
 def _geometric_mean(own: Tensor, spread: Tensor) -> Tensor:
-    """The geometric mean, in which a row that is sure of itself yields little."""
+    """With a geometric mean, a confident answer changes little."""
     product = (own * spread).sqrt()
     return product / product.sum(1, keepdim=True)

@@ -111,7 +111,7 @@ class DistanceABD(nn.Module):
                 [KEY_WIDTH, KEY_WIDTH + 1, KEY_WIDTH + 1 + self.n_values], -1
             )
             vote = sums / shares.clamp(min=1e-10)
-            if self.log_vote:  # 0 at the mean, which is 1. The floor is for rows that read only zeros
+            if self.log_vote:  # labels are multiples of their mean, so the log is 0 at the mean
                 vote = (VOTE_FLOOR + (1 - VOTE_FLOOR) * vote.clamp(min=0)).log()
             h = h + self.read(torch.cat([queries - near, vote], -1))
         return self.feed_forward(h, dropout_scale), vote

@@ -13,9 +13,9 @@ from .rows import Schema
 
 MAX_ONE_HOT_LEVELS = 64  # up to here, a product with one-hot rows is faster than looking levels up
 ROWS_PER_LEVEL = 8
-MAX_IMBALANCE = 3  # the commonest level over the rarest. A measurement has thin tails, and is left smooth
+MAX_IMBALANCE = 3  # the commonest level's rows over the rarest's. Beyond it, a number stays smooth
 LEVEL_STD = 0.3
-GLANCE_ROWS = 1_000  # enough to rule out most columns
+GLANCE_ROWS = 1_000  # a first look at so many rows rules out most columns
 HIDDEN, VALUE, RANK, SHOWN = range(4)  # the inputs
 WAVES = slice(3, 3 + 2 * len(FREQUENCIES))
 RAMPS = slice(WAVES.stop, WAVES.stop + N_RAMPS)
@@ -25,7 +25,7 @@ class NumberBasis(nn.Module):
     """A mask bit, the value, the rank, waves of the value and ramps of the rank.
 
     Each is a linear map of the inputs, which a wave then passes through a sine and a ramp through a clamp.
-    They are computed once for all members. `gain` dims the finer ones, by another amount for each member.
+    They are computed once for all members. `gain` damps the finer ones, differently for each member.
     """
 
     mixing: Tensor  # (columns, functions, inputs)

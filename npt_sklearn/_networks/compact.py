@@ -78,7 +78,7 @@ class CompactNetwork(Network):
     def forward(self, batch: NetworkInput) -> Output:
         groups = batch.groups.view(_count_blocks(len(batch.rows)), -1)
         allowed = groups[:, :, None] != groups[:, None]
-        # Zeroed as well as outweighed: when a batch has no context, some row still gets the attention.
+        # Withheld values are zeroed too: in a batch without any context, the softmax still picks a row.
         values = self._values(batch.rows) * batch.bias.isfinite()[..., None]
         h = self._encode(batch.rows, batch.dropout_scale, batch.cell_dropout)
         for layer in self._datapoint_layers():

@@ -13,7 +13,7 @@ N_DROPOUT_MASKS = 16
 
 
 class FeedForward(nn.Module):
-    """A residual MLP. Members' dropout rates are spread around `size.dropout`."""
+    """A residual MLP. Each member has its own dropout rate, and their mean is `size.dropout`."""
 
     rates: Tensor
 
@@ -23,7 +23,7 @@ class FeedForward(nn.Module):
         self.layer_norm, self.dropout = size.constants.layer_norm, size.dropout
         self.up = Linear(members, width, hidden_width, gain=1.0 if self.layer_norm else 2.0)
         self.down = Linear(members, hidden_width, width, gain=0.1)
-        # Dealt out of step with the members' detail, so that the two do not rise together.
+        # Shuffled, so that a member's rate is unrelated to the detail of its number basis.
         rates = member_positions(members)[(torch.arange(members) * 0.618 % 1).argsort()]
         reach = min(size.dropout, (1 - size.dropout) / 2)
         self.register_buffer("rates", (size.dropout + reach * (2 * rates - 1))[:, None, None])

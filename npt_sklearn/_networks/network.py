@@ -19,11 +19,11 @@ Context = Any  # what a network keeps of its context rows; only the network look
 
 @dataclass(frozen=True)
 class Constants:
-    """What shapes answers and is no parameter. Each model stores its own, so a change alters only new fits."""
+    """Settings that are no parameters. Each model stores its own, so a change here alters only new fits."""
 
     read_out_rows: int = 32  # near rows that the read-out solves over; 0 for no read-out
     peer_group: int = 128  # test rows see each other in groups of this size
-    peer_gain: float = 0.1  # their term learns slowly, and stays near 0 where peers have nothing to tell
+    peer_gain: float = 0.1  # scales that term down, so that it stays near 0 unless it helps
     scale_rate: float = 6.0  # column scales learn this much faster: soft feature selection, as in RealMLP
     logit_limit: float = 30.0  # keeps exp finite without a pass that finds each column's largest logit
     region_overlap: int = 2  # a region has room for this many times its own rows
@@ -109,7 +109,7 @@ class Network(nn.Module, ABC):
         """(members, columns, width, rows)."""
 
     def cells_of(self, rows: Rows) -> Tensor:
-        """Their vectors, with `mean_cells` for those that an explanation leaves out."""
+        """The cells' vectors, with `mean_cells` for those that an explanation leaves out."""
         cells = self._cells(rows)
         if rows.left_out is None:
             return cells

@@ -58,7 +58,7 @@ def read_file(
         state = upgrade(content["model"])
         check_settings(state["settings"])
         return content["estimator"], params, FittedModel.from_state(state)
-    except Exception as error:  # a stranger's file can be wrong in any way, and all ways mean the same
+    except Exception as error:  # a damaged file can fail in any way, and each gets the same advice
         raise _altered(path, str(error).rstrip(".") or type(error).__name__) from error
 
 
@@ -74,7 +74,7 @@ def _read(path: str | os.PathLike[str]) -> tuple[str, dict[str, np.ndarray]]:
         with open(path, "rb"), safetensors.safe_open(path, "numpy") as file:
             description, names = (file.metadata() or {})[_KEY], file.keys()
             return description, {name: file.get_tensor(name) for name in names}
-    except (safetensors.SafetensorError, KeyError, TypeError, AttributeError) as error:  # or a dtype is alien
+    except (safetensors.SafetensorError, KeyError, TypeError, AttributeError) as error:  # or an unknown dtype
         raise ValueError(
             f"{path} is cut short, altered, or not a model saved by npt_sklearn's save(). Copy it again. "
             "If it is a pickle that you trust, open it with pickle or joblib."

@@ -54,7 +54,7 @@ def warn_of_training_table(inputs: FitInputs, encoder: RowEncoder, rows: Rows, i
         return
     if not in_time_order and _look_unlike(own, rows[len(own) : len(own) + len(inputs.X_val)]):
         warn(
-            "X_val looks unlike X: most of its numbers have another mean or spread. In a Pipeline, "
+            "X_val looks unlike X: most of its numbers have another mean or scale. In a Pipeline, "
             "step__X_val= skips the earlier steps. Run sklearn.set_config(enable_metadata_routing=True), "
             "call set_fit_request(X_val=True, y_val=True) on this estimator, make the Pipeline with "
             "transform_input=['X_val'], and pass X_val= and y_val= to its fit."

@@ -23,10 +23,10 @@ from .._encoding.parsing import find_notations, read_value
 from .._encoding.values import Distinct, factorize
 from .inputs import FitInputs, Target
 
-MIXED_SHARE = 0.25  # of what chance gives: with more duplicates in sets that disagree, they are observations
+MIXED_SHARE = 0.25  # duplicates that disagree more often than this share of chance are observations
 FEW_SETS, ROWS_PER_SET = 50, 5
 FULL_GRID = 0.25  # of all combinations of the columns' values
-RARE_TIE = 0.01  # the chance of two equal labels, under which equal ones are copies whatever the table
+RARE_TIE = 0.01  # if two labels are equal less often than this, duplicates with equal labels are copies
 FEW_NUMBERS = 10
 FEW_COPIES = 0.05
 
@@ -37,7 +37,7 @@ class Duplicates(NamedTuple):
 
 
 class _Sets(NamedTuple):
-    """Of rows with the same features."""
+    """The sets of rows that have the same features."""
 
     codes: np.ndarray  # (rows,)
     value_counts: dict[int, int]  # of each column that was compared, among the rows that still tied
@@ -70,7 +70,7 @@ def find_duplicates(
     labels = np.zeros_like(rows) if labels is None else labels
     same_label = _combine(sets.codes, labels)
     observed = _are_observations(frame, sets, same_label, labels)
-    # Equal labels among observations are no sign of a copy, unless chance would seldom make them so.
+    # Observations with equal labels count as copies only if labels are seldom equal by chance.
     ties_are_common = np.square(np.bincount(labels) / len(frame)).sum() > RARE_TIE
     copies = pd.factorize(np.where(observed & ties_are_common, len(frame) + rows, same_label))[0]
     if _are_few(copies, labels):
@@ -94,7 +94,7 @@ def _are_observations(
 
 
 def _with_typed_numbers(frame: pd.DataFrame) -> pd.DataFrame:
-    """So that numbers are judged alike in any container."""
+    """Boxed numbers get a numeric dtype, so that the result is the same for any container."""
     frame = frame.copy(deep=False)
     for j, dtype in enumerate(frame.dtypes):
         if dtype == np.object_ and infer_dtype(frame.iloc[:, j]) in (
@@ -109,7 +109,7 @@ def _with_typed_numbers(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _repeat_by_nature(frame: pd.DataFrame, sets: _Sets) -> bool:
-    """Whether new rows, too, will be duplicates: with few possibilities, or no measurement among them."""
+    """Whether new rows will be duplicates too, because the columns allow only few distinct rows."""
     n_sets, counts = sets.codes.max() + 1, sets.value_counts
     crowded = len(frame) >= ROWS_PER_SET * n_sets
     if crowded and (n_sets < FEW_SETS or n_sets >= FULL_GRID * math.prod(counts.values())):
@@ -122,7 +122,7 @@ def _repeat_by_nature(frame: pd.DataFrame, sets: _Sets) -> bool:
 
 
 def _are_few(copies: np.ndarray, labels: np.ndarray) -> bool:
-    """In all, and in each class. So few are natural, and new rows will find duplicates as often as these do."""
+    """Overall and in each class. A few duplicates are natural, and new rows will have them as often."""
     repeats = pd.Series(copies).duplicated().to_numpy()
     classes = labels if labels.max() < len(labels) / 20 else np.zeros_like(labels)
     return bool((np.bincount(classes, repeats) <= FEW_COPIES * np.bincount(classes)).all())
@@ -146,7 +146,7 @@ def _join_groups(groups: np.ndarray, barred: np.ndarray) -> np.ndarray:
 
 
 def _same_features(frame: pd.DataFrame) -> _Sets:
-    """Each column is read only for the rows that still tie, so a measurement leaves the rest little to do."""
+    """Each column is compared only among the rows that are still equal. Floats go first, to leave few."""
     tied, codes = np.arange(len(frame)), np.zeros(len(frame), dtype=np.int64)
     value_counts, numbered, kinds = {}, False, [dtype.kind for dtype in frame.dtypes]
     for j in sorted(range(len(kinds)), key=lambda j: kinds[j] != "f"):
@@ -167,7 +167,7 @@ def _same_features(frame: pd.DataFrame) -> _Sets:
 
 
 def _names_each_row(column: pd.Series) -> bool:
-    """As an ID of each row does, or its number. Copies may have been given their own."""
+    """Whether it is a row's ID or number. Such a column is not compared, since copies may differ in it."""
     if column.dtype.kind in "iuf":
         numbers = column.to_numpy(np.float64, na_value=np.nan)
         return bool(np.isfinite(numbers).all() and (numbers == numbers.round()).all()) and is_counter(numbers)

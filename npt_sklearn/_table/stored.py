@@ -36,7 +36,7 @@ class StoredTable:
         weights: Tensor,
         class_weights: np.ndarray | None,
     ) -> "StoredTable":
-        """From the encoded originals, which `places` points to. Each copy gets back its row and its weight."""
+        """From the encoded originals, which `places` points to. Each copy gets a row and its own weight."""
         relative, largest = given.relative_weights, given.weights.max()
         merged = np.bincount(places, relative)
         extras = np.arange(len(merged), len(rows))

@@ -37,17 +37,17 @@ HIDDEN_IDS = 0.03  # the share that training treats as new, so that the network 
 
 @dataclass(frozen=True, eq=False)
 class TargetEncoder:
-    """What `fit` decides, and no later context changes."""
+    """What `fit` decides about target encoding. A later context does not change it."""
 
     keys: Tensor  # (keys, 2): positions among the IDs and then the levels. A lone ID has its own twice
-    variances: Tensor  # (keys,): of a value's effect, over that of the noise
+    variances: Tensor  # (keys,): the variance of a value's effect, over that of the noise
     ridge: float
-    projection: Tensor  # (outputs, width): from a label to what is read of it
+    projection: Tensor  # (outputs, width): from a label to the numbers that are averaged
     level_counts: tuple[int, ...]
     link: str  # of the means: "identity", "log" or "logit"
     text_weights: Tensor  # (terms of all texts, width)
     moments: Tensor  # (2, encodings): their mean, and the inverse of their deviation, or 0 for a constant
-    limit: float = 8.0  # of a reading, in standard deviations
+    limit: float = 8.0  # encodings are clipped to this many standard deviations
 
     @property
     def lone_ids(self) -> list[tuple[int, int]]:
@@ -58,9 +58,8 @@ class TargetEncoder:
         """(rows, keys): a hash of each key's value, which no other key's values share."""
         assert rows.ids is not None
         first, second = torch.cat([rows.ids, rows.levels], 1)[:, self.keys].unbind(2)
-        return ((first ^ first >> 29) * HASH_MIXER + second) * HASH_MIXER + torch.arange(len(self.keys)).to(
-            first
-        )
+        pairs = (first ^ first >> 29) * HASH_MIXER + second
+        return pairs * HASH_MIXER + torch.arange(len(self.keys)).to(first)
 
     def slots_of(self, rows: Rows) -> Tensor:
         """(rows, categorical columns): codes that no other column shares."""
@@ -73,9 +72,8 @@ class TargetEncoder:
     def text_scores(self, terms: Sequence[sparse.csr_matrix], n_rows: int) -> Tensor:
         """(rows, texts, width)."""
         scores = torch.empty(n_rows, len(terms), self.projection.shape[1], dtype=torch.float32)
-        for text, weights in enumerate(
-            self.text_weights.split([part.shape[1] for part in terms]) if terms else []
-        ):
+        by_text = self.text_weights.split([part.shape[1] for part in terms]) if terms else []
+        for text, weights in enumerate(by_text):
             scores[:, text] = torch.from_numpy(terms[text] @ weights.numpy())
         return scores
 
@@ -105,7 +103,7 @@ class TargetEncoder:
 
 @dataclass(frozen=True, eq=False)
 class TargetStatistics:
-    """A context, summed by value. The last value stands for all those that it lacks."""
+    """A context's labels, summed by each key's value. The last value stands for all unseen ones."""
 
     encoder: TargetEncoder
     values: Tensor  # (values,), in order
@@ -117,7 +115,7 @@ class TargetStatistics:
 
     @classmethod
     def count(cls, encoder: TargetEncoder, rows: Rows, labels: Tensor, weights: Tensor) -> "TargetStatistics":
-        """With the ridge yet to be solved. `labels` is (rows, width)."""
+        """The sums, without the ridge, which `solve` adds. `labels` is (rows, width)."""
         values, places, counts = encoder.values_of(rows).unique(return_inverse=True, return_counts=True)
         novelty = (counts == 1)[places].float().mean(0)
         mean = weights.double() @ labels.double() / weights.double().sum().clamp(min=1e-30)
@@ -147,21 +145,12 @@ class TargetStatistics:
             targets = targets - rows.text_scores.sum(1)
         design, scales = self._design(rows, [part[some] for part in terms])
         design.data *= scales[design.indices] * np.repeat(roots, design.getnnz(axis=1))
-        solved = ridge_regression(
-            design,
-            roots[:, None] * targets.numpy(),
-            self.encoder.ridge,
-            solver="lsqr",
-            tol=1e-3,
-            max_iter=200,
-        )
+        weighted = roots[:, None] * targets.numpy()
+        solved = ridge_regression(design, weighted, self.encoder.ridge, solver="lsqr", tol=1e-3, max_iter=200)
         coefficients = torch.from_numpy(scales[:, None] * solved.reshape(-1, len(scales)).T).float()
         own, of_terms = coefficients.tensor_split([len(self.coefficients)])
-        return replace(
-            self,
-            coefficients=own,
-            encoder=replace(self.encoder, text_weights=of_terms) if terms else self.encoder,
-        )
+        encoder = replace(self.encoder, text_weights=of_terms) if terms else self.encoder
+        return replace(self, coefficients=own, encoder=encoder)
 
     def _design(self, rows: Rows, terms: Sequence[sparse.csr_matrix]) -> tuple[sparse.csr_matrix, np.ndarray]:
         """The ridge's columns, and the prior deviation of each one's coefficient."""
@@ -173,9 +162,8 @@ class TargetStatistics:
         scales = np.ones(design.shape[1], dtype=np.float32)
         n_dense = 1 + rows.numbers.shape[1]
         scales[1:n_dense] = min(1, 4 / n_dense**0.5)
-        scales[positions[:, positions.shape[1] - len(self.encoder.keys) :].numpy()] = (
-            self.encoder.variances.sqrt().numpy()
-        )
+        of_keys = positions[:, positions.shape[1] - len(self.encoder.keys) :]
+        scales[of_keys.numpy()] = self.encoder.variances.sqrt().numpy()
         return design, scales
 
     def encode(self, rows: Rows) -> Rows:
@@ -211,9 +199,8 @@ class TargetStatistics:
         return {"coefficients": self.coefficients.numpy()}
 
     def with_state(self, state: State) -> "TargetStatistics":
-        return replace(
-            self, coefficients=saved_tensor(state, "coefficients", np.float32, self.coefficients.shape)
-        )
+        coefficients = saved_tensor(state, "coefficients", np.float32, self.coefficients.shape)
+        return replace(self, coefficients=coefficients)
 
     def _find(self, rows: Rows) -> Tensor:
         values = self.encoder.values_of(rows).contiguous()
@@ -259,7 +246,7 @@ class CrossFit:
         return replace(encoder, ridge=self._choose_ridge(encoder))
 
     def run(self, encoder: TargetEncoder, seed: int) -> tuple[TargetEncoder, Rows]:
-        """The finished encoder, and the rows with their encodings. A warm start's encoder keeps its moments."""
+        """The finished encoder, and the rows with their encodings. A warm start keeps the moments."""
         assert self.rows.ids is not None
         draws = torch.rand(self.rows.ids.shape, generator=torch.Generator().manual_seed(seed))
         hidden = (draws < HIDDEN_IDS) & torch.from_numpy(self.folds.visible)[:, None]
@@ -272,15 +259,12 @@ class CrossFit:
         assert encodings is not None
         if not encoder.moments.numel():
             deviation, mean = torch.std_mean(encodings[self.folds.visible], 0, correction=0)
-            encoder = replace(
-                encoder, moments=torch.stack([mean, (1 / deviation).where(deviation > 1e-6, 0)])
-            )
+            factors = (1 / deviation).where(deviation > 1e-6, 0)
+            encoder = replace(encoder, moments=torch.stack([mean, factors]))
         if self.terms:
             encoder = self._statistics(encoder, np.flatnonzero(self.rows.labelled.numpy())).encoder
-        scores = encoder.text_scores(self.terms, len(self.rows))
-        return encoder, replace(
-            self.rows, text_scores=scores, target_encodings=encoder.standardise(encodings)
-        )
+        scores, encodings = encoder.text_scores(self.terms, len(self.rows)), encoder.standardise(encodings)
+        return encoder, replace(self.rows, text_scores=scores, target_encodings=encodings)
 
     def _labels(self, projection: Tensor, index: np.ndarray) -> Tensor:
         return self.schema.loss.clip_outliers(self.rows.labels[index]) @ projection
@@ -295,7 +279,7 @@ class CrossFit:
         return statistics.read(replace(rows, text_scores=scores))
 
     def _choose_keys(self, projection: Tensor) -> tuple[Tensor, Tensor]:
-        """The IDs that tell something, and the pairs whose effects most clearly exceed their columns'."""
+        """The IDs that have an effect, and the pairs whose effects most clearly exceed their columns'."""
         assert self.rows.ids is not None
         visible = np.flatnonzero(self.folds.visible)
         index = np.random.default_rng(0).permutation(visible)[:EVIDENCE_ROWS]
@@ -314,7 +298,7 @@ class CrossFit:
             variances[a, b] = effect.variance - max(variances[a, a], variances.get((b, b), 0), 0)
             gains[a, b] = variances[a, b] - KEY_Z * effect.standard_error
         room = min(MAX_PAIRS, MAX_MEANS // labels.shape[1] - n_ids, MAX_MATCHED_CELLS // len(visible) - n_ids)
-        # Columns that say the same, such as a code and its name, give pairs that do.
+        # Equivalent columns, such as a code and its name, give pairs with equal gains. One of them is enough.
         distinct = {round(gain, 9): pair for pair, gain in gains.items()}
         best = [distinct[gain] for gain in sorted(distinct, reverse=True)[: max(room, 0)]]
         with_effect = [
@@ -328,7 +312,7 @@ class CrossFit:
         return torch.tensor(keys, dtype=torch.long).view(-1, 2), ratios
 
     def _choose_ridge(self, encoder: TargetEncoder) -> float:
-        """By its error on the last fold of training rows."""
+        """The penalty with the least error on the last fold of training rows."""
         own, others = [fold for fold in self.folds if self.folds.visible[fold[0][0]]][-1]
         labels = self._labels(encoder.projection, own)
 
@@ -347,7 +331,7 @@ def _link(schema: Schema) -> str:
 
 
 def _projection(schema: Schema) -> Tensor:
-    """Of two classes, one says it all."""
+    """With two classes, the second one's mean is enough."""
     projection = torch.from_numpy(label_projection(schema.n_outputs))
     return projection[:, 1:].contiguous() if schema.classify and schema.n_outputs == 2 else projection
 

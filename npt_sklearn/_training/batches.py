@@ -120,9 +120,11 @@ def draw_batches(
         len(with_label) > DENSE_ROWS * max(network.schema.n_columns + network.schema.n_target_encodings, 1)
         and batch_size > NEIGHBOURHOOD
     )
-    # An imputer's neighbours would be picked by the very cells that it has to restore.
+    # Not for an imputer: its neighbours would be picked by the cells that it has to restore, a leak.
     by_nearness = dense and network.attends_locally and network.schema.n_outputs > 0
-    n_steps = POOL_STEPS // 2 if len(with_label) > 8 * POOL_ROWS else POOL_STEPS  # fresh rows are plenty
+    n_steps = (
+        POOL_STEPS // 2 if len(with_label) > 8 * POOL_ROWS else POOL_STEPS
+    )  # a large table renews it sooner
     while True:
         # Rows without labels never outnumber the others, or a batch might have no label to learn from.
         pool = torch.cat([with_label, _shuffled(without, generator)[: len(with_label)]])
@@ -137,7 +139,7 @@ def draw_batches(
 def _neighbourhoods(
     space: Tensor, batch_size: int, generator: torch.Generator | None, n_steps: int = POOL_STEPS
 ) -> Iterator[Tensor]:
-    """Batches of random rows, each with its nearest neighbours: as dense around a row as the whole table is.
+    """Batches of random rows with their nearest neighbours, so a row finds near rows as it will later.
 
     Neighbourhoods come in the order of their parts of `space`, so any stretch of a batch covers one area.
     """
@@ -146,7 +148,7 @@ def _neighbourhoods(
     with full_precision(points):
         closeness = torch.baddbmm(-0.5 * points.square().sum(2)[:, None], points, points.mT)
     own = closeness.diagonal(dim1=1, dim2=2)
-    # Or of many rows that tie, the same few would be everyone's neighbours.
+    # Ties are broken at random. Otherwise the same few rows would be the neighbours of all that tie.
     draws = torch.rand(closeness.shape[1:], generator=generator, device=space.device, dtype=space.dtype)
     closeness.addcmul_(draws, TIE_BREAK * (1 + own.abs()[..., None]))
     own.fill_(math.inf)
@@ -161,7 +163,7 @@ def _neighbourhoods(
 
 
 def _split_space(space: Tensor, generator: torch.Generator | None) -> Tensor:
-    """(parts, rows): halved again and again along a direction of large spread, so that a search is cheap.
+    """(parts, rows): halved again and again along a direction of high variance, so that a search is cheap.
 
     A few rows are left over, so that all parts have one size.
     """

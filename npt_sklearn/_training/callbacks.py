@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .net import NPTNet
 
 FEW_STEPS = 20
-TOLERANCE = 0.01  # later weights have seen more, so they are kept unless their score is worse by this share
+TOLERANCE = 0.01  # later weights replace earlier ones unless their score is worse by more than this share
 PATIENCE = 2  # epochs in a row in which no member improves
 
 

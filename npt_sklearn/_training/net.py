@@ -194,7 +194,7 @@ class NPTNet(NeuralNet):
                 and network.has_quantiles
                 and self._trains_side_tasks()
             ):
-                # Its gradient does not shrink with the errors, and would drown that of a precise fit.
+                # Unlike the main loss, the pinball's gradient stays large as errors shrink. So it is scaled.
                 pinball = quantile_loss(network, output, masked.truth, masked.label_weights)
                 total = total + (pinball * losses.task.detach().sqrt()).sum()
         total.backward()

@@ -46,8 +46,8 @@ def label_loss(
 ) -> Tensor:
     """Cross-entropy, or the regression loss.
 
-    A row that has lost a vital cell to masking can be wrong by a hundred times the usual error, and its
-    gradient would drown the rest. So for `masked` rows, a squared error turns linear beyond the usual one.
+    A row with an important cell masked can have a hundred times the usual error, and would dominate the
+    gradient. So `masked` rows get a Huber loss, which turns linear beyond the batch's mean error.
     """
     labels = truth.labels.nan_to_num()
     if network.schema.classify:
@@ -63,9 +63,9 @@ def label_loss(
 def _logit_adjusted_loss(
     network: Network, output: Output, truth: Rows, weights: Tensor, class_factors: Tensor
 ) -> Tensor:
-    """Cross-entropy as if rare classes were commoner, or the columns that only they need would fade out.
+    """Logit adjustment: rare classes weigh more, so that the columns which only they need are learnt.
 
-    The logits are shifted by as much, so the network's own stay calibrated.
+    The logits are shifted by the log of the same factors, so the network's own stay calibrated.
     """
     shifted = output._replace(labels=output.labels + class_factors.log())
     return label_loss(network, shifted, truth, weights * (truth.labels.nan_to_num() * class_factors).sum(1))
@@ -73,7 +73,7 @@ def _logit_adjusted_loss(
 
 @torch.no_grad()
 def _precision(network: Network, output: Output, weights: Tensor) -> Tensor:
-    """(members, rows): the mean predicted width over each row's own, or noisy rows would drown the rest.
+    """(members, rows): the mean predicted interval width over each row's own. Noisy rows weigh less.
 
     It does not depend on the row's label, so the best prediction is still the mean.
     """
@@ -96,7 +96,7 @@ def feature_loss(network: Network, output: Output, truth: Rows, chosen: Tensor, 
 def quantile_loss(network: Network, output: Output, truth: Rows, weights: Tensor) -> Tensor:
     """The pinball loss at the network's knots."""
     errors = truth.labels.nan_to_num()[..., None] - network.quantiles(output)
-    if network.schema.loss.has_log_link:  # or the rows with the largest means would drown the rest
+    if network.schema.loss.has_log_link:  # otherwise the rows with the largest means would dominate
         errors = errors / output.labels.detach().clamp(min=1)[..., None] ** (network.schema.loss.power / 2)
     knots = torch.linspace(KNOTS[0], KNOTS[-1], len(KNOTS), device=errors.device)
     return _mean((errors * (torch.special.ndtr(knots) - (errors < 0).to(errors.dtype))).mean((2, 3)), weights)

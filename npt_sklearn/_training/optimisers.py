@@ -15,7 +15,7 @@ from .schedule import Schedule
 MOMENTUM = 0.9
 STRETCHES = (1.688, 1.62, 1.467)  # with these, three iterations take [0.05, 1] into [0.62, 1]
 UPDATE_SIZE = 0.2  # the root mean square of an update, about AdamW's, so that both can share one rate
-AVERAGED_SHARE = 0.15  # of the steps so far. The window closes as the rate falls, and noise with it
+AVERAGED_SHARE = 0.15  # the average spans this share of the steps so far, and less as the rate falls
 
 
 def make_optimiser(network: Network, settings: Settings) -> torch.optim.Optimizer:

@@ -11,10 +11,12 @@ from .schedule import SIDE_TASK_PERIOD, Schedule
 
 TARGET_GAP = 1.2  # the validation loss over the training loss, at which the strength is left as it is
 MIN_STRENGTH, MAX_STRENGTH = 0.02, 3.0
-STRENGTH_PER_LOSS = (3, 20)  # at least and at most: what is left to explain is the noise there is to overfit
-NEGLIGIBLE = 0.05  # a strength under this counts as none: one lost cell can outweigh a batch's small errors
-MASKED_SHARE = 0.6  # of the schedule. The rest fits whole rows, such as prediction will see
-ROWS_PER_COLUMN = (50, 200)  # few, and plenty
+STRENGTH_PER_LOSS = (3, 20)  # its bounds, as multiples of the loss: without noise there is no overfitting
+NEGLIGIBLE = (
+    0.05  # a strength under this counts as 0, since in a precise fit one lost cell dominates the loss
+)
+MASKED_SHARE = 0.6  # cells are masked in this share of the schedule. The rest trains on whole rows
+ROWS_PER_COLUMN = (50, 200)  # cell dropout has its full rate below the first, and none above the second
 CELL_DROPOUT = 2.0  # times the rate of other dropout, where rows are few
 MAX_CELL_DROPOUT = 0.4
 
@@ -54,12 +56,12 @@ class Regularisation:
 
     @property
     def feature_weight(self) -> float:
-        """It fades with the masking, or a mean over ever fewer cells would only add noise."""
+        """λ. It falls with the masking rate, since a mean over very few cells is mostly noise."""
         return self.settings.feature_loss_weight * self._masking * self.schedule.feature_factor
 
     def rates(self) -> Rates:
         settings, p_feature = self.settings, self.settings.p_feature * self._masking
-        if "p_feature" in settings.adaptive:  # so few cells that it is cheaper to save them up
+        if "p_feature" in settings.adaptive:  # it is cheaper to mask seldom, and more at once
             p_feature *= 0 if self.schedule.step % SIDE_TASK_PERIOD else SIDE_TASK_PERIOD
         dropout_scale = self._in_force if "dropout" in settings.adaptive else 1.0
         cell_dropout = min(CELL_DROPOUT * settings.dropout * self._in_force, MAX_CELL_DROPOUT)

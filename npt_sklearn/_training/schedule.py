@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 WARM_UP_STEPS = 10
 MIN_EPOCH_STEPS = 10
-SIDE_TASK_PERIOD = 4  # they cost a step many small operations, and so run in one step of this many
+SIDE_TASK_PERIOD = 4  # the quantile and feature losses are slow, so only one step in this many has them
 GROWTH = 1.5  # of the steps from one validation to the next, and of a schedule that is extended
 MIN_GAIN = 0.12  # the share by which the validation loss must have fallen in an epoch, to extend it
 MIN_GAIN_FROM_ROWS = 0.02  # the same, while a large table has rows that the fit has yet to see
 NOISE_FREE = 0.01  # a validation loss
-RATE_CUT = 0.7  # of the learning rate at each extension, since what is left to learn is finer
+RATE_CUT = 0.7  # each extension multiplies the learning rate by this
 RATE_CUT_FOR_ROWS = 0.85
 
 
@@ -47,7 +47,7 @@ class Schedule:
     def extend_if_improving(self, loss_before: float, loss: float, classify: bool) -> None:
         """Half way, where the rate would begin to fall, go on instead if validation still improves fast."""
         half_way = 0.5 <= self.step / self.planned_steps < 0.7 and self._time_used() < 0.5 / GROWTH
-        # Without noise, classes are already told apart. A number's finer effects often follow a plateau.
+        # At a tiny loss a classifier has nothing left to learn, but a regressor often improves again.
         improving = not classify if loss < NOISE_FREE else loss < (1 - MIN_GAIN) * loss_before
         has_unseen_rows = self.planned_steps < self.steps_for_rows
         improving |= has_unseen_rows and loss < (1 - MIN_GAIN_FROM_ROWS) * loss_before

@@ -70,7 +70,7 @@ class Scoring:
             extras["sample_weight"] = weights
         if isinstance(target, TargetScaler):
             numbers = target.inverse(answers)
-            numbers[numbers == 0] = 1e-100  # where the sign has bounded it. A deviance would refuse 0
+            numbers[numbers == 0] = 1e-100  # an answer that was clipped at 0, which a deviance would refuse
             return float(
                 scorer(_GivenNumbers(numbers), X, labels.astype(np.float64).reshape(numbers.shape), **extras)
             )

@@ -89,7 +89,7 @@ class Validation:
 
     @torch.no_grad()
     def fit_to_time(self, network: Network, n_final_rows: int, deadline: float) -> tuple[float, float]:
-        """Shrink the contexts to what `max_time` affords. Return the seconds of a validation and of `evaluate`."""
+        """Shrink the contexts to fit `max_time`. Return the seconds of a validation and of `evaluate`."""
         context, bias = self.context[:TRIAL_ROWS], self.context_weights[:, :TRIAL_ROWS].log()
 
         def trial() -> float:
@@ -101,7 +101,7 @@ class Validation:
         per_row = min(trial(), trial()) / len(context)  # the first also pays for a cold device
 
         def seconds(n_context: int) -> float:
-            """A row's cost grows with its context. In the paper's network, the context attends to itself too."""
+            """A row's cost grows with its context. In "paper", the context attends to itself too."""
             attending = 1 + n_context / (4 * TRIAL_ROWS)
             of_context = n_context * (1 if network.attends_locally else attending)
             return per_row * (self.weights.shape[1] * attending + of_context)

@@ -42,7 +42,7 @@ def _wave(turns: np.ndarray) -> np.ndarray:
 
 
 class _Part(NamedTuple):
-    days: float  # over a shorter span the cycle never repeats, and linear time says it all
+    days: float  # the cycle's length. Dates that span less never repeat it, and do not get this part
     compute: Callable[[np.ndarray], np.ndarray]
 
 
