@@ -24,7 +24,7 @@ def test_a_deadline_shrinks_the_whole_schedule(monkeypatch):
     clock = [0.0]
     monkeypatch.setattr(schedule_module.time, "monotonic", lambda: clock[0])
     schedule = Schedule(100_000, 100_000, deadline=110.0)
-    schedule.closing_seconds = 10.0
+    schedule.final_seconds = 10.0
     rates, weights = run(schedule, lambda: clock.__setitem__(0, clock[0] + 1))
     assert len(rates) == 100
     assert max(rates) == 1 and rates[-1] < 0.03 and weights[-1] < 0.01
