@@ -2,7 +2,7 @@
 
     python benchmarks/fetch_tables.py data/
 
-That makes data/classic, data/workplace and data/papers, and keeps the source files in data/downloads.
+That makes the folders everyday, classic, workplace and papers in data/, and keeps the sources in downloads.
 Each table is its authors' work, under their terms: see public_tables/sources.toml.
 """
 

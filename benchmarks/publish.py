@@ -22,7 +22,13 @@ from public_tables.sources import SOURCES
 SCORES = Path(__file__).with_name("scores")
 DOCS = Path(__file__).parents[1] / "docs"
 PAGES = DOCS / "benchmarks.md", DOCS.parent / "README.md"
-REFERENCES = {"classic": "catboost", "workplace": "catboost-prepared", "effort": "catboost"}
+REFERENCES = {
+    "everyday": "catboost",
+    "classic": "catboost",
+    "workplace": "catboost-prepared",
+    "effort": "catboost",
+}
+EVERYDAY_PEERS = ["catboost", "catboost-stopped", "linear"]
 PLOTS = {"classic": "error_vs_time.png", "effort": "effort.png"}
 
 
@@ -44,7 +50,11 @@ def means(study: str, column: str) -> pd.DataFrame:
 
 
 def ratios(study: str) -> pd.DataFrame:
-    return ratio_table(means(study, "error"), REFERENCES[study])
+    """Over the reference's error or, on an everyday table, over that of its best peer."""
+    errors = means(study, "error")
+    if study == "everyday":
+        return errors.div(errors[EVERYDAY_PEERS].min(axis=1), axis=0)
+    return ratio_table(errors, REFERENCES[study])
 
 
 def summary_line(study: str, model: str, tables: Sequence[str] | pd.Index) -> list[object]:
@@ -58,20 +68,19 @@ SUMMARY = ["Wins", "Geometric mean", "Median", "Worst", "Fit time"]
 
 
 def headline() -> str:
-    classic = ratios("classic").index
-    aside = classic[[SOURCES[name].set_aside for name in classic]]
-    groups = {
-        "Classic, all": ("classic", classic),
-        "Classic, tuned on": ("classic", classic.difference(aside)),
-        "Classic, set aside": ("classic", aside),
-        "Workplace, tuned on": ("workplace", ratios("workplace").index),
-    }
+    groups = {}
+    for study in "everyday", "classic":
+        tables = ratios(study).index
+        aside = tables[[SOURCES[name].set_aside for name in tables]]
+        parts = {"all": tables, "tuned on": tables.difference(aside), "set aside": aside}
+        groups |= {f"{study.title()}, {name}": (study, part) for name, part in parts.items()}
+    groups["Workplace, tuned on"] = "workplace", ratios("workplace").index
     lines = [[name, *summary_line(study, "npt", tables)] for name, (study, tables) in groups.items()]
     return markdown_table(["Tables", *SUMMARY], lines)
 
 
 def by_model(study: str, omit: Sequence[str] = ()) -> str:
-    models = summarize(ratios(study)).index.drop([REFERENCES[study], *omit])
+    models = summarize(ratios(study)).index.drop(list(omit))
     lines = [[model, *summary_line(study, model, ratios(study).index)] for model in models]
     return markdown_table(["Model", *SUMMARY], lines)
 
@@ -91,8 +100,10 @@ def by_table(study: str) -> str:
 
 TABLES: dict[str, Callable[[], str]] = {
     "headline": headline,
-    "peers": lambda: by_model("classic", omit=["npt"]),
-    "effort": lambda: by_model("effort"),
+    "peers": lambda: by_model("classic", omit=["npt", "catboost"]),
+    "effort": lambda: by_model("effort", omit=["catboost"]),
+    "everyday_models": lambda: by_model("everyday"),
+    "everyday": lambda: by_table("everyday"),
     "classic": lambda: by_table("classic"),
     "workplace": lambda: by_table("workplace"),
 }

@@ -3,9 +3,9 @@
 Every constant outside this file is free to change, since it affects only new fits, warnings or speed. To give
 new fits another value of one of these, make it a stored field, and give old models this value in `upgrade`.
 
-The formulas that use these values are frozen with them. So are the patterns by which a cell's text is read,
-in `_encoding/parsing.py`, `_encoding/spelling.py` and `_encoding/columns/text.py`. The models in
-`tests/saved/` hold all of it to its recorded answers.
+The formulas that use these values are frozen with them. So are those by which `_model/kernels.py` solves and
+predicts, and the patterns by which a cell's text is read, in `_encoding/parsing.py`, `_encoding/spelling.py`
+and `_encoding/columns/text.py`. The models in `tests/saved/` hold each released format to its answers.
 """
 
 # Encoding
@@ -35,8 +35,9 @@ MAX_RIDGE_CELLS = 20_000_000  # of the ridge's design matrix. A larger context i
 
 # Regions and the read-out
 MAX_CENTRES = 1_024
-TAPER = 0.25  # the outer share of a neighbourhood, over which a row's weight falls to 0
-TIED_DISTANCE = 0.01  # squared distances within this share of each other count as equal
+KERNEL_FLOOR = 0.02  # a kernel's probability of a class counts as at least this over the number of classes
+TAPER = 0.25  # in format 2, the outer share of a neighbourhood, over which a row's weight falls to 0
+TIED_DISTANCE = 0.01  # in format 2, squared distances within this share of each other count as equal
 
 # Label spreading
 GRAPH_ROWS = 4_096  # the most unlabelled rows in one graph

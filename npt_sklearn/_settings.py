@@ -17,10 +17,15 @@ from ._networks.rows import Rows, Schema, saved_tensor
 from ._saved import State
 from .nn._layers import drawing_from
 
-MAX_GROWTH = 8  # an automatic schedule may grow by this factor, divided by `effort` if that is above 1
-GROWN_STEPS = 3_000  # and up to this many steps, unless the table is large
+GROWN_STEPS = 3_000  # an automatic schedule may grow up to here, or further in a table of over 100,000 rows
 LAMB_RATE = 0.01  # the share of a tensor's norm that a step may move it
-_IMPUTER_DEFAULTS = {"embedding_dim": 8, "dropout": 0.05, "p_feature": 0.2, "adaptive": ()}
+_IMPUTER_DEFAULTS = {
+    "embedding_dim": 8,
+    "dropout": 0.05,
+    "p_feature": 0.2,
+    "adaptive": (),
+    "max_context": 2_048,
+}
 NETWORK_SETTINGS = (
     "n_estimators",
     "embedding_dim",
@@ -60,9 +65,15 @@ class Settings:
     seed: int
     effort: float = 1.0
     planned_steps: int = 0  # the schedule's length at the start. It may grow, up to max_steps
-    steps_for_rows: int = 0  # up to here, a small gain is enough to extend it on a large table
+    steps_for_rows: int = 0  # the length that a very large table may grow to
+    rewinds: bool = False  # whether a fit that overfits goes back to its best weights, and cools down
     adaptive: tuple[str, ...] = ()  # the rates that follow the validation loss, from the values above
     constants: Constants = field(default=Constants(), repr=False)
+
+    @property
+    def region_rows(self) -> int:
+        """The size of a region. The time to solve one grows with its cube, so `max_context` is bounded."""
+        return min(self.max_context, self.constants.solved_rows or self.max_context)
 
     def get_state(self) -> State:
         return asdict(self)
@@ -169,7 +180,9 @@ def _compact_defaults(schema: Schema, n_rows: int, gpu: bool, given: Mapping[str
     usual_members = 16 if gpu else 6 if small else 4 if schema.classify or large else 3
     members, depth, stretch = _spend_effort(given, usual_members, small)
     planned_steps = max(round(steps * stretch), 1)
-    grown_steps = min(round(MAX_GROWTH / max(given["effort"], 1) * planned_steps), GROWN_STEPS)
+    grown_steps = min(
+        round(planned_steps * (1 + (2 + thousands / 10) / max(given["effort"], 1))), GROWN_STEPS
+    )
     row_steps = round(planned_steps * (n_rows / 1000 / thousands) ** 0.65)
     rate = 0.02 * min(stretch ** (-1 / 3), 1)  # a longer schedule gets a lower rate
     defaults = {
@@ -181,7 +194,7 @@ def _compact_defaults(schema: Schema, n_rows: int, gpu: bool, given: Mapping[str
         "p_feature": 0.01,
         "p_target": 0.05,
         "feature_loss_weight": 0.1,
-        "adaptive": ("dropout", "p_feature"),
+        "adaptive": ("dropout", "p_feature", "weight_decay"),
         "planned_steps": planned_steps,
         "max_steps": max(grown_steps, row_steps, planned_steps),
         "steps_for_rows": row_steps,
@@ -189,7 +202,8 @@ def _compact_defaults(schema: Schema, n_rows: int, gpu: bool, given: Mapping[str
         "learning_rate": {"muon": rate, "adamw": 2 / 3 * rate, "lamb": LAMB_RATE},
         "weight_decay": round(0.2 / max(thousands, 1), 3),
         "optimizer": "muon",
-        "max_context": 65_536 if gpu else 2_048,
+        "rewinds": True,
+        "max_context": 2_048 if gpu or n_rows <= 2_048 else 512 if large else 1_024,
     }
     return defaults if schema.n_outputs else defaults | _IMPUTER_DEFAULTS
 

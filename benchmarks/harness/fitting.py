@@ -36,6 +36,10 @@ def evaluate(model: Model, dataset: Dataset, fold: int, threads: int = 1) -> Out
     extras: dict[str, Any] = {"X_unlabeled": X_test} if model.semi_supervised else {}
     if model.module == "catboost":
         extras["cat_features"] = inputs.categorical_columns(X_train)
+    if model.stopping_share:
+        held = _stopping_rows(y_train, model.stopping_share, dataset.is_classification)
+        extras["eval_set"] = X_train[held], y_train[held]
+        X_train, y_train = X_train[~held], y_train[~held]
 
     measures: dict[str, Any] = {}
     finish_importing_torch()
@@ -55,6 +59,13 @@ def evaluate(model: Model, dataset: Dataset, fold: int, threads: int = 1) -> Out
     measures["threads"] = model.params.get(model.threads_param or "", threads)
     measures["device"] = _device(estimator)
     return Outcome(score(y_test, predicted) | measures, predictions)
+
+
+def _stopping_rows(y: np.ndarray, share: float, stratified: bool) -> np.ndarray:
+    """A random mask. It never takes the first row of a class, so even a class of one row is trained on."""
+    shuffled = pd.Series(y if stratified else 0, index=range(len(y))).sample(frac=1, random_state=0)
+    place = shuffled.groupby(shuffled).cumcount().sort_index().to_numpy()
+    return np.floor((place + 1) * share) > np.floor(place * share)
 
 
 @contextmanager

@@ -86,15 +86,20 @@ def filled(train: pd.DataFrame, test: pd.DataFrame) -> Frames:
     return train.fillna(medians), test.fillna(medians)
 
 
-def one_hot(train: pd.DataFrame, test: pd.DataFrame) -> Frames:
+def one_hot(train: pd.DataFrame, test: pd.DataFrame, flag_gaps: bool = False) -> Frames:
     """Standardised numbers without gaps, and indicators for the commonest levels."""
     train, test = gaps_as_levels(train, test)
     indicators = OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=100, sparse_output=False)
     encoder = make_column_transformer(
         (indicators, categorical_columns(train)),
-        remainder=make_pipeline(SimpleImputer(strategy="median"), StandardScaler()),
+        remainder=make_pipeline(SimpleImputer(strategy="median", add_indicator=flag_gaps), StandardScaler()),
     ).set_output(transform="pandas")
     return encoder.fit_transform(train), encoder.transform(test)
+
+
+def one_hot_with_gaps(train: pd.DataFrame, test: pd.DataFrame) -> Frames:
+    """As ``one_hot``, with an indicator for each number that has gaps."""
+    return one_hot(train, test, flag_gaps=True)
 
 
 def categorical_columns(frame: pd.DataFrame) -> list[str]:

@@ -28,6 +28,8 @@ class Model:
     threads_param: str | None = None
     numbered_labels: bool = False
     semi_supervised: bool = False
+    regressor: str | None = None  # the regressor's class, where `stem` names the classifier's
+    stopping_share: float = 0.0  # of the training rows, which become the `eval_set` of early stopping
 
     @property
     def is_ours(self) -> bool:
@@ -44,6 +46,7 @@ class Model:
 
     def estimator_class(self, classification: bool) -> type:
         name = self.stem + SUFFIXES[classification] if self.is_pair else self.stem
+        name = self.regressor if self.regressor and not classification else name
         if not hasattr(_import(self.module), name):
             raise InputError(f"{self.module} has no class {name}, nor {name}Classifier and {name}Regressor.")
         return getattr(_import(self.module), name)
@@ -59,7 +62,7 @@ class Model:
 
     def handles(self, classification: bool) -> bool:
         """False for a lone classifier on a regression task, and the reverse."""
-        if self.is_pair:
+        if self.is_pair or self.regressor:
             return True
         estimator = self.build(classification)
         if hasattr(estimator, "__sklearn_tags__") and (is_classifier(estimator) or is_regressor(estimator)):
@@ -112,6 +115,23 @@ BUILT_IN = {
             # Its defaults aim at accuracy; these suit log loss.
             classifier_params={"val_metric_name": "cross_entropy", "use_ls": False},
             threads_param="n_threads",
+        ),
+        Model(
+            "catboost-stopped",
+            "catboost",
+            "CatBoost",
+            inputs.gaps_as_levels,
+            {**QUIET, "learning_rate": 0.06, "iterations": 2000, "early_stopping_rounds": 50},
+            threads_param="thread_count",
+            stopping_share=1 / 7,
+        ),
+        Model(
+            "linear",
+            "sklearn.linear_model",
+            "LogisticRegressionCV",
+            inputs.one_hot_with_gaps,
+            classifier_params={"scoring": "neg_log_loss", "max_iter": 1000},
+            regressor="RidgeCV",
         ),
     )
 }

@@ -46,6 +46,11 @@ def _csv(path: Path, target: str, classes: bool, sep: str = ",", **columns: Sequ
     return _classic(pd.read_csv(path, sep=sep), target, classes, **columns)
 
 
+def _everyday(path: Path, target: str, classes: bool, drop: Sequence[str] = ()) -> pd.DataFrame:
+    """A table from an R package. The columns to `drop` name a row, or give its target away."""
+    return _csv(path, target, classes, drop=["rownames", *drop])
+
+
 def _arff(path: Path, classes: bool = True, drop: Sequence[str] = ()) -> pd.DataFrame:
     content = arff.loads(path.read_text(encoding="utf-8"))
     table = pd.DataFrame(content["data"], columns=[name for name, _ in content["attributes"]])
@@ -166,6 +171,28 @@ RECIPES: dict[str, Callable[..., pd.DataFrame]] = {
         columns="buoyancy_position prismatic_coefficient length_displacement beam_draught length_beam "
         "froude_number",
     ),
+    "attrition": partial(_everyday, target="Attrition", classes=True),
+    "beps": partial(_everyday, target="vote", classes=True),
+    "biomass": partial(_everyday, target="HHV", classes=False, drop=["sample", "dataset"]),
+    "car_prices": partial(_everyday, target="Price", classes=False),
+    "cells": partial(_everyday, target="class", classes=True, drop=["case"]),
+    "college": partial(_everyday, target="Grad.Rate", classes=False),
+    "deliveries": partial(_everyday, target="time_to_delivery", classes=False),
+    "email": partial(_everyday, target="spam", classes=True, drop=["time"]),
+    "fgl": partial(_everyday, target="type", classes=True),
+    "flchain": partial(_everyday, target="death", classes=True, drop=["futime", "chapter"]),
+    "hpc_data": partial(_everyday, target="class", classes=True),
+    "lending_club": partial(_everyday, target="Class", classes=True),
+    "meats": partial(_everyday, target="fat", classes=False, drop=["water", "protein"]),
+    "nmes1988": partial(
+        _everyday, target="visits", classes=False, drop=["nvisits", "ovisits", "novisits", "emergency"]
+    ),
+    "oj": partial(_everyday, target="Purchase", classes=True),
+    "permeability_qsar": partial(_everyday, target="permeability", classes=False),
+    "quakes": partial(_everyday, target="mag", classes=False),
+    "sacramento": partial(_everyday, target="price", classes=False),
+    "swisslabor": partial(_everyday, target="participation", classes=True),
+    "wage": partial(_everyday, target="wage", classes=False, drop=["logwage", "region"]),
     "amazon_access": _amazon_access,
     "bank_marketing": _bank_marketing,
     "be_mtpl_claims": _be_mtpl_claims,

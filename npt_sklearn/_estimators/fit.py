@@ -1,5 +1,6 @@
 """The whole of a fit, as one list of steps."""
 
+import math
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,13 +12,14 @@ from torch import Tensor
 
 from .._hardware import Hardware
 from .._model.calibration import Calibration, normal_scores
+from .._model.local_read_out import LocalReadOut
 from .._model.memory import check_memory
 from .._model.model import FittedModel, label_range
-from .._model.read_out import EVALUATION_ROWS, ReadOut, fit_read_out, has_read_out
+from .._model.read_out import ReadOut, has_read_out
 from .._model.spreading import SpreadingGuard
 from .._networks.network import Network
 from .._networks.rows import Rows
-from .._settings import Settings, choose_settings, initial_network, outline
+from .._settings import choose_settings, initial_network, outline
 from .._table.data_warnings import warn_of_training_table
 from .._table.duplicates import merge_copies
 from .._table.encoder import RowEncoder
@@ -36,7 +38,7 @@ def fit(
     given: FitInputs, params: Mapping[str, Any], target: Target, earlier: FittedModel | None
 ) -> tuple[FittedModel, NPTNet | None]:
     """`earlier` is the model that a warm start continues. It keeps the seed, and so its held-out rows."""
-    began = time.monotonic()
+    deadline = time.monotonic() + (params["max_time"] or math.inf)
     hardware = Hardware.resolve(params["device"], params["precision"], training=True)
     random_state = check_random_state(params["random_state"])
     seed = earlier.settings.seed if earlier else int(random_state.randint(2**31))
@@ -77,7 +79,8 @@ def fit(
     network = initial_network(settings, schema, rows, earlier.network if earlier else None)
     network.to(hardware.device, hardware.dtype)
 
-    net, read_out, calibration, guard = None, ReadOut(), Calibration(), None
+    net, calibration, guard = None, Calibration(), None
+    read_out: ReadOut | LocalReadOut = ReadOut() if settings.constants.solved_rows else LocalReadOut()
     if encoder.has_no_features and target is not None:
         history, calibration = _answer_base_rate(network, rows, weights)
     else:
@@ -87,25 +90,28 @@ def fit(
         generator = torch.Generator(hardware.device).manual_seed(seed + 1 + steps_before)
         table = TrainingTable.of(rows, weights, split, settings, schema).to(hardware)
         scoring = None if params.get("scoring") is None else Scoring(params["scoring"], encoder, inputs)
-        validation = Validation(table, settings, generator, scoring) if table.held_out.any() else None
+        validation = None
+        if table.held_out.any():
+            validation = Validation(table, settings, network.attends_locally, generator, scoring)
         closes = validation is not None and split.in_time_order and inputs.X_val is None
         callbacks = copied_callbacks(params["skorch_callbacks"])
         net = NPTNet(network, settings, callbacks=callbacks, verbose=int(params["verbose"]))
-        schedule = net.plan(validation, began, closes, _evaluation_rows(network, settings))
+        schedule = net.plan(validation, deadline, closes, has_read_out(network, settings))
         net.train(table, validation, schedule, generator)
         history = net.appended_to(history)
 
         # 7. Fit the read-out, the calibration and the guard of label spreading to the held-out rows.
-        if earlier and inputs.X_val is None:
-            read_out = earlier.read_out  # a member may have trained on the rows that it now holds out
-        elif validation and validation.n_distinct and (n_context := _evaluation_rows(network, settings)):
+        # Not in a warm start without X_val: a member may have trained on the rows that it now holds out.
+        read_out = earlier.read_out if earlier else read_out
+        read_out = read_out.trained_on(n_own) if network.attends_locally else read_out
+        solves, are_unseen = has_read_out(network, settings), not earlier or inputs.X_val is not None
+        if validation and validation.n_distinct and are_unseen and (solves or network.has_quantiles):
             with torch.no_grad(), hardware.autocast():
-                held_out = validation.evaluate(network, n_context)
-                if has_read_out(network, settings):
-                    read_out, answers = fit_read_out(network, held_out, split.in_time_order)
-                    held_out = held_out._replace(answers=answers)
+                held_out = validation.evaluate(network, solves)
+                if solves:
                     guard = SpreadingGuard.fit(network, held_out)
-                calibration = Calibration.fit(network, held_out, read_out.share)
+                    read_out, held_out = read_out.fit(network, held_out, settings, deadline)
+                calibration = Calibration.fit(network, held_out)
 
         # 8. In time order, train briefly on the held-out rows too: they are the nearest to the future.
         if closes:
@@ -116,13 +122,6 @@ def fit(
     labels = label_range(stored.rows, earlier.label_range if earlier else None)
     parts = stored, stored.statistics(encoder), labels, history, read_out, calibration, guard
     return FittedModel(encoder, settings, network, *parts), net
-
-
-def _evaluation_rows(network: Network, settings: Settings) -> int:
-    """The size of the context in step 7, or 0 if there is nothing to fit there."""
-    if has_read_out(network, settings):
-        return min(8 * settings.max_context, EVALUATION_ROWS)
-    return settings.max_context if network.has_quantiles else 0
 
 
 @torch.no_grad()

@@ -30,7 +30,7 @@ n_heads : int or "auto", default="auto"
     Must divide `embedding_dim`. In "compact", only the attention between attributes has several heads.
 dropout : float or "auto", default="auto"
     In "compact", each member has its own rate around this one, and "auto" rises while the network overfits
-    and fades while it does not. A table with under 200 rows for each column also loses whole cells.
+    and fades while it does not.
 n_inducing : int or None, default=None
     Attend between datapoints through this many inducing points, at a cost linear in the rows. "paper" only.
 p_feature : float or "auto", default="auto"
@@ -44,13 +44,13 @@ feature_loss_weight : float or "auto", default="auto"
     there is no feature loss, and this has no effect.
 max_steps : int or "auto", default="auto"
     The length of the schedule. In "compact", "auto" extends it while validation improves fast. Either way,
-    training ends earlier once no member still improves.
+    training ends earlier once no member still improves: in "compact", with a cool-down from the best weights.
 batch_size : int or "auto", default="auto"
     Rows in a step. They attend to each other, in "compact" within blocks of about 64.
 learning_rate : float or "auto", default="auto"
     The peak rate.
 weight_decay : float or "auto", default="auto"
-    Decoupled, and applied to weight matrices only.
+    Decoupled, and applied to weight matrices only. In "compact", "auto" fades with the dropout.
 optimizer : {"auto", "muon", "adamw", "lamb"}, default="auto"
     "muon", the default of "compact", is Muon for the hidden matrices and AdamW for the rest. "lamb" is the
     paper's LAMB with Lookahead.
@@ -65,8 +65,8 @@ max_time : float or None, default=None
     Seconds for `fit`. The schedules shrink to end in time, so such a fit is not repeatable. Reading the
     table, its IDs and its text is never cut short.
 max_context : int or "auto", default="auto"
-    The most training rows that one prediction attends over: in "compact" those of its own region, in
-    "paper" a fixed random subset. Can be changed after `fit`.
+    The most training rows that one prediction attends over: in "compact" those of its own region, which
+    holds at most 4,096, and in "paper" a fixed random subset. Can be changed after `fit`.
 transductive : bool, default=True
     Whether the rows of one call see each other. With False, a row's answer does not depend on its batch.
     In "compact", they do only in a classifier of up to 2,048 labelled rows, if they are at least twice as

@@ -13,8 +13,6 @@ from .._networks.rows import Schema
 from .._saved import State, saved_array
 from .._table.split import Evaluation
 
-ENSEMBLE_SHRINK = 0.96  # a held-out row meets one member, whose errors are a few percent above the ensemble's
-DENSITY_GAIN = 0.1  # the read-out's error falls with about this power of the rows in its context
 _SPACING = KNOTS[1] - KNOTS[0]
 
 
@@ -25,17 +23,14 @@ class Calibration:
     )
 
     @classmethod
-    def fit(cls, network: Network, held_out: Evaluation, read_out_share: float) -> "Calibration":
+    def fit(cls, network: Network, held_out: Evaluation) -> "Calibration":
         if not network.has_quantiles:
             return cls()
         knots = network.quantiles(held_out.output, held_out.answers)
         knots = torch.stack([knots[members].mean(0) for members in held_out.ensembles])
         labels, weights = held_out.rows.labels[: len(knots)], held_out.weights[: len(knots)]
-        scores = normal_scores(
-            knots[weights > 0], labels[weights > 0], weights[weights > 0], held_out.n_distinct
-        )
-        scores = scores * (ENSEMBLE_SHRINK if len(knots) > 1 else 1)
-        return cls(scores * held_out.context_share ** (DENSITY_GAIN * read_out_share))
+        held = weights > 0
+        return cls(normal_scores(knots[held], labels[held], weights[held], held_out.n_distinct))
 
     def quantiles(self, knots: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """(rows, targets, knots) -> (rows, targets, levels): interpolated in the normal score."""

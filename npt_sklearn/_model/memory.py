@@ -12,7 +12,17 @@ KEPT_FLOATS = 2**27  # of encoded regions. Beyond them, a region is encoded when
 
 
 def regions_kept(network: Network, settings: Settings) -> int:
-    return max(KEPT_FLOATS // (settings.max_context * network.floats_per_context_row()), 1)
+    return max(KEPT_FLOATS // (_region_rows(network, settings) * _floats_per_context_row(network)), 1)
+
+
+def _region_rows(network: Network, settings: Settings) -> int:
+    return settings.region_rows if network.attends_locally else settings.max_context
+
+
+def _floats_per_context_row(network: Network) -> int:
+    schema = network.schema
+    of_read_out = 2 * (2 * schema.n_numbers + sum(schema.level_counts) + 2 * schema.n_outputs)  # in float64
+    return network.floats_per_context_row() + of_read_out * network.attends_locally
 
 
 def check_memory(
@@ -34,7 +44,7 @@ def estimate_bytes(
     network: Network, settings: Settings, n_rows: int, hardware: Hardware, *, training: bool
 ) -> dict[str, int]:
     """By part, beyond what the caller holds. The network may be on the meta device."""
-    schema, context, kept = network.schema, min(n_rows, settings.max_context), n_rows
+    schema, context, kept = network.schema, min(n_rows, _region_rows(network, settings)), n_rows
     if not network.attends_locally:
         kept = context
     elif n_rows > context:
@@ -50,7 +60,8 @@ def estimate_bytes(
         ),
         "a batch (lower batch_size or n_estimators)": batch * network.floats_per_row()
         + network.floats_to_attend(batch),
-        "the context (lower max_context or n_estimators)": kept * network.floats_per_context_row()
+        "the context (lower max_context or n_estimators)": kept * _floats_per_context_row(network)
+        + 8 * context**2 * network.attends_locally  # a region's system and its factor, in float64
         + network.floats_to_encode(context)
         + scores,
         "the table (use fewer rows or columns)": n_rows * (cells + ROW_FLOATS)

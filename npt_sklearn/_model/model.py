@@ -27,6 +27,7 @@ from .._table.stored import StoredTable
 from .._table.target_encoding import TargetStatistics
 from .calibration import Calibration
 from .explanation import Explainer
+from .local_read_out import LocalReadOut
 from .memory import check_memory
 from .neighbors import neighbors_of, neighbors_within
 from .predictor import Chunk, LazyRows, Predictor
@@ -79,7 +80,7 @@ class FittedModel:
     statistics: TargetStatistics | None
     label_range: np.ndarray  # (2, outputs): the least and the greatest label that it has met
     history: list[dict[str, Any]]
-    read_out: ReadOut
+    read_out: ReadOut | LocalReadOut
     calibration: Calibration
     spreading_guard: SpreadingGuard | None
     regions: Regions | None = None  # those that it was loaded with
@@ -250,7 +251,9 @@ class FittedModel:
             table.statistics(encoder, state["statistics"]),
             saved_array(state, "label_range", np.float32, (2, schema.n_outputs), finite=False),
             [{key: unpack_value(value) for key, value in epoch.items()} for epoch in state["history"]],
-            ReadOut.from_state(state["read_out"], schema),
+            (ReadOut if settings.constants.solved_rows else LocalReadOut).from_state(
+                state["read_out"], schema
+            ),
             Calibration.from_state(state["calibration"], schema),
             guard and SpreadingGuard.from_state(guard, encoder, members),
             regions and Regions.from_state(regions, len(table), members),

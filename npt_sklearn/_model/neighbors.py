@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._networks.network import Network
 from .._networks.rows import Rows
 from .predictor import Chunk, LazyRows, Predictor, Region
-from .read_out import positive_shares
 
 CHUNK_SCORES = {"cpu": 2**18, "cuda": 2**25}  # of rows against the context
 
@@ -22,14 +22,17 @@ def neighbors_of(
 
     def strongest(chunk: Chunk) -> Tensor:
         rows, region = chunk.rows, chunk.region
-        barred = ~labelled[region.rows].expand(len(rows), -1)
-        if itself is not None:
-            barred = barred | (itself[chunk.positions, None] == region.rows)
-        weights = (table.weights[region.rows] * ~barred).to(rows.labels)
+        weights = (table.weights[region.rows] * labelled[region.rows]).to(rows.labels)
+        own = torch.full((len(rows),), -1) if itself is None else itself[chunk.positions]
+        is_itself = (own[:, None] == region.rows).to(weights.device)
+        barred = is_itself | (weights == 0)
         size = max(CHUNK_SCORES[weights.device.type] // len(region.rows), 16)
-        parts = zip(rows.split(size), weights.split(size), strict=True)
-        shares = torch.cat([_shares(predictor, region, *part) for part in parts])
-        top = shares.masked_fill(weights == 0, -1).topk(count)
+        parts = zip(rows.split(size), barred.split(size), strict=True)
+        shares = torch.cat([_of_network(predictor.network, region, *part) for part in parts])
+        if predictor.read_out.share:
+            keys = predictor.attend(chunk)[0].keys
+            shares = predictor.read_out.attention(region.solved, rows, keys, weights, is_itself, shares)
+        top = shares.masked_fill(barred, -1).topk(count)
         return torch.stack([top.values.double().cpu(), table.positions[region.rows[top.indices.cpu()]]], 1)
 
     return predictor.map(strongest, source, merge=itself is None)
@@ -44,16 +47,5 @@ def neighbors_within(predictor: Predictor, count: int) -> np.ndarray:
     return found
 
 
-def _shares(predictor: Predictor, region: Region, rows: Rows, weights: Tensor) -> Tensor:
-    """`weights` (rows, context rows) is 0 for what a row must not attend to."""
-    logits = predictor.network.attention(rows, region.context)
-    shares = logits.masked_fill(weights == 0, -torch.inf).softmax(-1).mean(0)
-    if region.candidates is None:
-        return shares
-    rows = predictor.statistics.encode(rows) if predictor.statistics else rows
-    keys, places = predictor.network.predict(rows, region.context).keys, region.candidates.places
-    totals = torch.zeros_like(weights).index_add_(1, places, weights)
-    index, (solution,) = predictor.solve(keys, region.candidates, totals == 0)
-    solved = torch.zeros_like(shares).scatter_(1, index, positive_shares(solution).to(shares.dtype))
-    solved = solved[:, places] * weights / totals[:, places].clamp(min=1e-30)  # duplicates divide their share
-    return shares.lerp(solved, predictor.read_out.share * solution.sum(1, keepdim=True).to(shares.dtype))
+def _of_network(network: Network, region: Region, rows: Rows, barred: Tensor) -> Tensor:
+    return network.attention(rows, region.context).masked_fill(barred, -torch.inf).softmax(-1).mean(0)

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,8 +18,9 @@ from .._progress import progress
 from .._settings import Settings
 from .._table.stored import StoredTable
 from .._table.target_encoding import TargetStatistics
+from .local_read_out import LocalReadOut
 from .memory import regions_kept
-from .read_out import Candidates, ReadOut, Solution, solve
+from .read_out import ReadOut
 from .regions import Regions
 
 
@@ -28,7 +29,7 @@ class Region(NamedTuple):
 
     rows: Tensor  # which of the stored rows it holds
     context: Context
-    candidates: Candidates | None  # for the read-out, if it has a share
+    solved: Any  # what the read-out keeps of it
 
 
 class LazyRows(NamedTuple):
@@ -59,12 +60,16 @@ class Predictor:
         network: Network,
         table: StoredTable,
         statistics: TargetStatistics | None,
-        read_out: ReadOut,
+        read_out: ReadOut | LocalReadOut,
         regions: Regions | None,
         settings: Settings,
         hardware: Hardware,
     ) -> None:
-        self.hardware, self.read_out, self.table = hardware, read_out, table
+        self.hardware, self.table, self.read_out = (
+            hardware,
+            table,
+            read_out.to(hardware.device, hardware.dtype),
+        )
         self.network = copy.deepcopy(network).to(hardware.device, hardware.dtype).eval()
         self.statistics = statistics and statistics.to(hardware.device, hardware.dtype)
         self._shows_labels, self._room = settings.p_target < 1, regions_kept(network, settings)
@@ -85,17 +90,12 @@ class Predictor:
 
     def attend(self, chunk: Chunk) -> tuple[Output, Tensor]:
         """The members' output, and the model's answer: (rows, outputs), probabilities or scaled targets."""
-        network, candidates = self.network, chunk.region.candidates
+        network, region = self.network, chunk.region
         rows = self.statistics.encode(chunk.rows) if self.statistics else chunk.rows
-        output = network.predict(rows, chunk.region.context, chunk.transductive)
-        own = solved = network.average(output.labels)
-        if candidates is not None:
-            solved = self.solve(output.keys, candidates).answers(candidates, own)[0]
-        return output, self.read_out.blend(own, solved, network.schema)
-
-    def solve(self, keys: Tensor, candidates: Candidates, barred: Tensor | None = None) -> Solution:
-        count = self.network.size.constants.read_out_rows
-        return solve(candidates, keys, count, [self.read_out.ridge], barred)
+        output = network.predict(rows, region.context, chunk.transductive)
+        return output, self.read_out.answer(
+            network, region.solved, rows, output.keys, network.average(output.labels)
+        )
 
     def map(
         self,
@@ -136,7 +136,7 @@ class Predictor:
                 digests[index] = rows.digests()
             if self.regions.partition.centres is not None:
                 rows = self.place(rows)
-                rows = replace(rows, states=self.network.describe(rows).transpose(0, 1))
+                rows = replace(rows, states=self.network.describe(rows).transpose(0, 1).contiguous())
                 regions[index] = self.regions.partition.place(self.network.locate(rows).cpu())
         return digests, regions, LazyRows.of(rows) if len(rows) == source.n_rows else source
 
@@ -193,4 +193,4 @@ class Predictor:
         if not self.read_out.share:
             return Region(index, context, None)
         keys = self.network.context_keys(context)
-        return Region(index, context, Candidates.of(keys, rows, weights, self.network.schema))
+        return Region(index, context, self.read_out.solve(self.network, rows, keys, weights))

@@ -1,264 +1,212 @@
-"""The solved read-out: attention over a row's nearest rows, with weights from kernel ridge regression.
+"""The read-out: the network's answer, blended with those of two kernels that are solved on each region.
 
-A softmax gives weight to every near row, however much they repeat each other, and needs a long fit to become
-sharp. Solved weights discount the repeats, and interpolate between the rows from the start.
+Numbers get a weighted mean, and probabilities a weighted geometric mean. Held-out rows choose the shares.
 """
 
-import itertools
 import math
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+import time
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from .._frozen import OUT_OF_REACH, TAPER, TIED_DISTANCE
+from .._frozen import KERNEL_FLOOR
+from .._hardware import moved_tensors
 from .._networks.network import Network, side_by_side
 from .._networks.rows import Rows, Schema
 from .._saved import State
 from .._settings import Settings
 from .._table.split import Evaluation
 from ..nn._layers import full_precision
+from .kernels import ColumnKernel, Kernel, KeyKernel, Solution
+from .regions import Regions
 
-MAX_SCORES = {"cpu": 2**20, "cuda": 2**28}  # of queries against candidates, at once
-N_SCALINGS = 8
-STRIPE = 8
-EVALUATION_ROWS = 16_384  # the read-out gains from near rows, so it is fitted on a context of up to this size
-RIDGES = (0.01, 0.3)
-SHARES = (0.0, 0.15, 0.3, 0.5, 0.7, 0.9)
-SHARPNESSES = (1.0, 0.85, 1.15, 1.3, 1.5)
-SHARPNESS_PRIOR = 0.2  # the prior deviation of its log, so that a few rows cannot choose an extreme
-MAX_ENSEMBLE_SHARPNESS = 1.12
+PRIOR_SHARES = (0.5, 0.25, 0.25)  # of the network, the column kernel and the key kernel. They count as 2 rows
+MIN_SHARE = 0.02  # a kernel with less is dropped, which saves its time
+SHARPNESS_PRIOR = 0.2  # the prior deviation of its log, so that sharpening needs evidence
+ANSWERED_ROWS = 1_000  # regions are solved until this many held-out rows have an answer
 
 
-@dataclass(frozen=True)
+class _Scored(NamedTuple):
+    each: Tensor  # (1 + kernels, rows, outputs): the answers to held-out rows
+    labels: Tensor
+    weights: Tensor
+
+
+@dataclass(frozen=True, eq=False)
 class ReadOut:
-    """How the solved answer joins the network's own. The defaults leave that as it is."""
+    """The defaults leave the network's answer as it is."""
 
-    share: float = 0.0
-    ridge: float = 1.0
+    kernels: tuple[Kernel, ...] = ()
+    shares: tuple[float, ...] = ()  # of the kernels. The network has the rest
     sharpness: float = 1.0  # the power of the class probabilities: an inverse temperature
-    offsets: tuple[float, ...] = ()  # added to the logits, so that sharpening keeps each class's mean
+    offsets: tuple[float, ...] = ()  # added to the kernels' log probabilities
+    n_rows: float = math.inf  # that it was trained on. No class gets less than 1 / (classes × (n_rows + 1))
 
-    def __post_init__(self) -> None:
-        if not (0 <= self.share < 1 and 1e-3 <= self.ridge <= 1e3 and 0.1 <= self.sharpness <= 10):
-            raise ValueError(f"{self} is out of range.")
+    @property
+    def share(self) -> float:
+        return sum(self.shares)
+
+    def to(self, device: torch.device, dtype: torch.dtype) -> "ReadOut":
+        moved = (replace(kernel, **moved_tensors(kernel, device, dtype)) for kernel in self.kernels)
+        return replace(self, kernels=tuple(moved))
+
+    def solve(self, network: Network, rows: Rows, keys: Tensor, weights: Tensor) -> list[Solution]:
+        """For one region. `keys` is (members, rows, width)."""
+        labels, weights = network.schema.loss.clip_outliers(rows.labels.nan_to_num()), weights * rows.labelled
+        return [kernel.solve(kernel.points(rows, keys), labels, weights) for kernel in self.kernels]
+
+    def answer(
+        self, network: Network, solved: list[Solution], rows: Rows, keys: Tensor, own: Tensor
+    ) -> Tensor:
+        """(rows, outputs), like the network's `own` answers: probabilities or scaled targets."""
+        answers = self._blended(network.schema, self._each(solved, rows, keys, own)) if self.kernels else own
+        return _with_floor(answers, self.n_rows) if network.schema.classify else answers
+
+    def attention(
+        self, solved: list[Solution], rows: Rows, keys: Tensor, weights: Tensor, itself: Tensor, own: Tensor
+    ) -> Tensor:
+        """(rows, region's rows): the network's `own` attention, mixed with the kernels' positive weights."""
+        blended = (1 - self.share) * own
+        for kernel, solution, share in zip(self.kernels, solved, self.shares, strict=True):
+            positive = kernel.attention(solution, kernel.points(rows, keys), weights, itself).clamp(min=0)
+            blended = blended + share * positive / positive.sum(1, keepdim=True)
+        return blended
+
+    def _each(self, solved: list[Solution], rows: Rows, keys: Tensor, own: Tensor) -> Tensor:
+        """(1 + kernels, rows, outputs): the network's answers, and then each kernel's."""
+        pairs = zip(self.kernels, solved, strict=True)
+        answers = [kernel.predict(solution, kernel.points(rows, keys)) for kernel, solution in pairs]
+        return torch.stack([own, *answers]).to(own.dtype)
+
+    def _blended(self, schema: Schema, each: Tensor) -> Tensor:
+        shares, offsets = each.new_tensor([1 - self.share, *self.shares]), each.new_tensor(self.offsets or 0)
+        return _blend(schema, each, shares, self.sharpness, offsets)
+
+    def trained_on(self, n_rows: int) -> "ReadOut":
+        return replace(self, n_rows=n_rows if self.n_rows == math.inf else max(self.n_rows, n_rows))
+
+    def fit(
+        self, network: Network, held_out: Evaluation, settings: Settings, deadline: float
+    ) -> tuple["ReadOut", Evaluation]:
+        """Learn the kernels and their shares. The evaluation that it returns has the blended answers."""
+        schema, half_time = network.schema, (time.monotonic() + deadline) / 2
+        with torch.enable_grad(), full_precision(held_out.weights):
+            on_columns = ColumnKernel.learn(held_out, schema, settings, half_time)
+        both = ReadOut((on_columns, KeyKernel()), n_rows=self.n_rows)
+        on_device = both.to(network.device, network.dtype)
+        each, answered = on_device._answer_held_out(network, held_out, settings, deadline)
+
+        weights, labels = held_out.weights[: len(answered)] * answered, held_out.rows.labels[: len(answered)]
+        n_distinct = min(held_out.n_distinct, int(answered.sum()))
+        parts = each[:, answered], labels[answered], weights[answered]
+        scored = _Scored(*(part.cpu().double() for part in parts))
+        chosen = both._choose(schema, scored, n_distinct, settings.validation_split == "last")
+        answers = chosen._blended(schema, each)
+        kept = [(kernel, share) for kernel, share in zip(chosen.kernels, chosen.shares, strict=True) if share]
+        chosen = replace(chosen, kernels=tuple(k for k, _ in kept), shares=tuple(share for _, share in kept))
+        return chosen, held_out._replace(answers=answers, weights=weights, n_distinct=n_distinct)
+
+    def _answer_held_out(
+        self, network: Network, held_out: Evaluation, settings: Settings, deadline: float
+    ) -> tuple[Tensor, Tensor]:
+        """The answers (1 + kernels, ensembles, rows, outputs), and which rows (ensembles, rows) have them.
+
+        Each ensemble divides and solves the context with its own keys, and without its held-out rows.
+        So it meets them as a prediction meets new rows, be they new groups or a later time.
+        """
+        each = held_out.answers.repeat(1 + len(self.kernels), 1, 1, 1)
+        answered = torch.zeros_like(held_out.weights[: len(held_out.ensembles)], dtype=torch.bool)
+        wanted = ANSWERED_ROWS * min(settings.effort, 1) / len(held_out.ensembles)
+        for number, members in enumerate(held_out.ensembles):
+            keys, queries = network.context_keys(held_out.context)[members], held_out.output.keys[members]
+            weights, rows = held_out.context_weights[members[0]], held_out.rows[members[0]]
+            regions = Regions.of_points(side_by_side(keys).cpu(), weights.cpu() > 0, settings)
+            places = regions.partition.place(side_by_side(queries).cpu()).to(weights.device)
+            places = places.where(held_out.weights[members[0]] > 0, -1)
+            for place in places[places >= 0].unique().tolist():
+                if answered[number].sum() >= wanted or (answered.any() and time.monotonic() > deadline):
+                    break
+                index, inside = regions.rows[place], places == place
+                solved = self.solve(network, held_out.context_rows[index], keys[:, index], weights[index])
+                own = held_out.answers[number, inside]
+                each[:, number, inside] = self._each(solved, rows[inside], queries[:, inside], own)
+                answered[number] |= inside
+        return each, answered
+
+    @torch.enable_grad()
+    def _choose(self, schema: Schema, scored: _Scored, n_rows: int, in_time_order: bool) -> "ReadOut":
+        """The likeliest shares, sharpness and offsets, given the priors and `n_rows` distinct rows."""
+        each, labels, weights = scored.each, scored.labels, scored.weights / scored.weights.sum()
+        prior = each.new_tensor(PRIOR_SHARES)
+        logits = prior.log().requires_grad_()
+        log_sharpness, offsets = (each.new_zeros(size, requires_grad=True) for size in ((), schema.n_outputs))
+        parameters = [logits, log_sharpness, offsets]
+        optimiser = torch.optim.LBFGS(parameters, max_iter=20, line_search_fn="strong_wolfe")
+
+        def calibration() -> tuple[Tensor, Tensor]:
+            if in_time_order:  # never sharpen or shift: what suited the last period may not hold after drift
+                return log_sharpness.clamp(max=0).exp(), 0 * offsets
+            return log_sharpness.exp(), offsets
+
+        def objective() -> Tensor:
+            answers = _blend(schema, each, logits.softmax(0), *calibration())
+            if schema.classify:
+                surprise = weights @ schema.errors(_with_floor(answers, self.n_rows), labels)
+            else:  # under normal noise of unknown size
+                surprise = (weights @ schema.errors(answers, labels) + 1e-12).log() / 2
+            penalty = ((log_sharpness / SHARPNESS_PRIOR).square() + offsets.square().sum()) / 2
+            total = surprise + (penalty - 2 * prior @ logits.log_softmax(0)) / n_rows
+            optimiser.zero_grad()
+            total.backward()
+            return total
+
+        optimiser.step(objective)
+        shares = logits.detach().softmax(0).nan_to_num(0)
+        shares[1:] *= shares[1:] >= MIN_SHARE
+        chosen = replace(self, shares=tuple((shares[1:] / shares.sum().clamp(min=1e-30)).tolist()))
+        if not (schema.classify and chosen.share):
+            return chosen
+        return replace(chosen, sharpness=calibration()[0].item(), offsets=tuple(offsets.tolist()))
 
     def get_state(self) -> State:
-        return asdict(self)
+        kernels = [kernel.get_state() for kernel in self.kernels]
+        n_rows = None if self.n_rows == math.inf else self.n_rows
+        return vars(self) | {"kernels": kernels, "n_rows": n_rows}
 
     @classmethod
     def from_state(cls, state: State, schema: Schema) -> "ReadOut":
-        offsets = tuple(map(float, state["offsets"]))
-        if len(offsets) not in (0, schema.n_outputs):
-            raise ValueError("Its read-out does not have an offset for each class.")
-        return cls(state["share"], state["ridge"], state["sharpness"], offsets)
-
-    def blend(self, own: Tensor, solved: Tensor, schema: Schema) -> Tensor:
-        """Both are probabilities or scaled targets, along the last axis."""
-        if not schema.classify:
-            return own.lerp(solved.clamp(min=0) if schema.loss.has_log_link else solved, self.share)
-        return self.sharpen(own.lerp(positive_shares(solved), self.share))
-
-    def sharpen(self, probabilities: Tensor) -> Tensor:
-        powers = probabilities**self.sharpness
-        if self.offsets:
-            powers = powers * powers.new_tensor(self.offsets).exp()
-        return powers / powers.sum(-1, keepdim=True)
-
-    def keeping_rates(self, probabilities: Tensor, weights: Tensor) -> "ReadOut":
-        """With the offsets by which sharpening these rows leaves each class's mean as it is."""
-        powers, wanted = probabilities.double() ** self.sharpness, weights.double() @ probabilities.double()
-        factors = torch.ones_like(wanted)
-        for _ in range(N_SCALINGS):
-            means = factors * ((weights / (powers @ factors)) @ powers)
-            factors = factors * (wanted + 1e-12) / (means + 1e-12)
-        return replace(self, offsets=tuple(factors.log().nan_to_num(0, 0, 0).tolist()))
-
-
-class Candidates(NamedTuple):
-    """The context, as the read-out searches it. Rows with the same features are one, with a mean label."""
-
-    keys: Tensor  # (candidates, width)
-    labels: Tensor  # (candidates, outputs)
-    weights: Tensor  # (candidates,): 0 for one that must not be read
-    places: Tensor  # (context rows,): the candidate that each is part of
-
-    @classmethod
-    def of(cls, keys: Tensor, rows: Rows, weights: Tensor, schema: Schema) -> "Candidates":
-        """There are as many candidates as rows, the spare ones without weight, so a GPU need not wait."""
-        fingerprints, order = rows.fingerprints.sort(stable=True)
-        places = order[torch.searchsorted(fingerprints, rows.fingerprints)]
-        weights = weights * rows.labelled
-        totals = torch.zeros_like(weights).index_add_(0, places, weights)
-        labels = (
-            schema.loss.clip_outliers(rows.labels.nan_to_num())
-            * (weights / totals[places].clamp(min=1e-30))[:, None]
-        )
-        return cls(_joint_keys(keys), torch.zeros_like(labels).index_add_(0, places, labels), totals, places)
-
-
-class Solution(NamedTuple):
-    near: Tensor  # (queries, near rows): positions among the candidates
-    weights: Tensor  # (ridges, queries, near rows): some may be negative. They sum to 1, or to less amid ties
-
-    def answers(self, candidates: Candidates, own: Tensor) -> Tensor:
-        """(ridges, queries, outputs). What the weights leave over goes to the network's `own` answers."""
-        weights = self.weights.to(candidates.labels.dtype)
-        read = [
-            F.embedding_bag(self.near, candidates.labels, mode="sum", per_sample_weights=w) for w in weights
+        kernels = [
+            (ColumnKernel if "scales" in each else KeyKernel).from_state(each, schema)
+            for each in state["kernels"]
         ]
-        return torch.stack(read) + (1 - weights.sum(-1, keepdim=True)) * own
-
-
-def solve(
-    candidates: Candidates, queries: Tensor, count: int, ridges: Sequence[float], barred: Tensor | None = None
-) -> Solution:
-    """`queries` is (members, rows, width), and `barred` (rows, candidates) marks what a row must not read."""
-    queries, room = _joint_keys(queries), MAX_SCORES["cpu" if queries.is_cpu else "cuda"]
-    size = max(room // max(len(candidates.keys), 4 * count**2), 16)
-    parts = []
-    with full_precision(queries):
-        for part in (slice(start, start + size) for start in range(0, len(queries), size)):
-            index, weights = _nearest(
-                candidates, queries[part], count, None if barred is None else barred[part]
-            )
-            offsets = F.embedding(index, candidates.keys).sub_(queries[part, None])
-            parts.append(Solution(index, _kernel_ridge(offsets, weights, ridges)))
-    return Solution(torch.cat([part.near for part in parts]), torch.cat([part.weights for part in parts], 1))
-
-
-def positive_shares(weights: Tensor) -> Tensor:
-    positive = weights.clamp(min=0)
-    return positive / positive.sum(-1, keepdim=True).clamp(min=1e-20)
-
-
-def _joint_keys(keys: Tensor) -> Tensor:
-    """(members, rows, width) -> (rows, members × width), where a squared distance is the members' mean."""
-    return side_by_side(keys) / len(keys) ** 0.5
-
-
-def _nearest(
-    candidates: Candidates, queries: Tensor, count: int, barred: Tensor | None
-) -> tuple[Tensor, Tensor]:
-    """Their positions and weights. As in the network's attention, a light row counts as further off."""
-    keys, weights = candidates.keys, candidates.weights
-    bias = (weights.clamp(max=1).log() - 0.5 * keys.square().sum(1)).clamp(min=OUT_OF_REACH)
-    scores = torch.addmm(bias, queries, keys.T)
-    if barred is not None:
-        scores.masked_fill_(barred, OUT_OF_REACH)
-    best, index = _top(scores, min(count, len(keys)))
-    return index, weights[index] * (best > OUT_OF_REACH / 2)
-
-
-def _top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """As `topk`, which is slow on long rows. The best scores lie in the stripes with the best maxima."""
-    n_stripes = scores.shape[1] // STRIPE
-    if n_stripes < 4 * count or scores.shape[1] % STRIPE or len(scores) < STRIPE:
-        return scores.topk(count, sorted=False)
-    stripes = scores.view(-1, STRIPE, n_stripes).amax(1).topk(count, sorted=False).indices
-    index = (stripes[:, None] + n_stripes * torch.arange(STRIPE, device=scores.device)[:, None]).flatten(1)
-    best, places = scores.gather(1, index).topk(count, sorted=False)
-    return best, index.gather(1, places)
-
-
-def _kernel_ridge(offsets: Tensor, weights: Tensor, ridges: Sequence[float]) -> Tensor:
-    """`offsets` (queries, near rows, width) leads from a query to its rows, whose `weights` these are.
-
-    The kernel is Laplace's, as wide as the neighbourhood. With the ridge, the system is positive definite
-    whatever the keys are, also if all are the same.
-    """
-    dtype, offsets = offsets.dtype, offsets.double()  # for the distances of rows that nearly tie
-    products = offsets @ offsets.mT
-    squares = products.diagonal(dim1=1, dim2=2).clone()
-    precisions, radius, distinctness = _taper(squares, weights.double())
-    rate, roots = -0.5 / radius.clamp(min=1e-4), precisions.sqrt()
-    to_query = (roots * torch.exp(rate * squares.sqrt())).to(dtype)
-
-    distances = (
-        products.mul_(-2).add_(squares[:, :, None]).add_(squares[:, None]).to(dtype).clamp_(min=0).sqrt_()
-    )
-    rate, roots = rate.to(dtype), roots.to(dtype)
-    among = distances.mul_(rate[..., None]).exp_().mul_(roots[:, :, None]).mul_(roots[:, None])
-    identity = torch.eye(weights.shape[1], dtype=dtype, device=weights.device)
-    factors = [torch.linalg.cholesky_ex(among.add(identity, alpha=ridge)).L for ridge in ridges]
-    solved = roots * torch.stack(
-        [torch.cholesky_solve(to_query[..., None], factor)[..., 0] for factor in factors]
-    )
-    to_local_mean = (1 - solved.sum(-1, keepdim=True)) * positive_shares(precisions)
-    return distinctness * (solved + to_local_mean)
-
-
-def _taper(squares: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Each row's precision, from 0 to 1; the neighbourhood's radius; and 1, falling to 0 if all rows tie.
-
-    The furthest row has no precision, so an answer does not jump when another takes its place. Rows that all
-    tie may be a chance few of many, and are left to the softmax, which reads them all.
-    """
-    readable = weights > 0
-    remoteness = (squares - 2 * weights.clamp(max=1).log()).where(readable, 0)
-    edge = remoteness.amax(1, keepdim=True)
-    depths = (edge - remoteness) * readable
-    deepest = depths.amax(1, keepdim=True)
-    precisions = weights * (depths / (TAPER * deepest + 1e-30)).clamp(max=1)
-    furthest, nearest = squares.where(readable, 0).amax(1), squares.where(readable, torch.inf).amin(1)
-    distinctness = ((furthest - nearest) / (TIED_DISTANCE * furthest + 1e-6) - 1).clamp(0, 1)[:, None]
-    return precisions / (precisions.amax(1, keepdim=True) + 1e-300), edge.sqrt(), distinctness
+        shares, offsets = (tuple(map(float, state[name])) for name in ("shares", "offsets"))
+        if len(shares) != len(kernels) or len(offsets) not in (0, schema.n_outputs):
+            raise ValueError("Its read-out lacks a share for each kernel, or an offset for each class.")
+        n_rows = float(state["n_rows"] or math.inf)
+        return cls(tuple(kernels), shares, float(state["sharpness"]), offsets, n_rows)
 
 
 def has_read_out(network: Network, settings: Settings) -> bool:
-    sees_labels = network.schema.n_outputs > 0 and settings.p_target < 1
-    return sees_labels and network.attends_locally and settings.constants.read_out_rows > 0
+    is_format_1 = not (settings.constants.solved_rows or settings.constants.read_out_rows)
+    reads_labels = network.schema.n_outputs > 0 and settings.p_target < 1
+    return reads_labels and network.attends_locally and not is_format_1
 
 
-def fit_read_out(network: Network, held_out: Evaluation, in_time_order: bool) -> tuple[ReadOut, Tensor]:
-    """The best of a small grid on the held-out rows, and its answers for them."""
-    own, schema = held_out.answers, network.schema
-    truth, weights = held_out.rows.labels[: len(own)].nan_to_num(), held_out.weights[: len(own)]
-    solved = torch.stack([_solve_held_out(network, held_out, number) for number in range(len(own))], 1)
-
-    def answers(choice: ReadOut) -> Tensor:
-        return choice.blend(own, solved[RIDGES.index(choice.ridge)], schema)
-
-    def sharpened(choice: ReadOut, sharpness: float) -> ReadOut:
-        plain = replace(choice, sharpness=1.0, offsets=())
-        if sharpness == 1:
-            return plain
-        return replace(plain, sharpness=sharpness).keeping_rates(
-            answers(plain).flatten(0, 1), weights.flatten()
-        )
-
-    def score(choice: ReadOut) -> Tensor:
-        prior = (math.log(choice.sharpness) / SHARPNESS_PRIOR) ** 2 / (2 * held_out.n_distinct)
-        return (schema.errors(answers(choice), truth) * weights).sum() / weights.sum() + prior
-
-    # In time order, never sharpen: confidence tuned on the last period may not hold after drift.
-    powers = [power for power in SHARPNESSES if power <= 1 or not in_time_order] if schema.classify else [1.0]
-    grid = [
-        sharpened(ReadOut(share, ridge), p) for share, ridge, p in itertools.product(SHARES, RIDGES, powers)
-    ]
-    best = grid[int(torch.stack([score(choice) for choice in grid]).nan_to_num(math.inf).argmin())]
-    extra = _ensemble_sharpness(network, held_out) if schema.classify and len(own) > 1 else 1
-    return sharpened(best, best.sharpness * extra), answers(best)
+def _blend(
+    schema: Schema, each: Tensor, shares: Tensor, sharpness: Tensor | float, offsets: Tensor
+) -> Tensor:
+    """`each` has the network's answers and the kernels' on its first axis, and the outputs on its last."""
+    shares = shares.view(-1, *[1] * (each.ndim - 1))
+    if not schema.classify:
+        return (shares * (each.clamp(min=0) if schema.loss.has_log_link else each)).sum(0)
+    # Least squares can give a class a probability of 0 or less, which says no more than that it is unlikely.
+    of_kernels = each[1:].clamp(min=KERNEL_FLOOR / schema.n_outputs).log() + offsets
+    logs = shares[0] * each[0].clamp(min=1e-7).log() + (shares[1:] * of_kernels).sum(0)
+    return (sharpness * logs).softmax(-1)
 
 
-def _solve_held_out(network: Network, held_out: Evaluation, number: int) -> Tensor:
-    """(ridges, rows, outputs): the read-out's answers through one ensemble's keys and training rows."""
-    members = held_out.ensembles[number]
-    keys, weights = network.context_keys(held_out.context)[members], held_out.context_weights[members[0]]
-    candidates = Candidates.of(keys, held_out.context_rows, weights, network.schema)
-    solution = solve(candidates, held_out.output.keys[members], network.size.constants.read_out_rows, RIDGES)
-    return solution.answers(candidates, held_out.answers[number])
-
-
-def _ensemble_sharpness(network: Network, held_out: Evaluation) -> float:
-    """The sharpness was fitted to single members. Their average needs more, the more they disagree."""
-    logits = network.predict(
-        held_out.rows[0][: network.chunk_size()].without_labels(), held_out.context
-    ).labels
-    ensemble = network.average(logits)
-    entropy = torch.special.entr(ensemble).sum(-1).mean()
-    cross_entropy = -(ensemble * logits.log_softmax(-1)).sum(-1).mean()
-    return min(1 + 2 * float((cross_entropy / entropy - 1).nan_to_num().clamp(min=0)), MAX_ENSEMBLE_SHARPNESS)
+def _with_floor(probabilities: Tensor, n_rows: float) -> Tensor:
+    """As if one more row of an unknown class had been seen: n rows cannot support odds far under 1 / n."""
+    return probabilities + (1 / probabilities.shape[-1] - probabilities) / (n_rows + 1)

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -39,13 +39,27 @@ class Regions:
             for block in progress(stored.split(network.schema.rows_per_block), "Dividing the context"):
                 yield network.locate(table.rows[block].to(network.device, network.dtype)).cpu()
 
-        useful = table.informative
+        if not network.attends_locally:
+            return cls._one(table.informative, settings, network.dtype)
+        return cls._around(table.informative, locate, settings, network.dtype)
+
+    @classmethod
+    def of_points(cls, points: Tensor, useful: Tensor, settings: Settings) -> "Regions":
+        return cls._around(useful, lambda index: iter([points[index]]), settings, points.dtype)
+
+    @classmethod
+    def _around(cls, useful: Tensor, locate: Locate, settings: Settings, dtype: torch.dtype) -> "Regions":
+        sized = replace(settings, max_context=settings.region_rows)
+        if useful.sum() <= sized.max_context:
+            return replace(cls._one(useful, sized, dtype), max_context=settings.max_context)
         rows: list[Tensor] = []
-        if useful.sum() <= settings.max_context or not network.attends_locally:
-            partition = Partition.leaf(random_subset(useful, settings.max_context, settings.seed), rows)
-        else:
-            partition = Partition.of(useful.nonzero()[:, 0], locate, settings, rows)
-        return cls(rows, partition, settings.max_context, network.dtype == torch.float64)
+        partition = Partition.of(useful.nonzero()[:, 0], locate, sized, rows)
+        return cls(rows, partition, settings.max_context, dtype == torch.float64)
+
+    @classmethod
+    def _one(cls, useful: Tensor, settings: Settings, dtype: torch.dtype) -> "Regions":
+        rows = random_subset(useful, settings.max_context, settings.seed)
+        return cls([rows], Partition(), settings.max_context, dtype == torch.float64)
 
     def suit(self, max_context: int, dtype: torch.dtype) -> bool:
         return (self.max_context, self.is_float64) == (max_context, dtype == torch.float64)

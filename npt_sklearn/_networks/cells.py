@@ -15,7 +15,6 @@ MAX_ONE_HOT_LEVELS = 64  # up to here, a product with one-hot rows is faster tha
 ROWS_PER_LEVEL = 8
 MAX_IMBALANCE = 3  # the commonest level's rows over the rarest's. Beyond it, a number stays smooth
 LEVEL_STD = 0.3
-GLANCE_ROWS = 1_000  # a first look at so many rows rules out most columns
 HIDDEN, VALUE, RANK, SHOWN = range(4)  # the inputs
 WAVES = slice(3, 3 + 2 * len(FREQUENCIES))
 RAMPS = slice(WAVES.stop, WAVES.stop + N_RAMPS)
@@ -50,19 +49,13 @@ class NumberBasis(nn.Module):
 
     @torch.no_grad()
     def find_levels(self, numbers: Tensor, weight: Tensor) -> None:
-        """Where a few values are about equally common, as in an experiment, give each its own weights.
+        """Give each level of a factor its own weights.
 
-        Its ramps then lead from each value to the next, so one in between still gets a blend of the two.
+        Its ramps then lead from each level to the next, so a value in between still gets a blend of the two.
         """
-        for column, ranks in enumerate(numbers[..., 2].T):
-            if len(ranks[:GLANCE_ROWS].nan_to_num().unique()) > N_RAMPS:
-                continue
-            levels, counts = ranks[~ranks.isnan()].unique(return_counts=True)
-            if 2 < len(levels) < N_RAMPS and counts.min() >= max(
-                ROWS_PER_LEVEL, counts.max() / MAX_IMBALANCE
-            ):
-                self._make_steps(column, levels)
-                weight[:, column, :, RAMPS] = normal(len(weight), weight.shape[2], N_RAMPS, std=LEVEL_STD)
+        for column, levels in find_factors(numbers).items():
+            self._make_steps(column, levels)
+            weight[:, column, :, RAMPS] = normal(len(weight), weight.shape[2], N_RAMPS, std=LEVEL_STD)
 
     def _make_steps(self, column: int, levels: Tensor) -> None:
         """Ramp k rises from level k - 1 to level k. The first is always up, and the last always down."""
@@ -150,6 +143,18 @@ class CellEmbedding(nn.Module):
         slots = (self.firsts[:, None] + codes).clamp(max=n_slots - 1)  # a column's spare codes never occur
         one_hot = (levels.T.contiguous()[:, None] == codes[:, None]).to(self.levels.dtype)
         return _for_all_members(self.levels[:, slots].mT, one_hot)
+
+
+def find_factors(numbers: Tensor) -> dict[int, Tensor]:
+    """The numbers with a few values that are about equally common, as in an experiment, and their ranks."""
+    factors = {}
+    for column, ranks in enumerate(numbers[..., 2].T):
+        if len(ranks[: N_RAMPS**2].nan_to_num().unique()) > N_RAMPS:  # a quick look rules out most columns
+            continue
+        levels, counts = ranks[~ranks.isnan()].unique(return_counts=True)
+        if 2 < len(levels) < N_RAMPS and counts.min() >= max(ROWS_PER_LEVEL, counts.max() / MAX_IMBALANCE):
+            factors[column] = levels
+    return factors
 
 
 def member_positions(members: int) -> Tensor:

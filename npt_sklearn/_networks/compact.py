@@ -80,7 +80,7 @@ class CompactNetwork(Network):
         allowed = groups[:, :, None] != groups[:, None]
         # Withheld values are zeroed too: in a batch without any context, the softmax still picks a row.
         values = self._values(batch.rows) * batch.bias.isfinite()[..., None]
-        h = self._encode(batch.rows, batch.dropout_scale, batch.cell_dropout)
+        h = self._encode(batch.rows, batch.dropout_scale)
         for layer in self._datapoint_layers():
             keys = layer.keys(h)
             memory = torch.cat([keys, key_bias(keys, batch.bias)], -1)
@@ -160,15 +160,12 @@ class CompactNetwork(Network):
     def _cells(self, rows: Rows) -> Tensor:
         return self.cells(self.basis(rows.numbers), rows.levels, self.basis.weigh(self.cells.weight))
 
-    def _encode(self, rows: Rows, dropout_scale: float = 0.0, cell_dropout: float = 0.0) -> Tensor:
+    def _encode(self, rows: Rows, dropout_scale: float = 0.0) -> Tensor:
         """(members, rows, width), from each row's own features."""
         if rows.states is not None:
             return rows.states.transpose(0, 1)
         with full_precision(rows.numbers):
             cells = self.cells_of(rows)
-            if self.training and cell_dropout > 0:  # unlike masking, this is another draw for each member
-                draws = uniform(*cells.shape[:2], 1, len(rows), device=cells.device)
-                cells = cells * ((draws >= cell_dropout) / (1 - cell_dropout))
             scale = 1 + self.scale_rate * self.column_scale
             weight = self.to_row.weight.unflatten(1, cells.shape[1:3]) * scale
             h = torch.baddbmm(self.to_row.bias.mT, weight.flatten(1, 2).mT, cells.flatten(1, 2))

@@ -21,7 +21,7 @@ Context = Any  # what a network keeps of its context rows; only the network look
 class Constants:
     """Settings that are no parameters. Each model stores its own, so a change here alters only new fits."""
 
-    read_out_rows: int = 32  # near rows that the read-out solves over; 0 for no read-out
+    solved_rows: int = 4_096  # the largest region that the read-out solves, whatever `max_context` is
     peer_group: int = 128  # test rows see each other in groups of this size
     peer_gain: float = 0.1  # scales that term down, so that it stays near 0 unless it helps
     scale_rate: float = 6.0  # column scales learn this much faster: soft feature selection, as in RealMLP
@@ -30,7 +30,8 @@ class Constants:
     kmeans_rows: int = 16_384
     kmeans_steps: int = 8
 
-    # Only models of format 1 have other values of these. See `_persistence/upgrade.py`.
+    # Only models of earlier formats have other values of these. See `_persistence/upgrade.py`.
+    read_out_rows: int = 0  # in format 2, the near rows that each prediction solves over
     min_row_width: int = 64
     hidden_ratio: int = 1  # a feed-forward layer's hidden width over the row's
     layer_norm: bool = False  # Muon bounds each update, and the norm would cost a fifth of a step

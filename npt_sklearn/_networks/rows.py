@@ -178,7 +178,6 @@ class NetworkInput(NamedTuple):
     groups: Tensor  # (rows,): a row must read no label from its own group, to which it belongs itself
     peers: Tensor  # positions of the rows that play the test batch
     dropout_scale: float = 1.0  # multiplies the rates of dropout
-    cell_dropout: float = 0.0  # the chance that a member loses a whole cell
 
 
 class Output(NamedTuple):

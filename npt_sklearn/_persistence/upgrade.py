@@ -129,6 +129,7 @@ def _from_format_2(state: State) -> State:
     of_table = "numbers levels labels ids text_scores weights positions n_given weight_scales usual_weight"
     matching, held_out = state["matching"], state["held_out"]
     return state | {
+        "settings": state["settings"] | {"constants": state["settings"]["constants"] | {"solved_rows": 0}},
         "network": {
             re.sub(r"^readings\.", "target_encodings.", name): w for name, w in state["network"].items()
         },

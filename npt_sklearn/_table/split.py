@@ -151,7 +151,7 @@ class Evaluation(NamedTuple):
     context: Context
     context_rows: Rows
     context_weights: Tensor  # (members, context rows)
-    context_share: float  # of the training rows
+    context_groups: Tensor
 
 
 def informative(rows: Rows, weights: Tensor) -> Tensor:

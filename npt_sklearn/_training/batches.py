@@ -84,16 +84,6 @@ class TrainingTable:
         """(members, rows): the weights of these rows, and 0 for a member that holds one out."""
         return self.weights[index] * ~self.held_out[:, index]
 
-    def loss_unit(self, schema: Schema) -> float:
-        """About the loss of a constant answer, up to 1. With rare classes or counts, that is small."""
-        weights, labels = self.weights * self.rows.labelled, self.rows.labels.nan_to_num(1.0)
-        mean = weights @ labels / weights.sum()
-        if schema.classify:
-            return float(torch.special.entr(mean).sum().div(math.log(2)).clamp(1e-6, 1))
-        if schema.loss.has_log_link:
-            return float((weights @ schema.loss.errors(mean, labels) / weights.sum()).clamp(min=1e-6))
-        return 1.0
-
 
 def balance_classes(labels: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
     """Each row's oversampling, and each class's factor in the loss. Both are 1 unless a class is rare."""

@@ -9,6 +9,7 @@ from skorch.callbacks import Callback
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from .._networks.network import Network
 from .._warnings import warn
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 FEW_STEPS = 20
 TOLERANCE = 0.01  # later weights replace earlier ones unless their score is worse by more than this share
+COOL_DOWN = 0.5  # after a rewind, as a share of the steps that the best weights have had
 PATIENCE = 2  # epochs in a row in which no member improves
 
 
@@ -23,7 +25,8 @@ class KeepBest(Callback):
     """Keep each member's best weights, stop once no member still improves, and restore them at the end.
 
     A member's few held-out rows are a noisy guide, so its score is its own loss plus the ensemble's mean.
-    Without validation, the best weights are the last finite ones.
+    Without validation, the best weights are the last finite ones. At the first epoch that improves no member,
+    training goes back to the best weights and cools down from there, since they were taken at the full rate.
     """
 
     def on_train_begin(self, net: "NPTNet", **_: Any) -> None:
@@ -51,6 +54,15 @@ class KeepBest(Callback):
         self.misses_ = 0 if (good_enough | keep).any() else self.misses_ + 1
         if self.misses_ >= PATIENCE or not finite.any():
             net.schedule_.stop()
+        elif self.misses_ and net.settings.rewinds and not net.schedule_.finished:
+            self._restore(net.module_)
+            self._restore(net.average_.network)
+            net.schedule_.rewind(round(COOL_DOWN * float(self.steps_.mean())))
+
+    @torch.no_grad()
+    def _restore(self, network: Network) -> None:
+        for weights, kept in zip(network.parameters(), self.weights_, strict=True):
+            weights.copy_(kept)
 
     def _follow_scorer(self, member_scores: list[float], finite: Tensor, by_loss: Tensor) -> Tensor:
         """Which members are at their best by `scoring`. For one that it cannot score, the loss decides."""
@@ -65,9 +77,7 @@ class KeepBest(Callback):
                 "Training diverged before it reached any usable weights. Lower learning_rate "
                 f"(now {net.settings.learning_rate:g}), or set precision='float32'."
             )
-        with torch.no_grad():
-            for weights, kept in zip(net.module_.parameters(), self.weights_, strict=True):
-                weights.copy_(kept)
+        self._restore(net.module_)
         del self.weights_
 
 

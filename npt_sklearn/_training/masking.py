@@ -14,7 +14,7 @@ from .._networks.network import Network
 from .._networks.rows import NetworkInput, Rows, Schema
 from .._settings import Settings
 from .batches import TrainingTable
-from .regularisation import Rates
+from .schedule import Rates
 
 P_RANDOM = 0.1
 
@@ -60,7 +60,6 @@ def mask_batch(
         groups,
         first[: settings.constants.peer_group if with_peers else 0],
         rates.dropout_scale,
-        rates.cell_dropout,
     )
     return MaskedBatch(inputs, truth, chosen, weights, weights * scored, table.class_factors)
 

@@ -23,11 +23,11 @@ from .callbacks import KeepBest, Progress, WarnOfTrouble
 from .masking import MaskedBatch, mask_batch
 from .objectives import LambdaLoss, quantile_loss
 from .optimisers import WeightAverage, make_optimiser
-from .regularisation import Regularisation
 from .schedule import SIDE_TASK_PERIOD, Schedule
 from .validation import Validation
 
 CLOSING_SHARE = 0.15  # of the steps, for training on the newest rows once they have served for validation
+SOLVING_SHARE = 0.2  # of `max_time`, for fitting the read-out
 CLOSING_RATE = 0.25  # of the learning rate
 
 
@@ -43,7 +43,6 @@ class NPTNet(NeuralNet):
         self,
         module: Network,
         settings: Settings,
-        strength: float = 1.0,
         criterion: Any = LambdaLoss,
         **kwargs: Any,
     ) -> None:
@@ -53,7 +52,7 @@ class NPTNet(NeuralNet):
             "batch_size": settings.batch_size,
         }
         super().__init__(module, criterion, **shown | kwargs)
-        self.settings, self.strength = settings, strength  # of the regularisation, at the start
+        self.settings = settings
 
     def get_default_callbacks(self) -> list[tuple[str, Callback]]:
         callbacks = [("epoch_timer", EpochTimer()), ("keep_best", KeepBest()), ("warn", WarnOfTrouble())]
@@ -63,19 +62,18 @@ class NPTNet(NeuralNet):
         self.optimizer_ = make_optimiser(self.module_, self.settings)
         return self
 
-    def plan(self, validation: Validation | None, began: float, closes: bool, n_final_rows: int) -> Schedule:
-        """The schedule of a fit that `began` then. If it `closes`, steps and time are kept back for that."""
+    def plan(self, validation: Validation | None, deadline: float, closes: bool, solves: bool) -> Schedule:
+        """Keep back steps and time if the fit `closes` on the newest rows, and time if it `solves`."""
         settings, share = self.settings, CLOSING_SHARE if closes else 0.0
         planned, most = (math.ceil((1 - share) * n) for n in (settings.planned_steps, settings.max_steps))
         if settings.max_time is None:
-            return Schedule(planned, most, steps_for_rows=settings.steps_for_rows)
-        deadline = began + settings.max_time
-        with Hardware(self.module.device, settings.precision).autocast():
-            seconds = (
-                validation.fit_to_time(self.module, n_final_rows, deadline) if validation else (0.0, 0.0)
-            )
-        deadline -= share * max(deadline - time.monotonic(), 0)
-        return Schedule(planned, most, deadline, *seconds, settings.steps_for_rows)
+            return Schedule(planned, most)
+        seconds = 0.0, 0.0
+        if validation:
+            share += SOLVING_SHARE * solves
+            with Hardware(self.module.device, settings.precision).autocast():
+                seconds = validation.fit_to_time(self.module, solves, deadline)
+        return Schedule(planned, most, deadline - share * max(deadline - time.monotonic(), 0), *seconds)
 
     def train(
         self,
@@ -113,8 +111,9 @@ class NPTNet(NeuralNet):
             settings, learning_rate=CLOSING_RATE * settings.learning_rate, planned_steps=n_steps
         )
         self.module_.quantile_head.requires_grad_(False)  # it has been calibrated
-        closing = NPTNet(self.module_, settings, self.regularisation_.strength, verbose=0)
-        closing.train(table.with_held_out_rows(), None, Schedule(n_steps, n_steps), generator)
+        schedule = Schedule(n_steps, n_steps)
+        schedule.strength = self.schedule_.strength
+        NPTNet(self.module_, settings, verbose=0).train(table.with_held_out_rows(), None, schedule, generator)
         return n_steps
 
     def appended_to(self, earlier: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -130,9 +129,6 @@ class NPTNet(NeuralNet):
         self.initialize()
         self.hardware_ = Hardware(torch.device(self.device), self.settings.precision)
         self.schedule_, self.average_ = schedule, WeightAverage(self.module_)
-        self.regularisation_ = Regularisation(
-            table, self.module_.schema, self.settings, schedule, self.strength
-        )
         self.batches_ = self._masked_batches(table, generator)
 
     def _masked_batches(
@@ -140,7 +136,7 @@ class NPTNet(NeuralNet):
     ) -> Iterator[MaskedBatch]:
         network, settings = self.module_, self.settings
         for index in draw_batches(table, network, settings.batch_size, generator):
-            rates = self.regularisation_.rates()
+            rates = self.schedule_.rates(settings)
             yield mask_batch(
                 table, index, network, settings, generator, rates, with_peers=self._trains_side_tasks()
             )
@@ -156,7 +152,7 @@ class NPTNet(NeuralNet):
     def fit_loop(self, X: TrainingTable, y: None = None, validation: Validation | None = None) -> "NPTNet":
         # A callback may have loaded the history of an earlier fit.
         self.earlier_steps_ = self.history[-1, "step"] if self.history else 0
-        unit = X.loss_unit(self.module_.schema)
+        first_strength = self.schedule_.strength
         datasets = {"dataset_train": X, "dataset_valid": validation}
         while not self.schedule_.finished:
             for bar in self._callbacks_of(ProgressBar):  # it would take an epoch for one pass over the rows
@@ -165,18 +161,22 @@ class NPTNet(NeuralNet):
             self._train_epoch(X)
             if validation is not None:
                 self._validate(validation)
-            self._adapt(unit)
+                self._adapt()
+            else:  # regularisation fades with the learning rate
+                self.schedule_.strength = first_strength * self.schedule_.cool_down
             self._end_epoch(**datasets)
         return self
 
     def train_step(self, batch: tuple[MaskedBatch, Tensor], **fit_params: Any) -> dict[str, Any]:
         """One step. The schedule multiplies the optimiser's rate, so a user's LRScheduler still counts."""
-        rates = [group["lr"] for group in self.optimizer_.param_groups]
-        for group in self.optimizer_.param_groups:
+        groups, decay_scale = self.optimizer_.param_groups, self.schedule_.rates(self.settings).decay_scale
+        given = [{name: group[name] for name in ("lr", "weight_decay")} for group in groups]
+        for group in groups:
             group["lr"] *= self.schedule_.rate_factor
+            group["weight_decay"] *= decay_scale
         step = super().train_step(batch, **fit_params)
-        for group, rate in zip(self.optimizer_.param_groups, rates, strict=True):
-            group["lr"] = rate
+        for group, rates in zip(groups, given, strict=True):
+            group.update(rates)
         self.average_.update(self.schedule_)
         return step
 
@@ -186,7 +186,7 @@ class NPTNet(NeuralNet):
             network.train()
         with self.hardware_.autocast():
             output = network(masked.inputs)
-            feature_weight = self.regularisation_.feature_weight
+            feature_weight = self.schedule_.rates(self.settings).feature_weight
             losses = self.criterion_(network, output, masked, feature_weight)
             total = losses.total.sum()  # so that a member's gradient does not depend on how many there are
             if (
@@ -227,15 +227,11 @@ class NPTNet(NeuralNet):
         self.task_loss_ = float(np.mean(task_values[len(values) // 2 :]))
         self._record_loss("train_loss", float(np.mean(values)))
 
-    def _adapt(self, unit: float) -> None:
-        """Let validation steer the next epoch. Without it, regularisation fades with the learning rate."""
-        if "valid_loss" not in self.history[-1]:
-            self.regularisation_.strength = self.strength * self.schedule_.cool_down
-            return
-        losses = [loss / unit for loss in self.history[-2:, "valid_loss"]]
-        self.regularisation_.follow(self.task_loss_ / unit, losses[-1])
-        if len(losses) == 2:
-            self.schedule_.extend_if_improving(losses[0], losses[1], self.module_.schema.classify)
+    def _adapt(self) -> None:
+        """Let the latest validation steer the next epoch."""
+        losses = self.history[-3:, "valid_loss"]
+        self.schedule_.follow_gap(self.task_loss_, losses[-1])
+        self.schedule_.extend_if_improving(losses[0], losses[-1])
 
     def _validate(self, validation: Validation) -> None:
         began, held = time.monotonic(), validation.weights > 0

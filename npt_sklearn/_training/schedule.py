@@ -3,16 +3,27 @@
 import math
 import time
 from collections.abc import Iterator
+from typing import NamedTuple
+
+from .._settings import Settings
 
 WARM_UP_STEPS = 10
 MIN_EPOCH_STEPS = 10
 SIDE_TASK_PERIOD = 4  # the quantile and feature losses are slow, so only one step in this many has them
 GROWTH = 1.5  # of the steps from one validation to the next, and of a schedule that is extended
-MIN_GAIN = 0.12  # the share by which the validation loss must have fallen in an epoch, to extend it
-MIN_GAIN_FROM_ROWS = 0.02  # the same, while a large table has rows that the fit has yet to see
-NOISE_FREE = 0.01  # a validation loss
-RATE_CUT = 0.7  # each extension multiplies the learning rate by this
-RATE_CUT_FOR_ROWS = 0.85
+MIN_GAIN = 0.25  # it is extended if the validation loss has fallen by this share in the last two epochs
+RATE_CUT = 0.8  # each extension multiplies the learning rate by this
+STRENGTHS = (0.05, 3.0)  # the bounds on the factor of dropout. Under the first, it counts as 0
+MASKED_SHARE = 0.6  # of the schedule. The rest hides no features, as a prediction hides none
+
+
+class Rates(NamedTuple):
+    """How much one step is regularised."""
+
+    p_feature: float
+    dropout_scale: float = 1.0
+    feature_weight: float = 0.0  # λ
+    decay_scale: float = 1.0
 
 
 class Schedule:
@@ -29,11 +40,12 @@ class Schedule:
         deadline: float | None = None,
         validation_seconds: float = 0.0,
         final_seconds: float = 0.0,
-        steps_for_rows: int = 0,
     ) -> None:
         self.planned_steps, self.max_steps, self.deadline = planned_steps, max_steps, deadline
         self.step, self.progress, self.stopped = 0, 0.0, False
-        self.validation_seconds, self.steps_for_rows = validation_seconds, steps_for_rows
+        self.strength = 1.0  # the factor on the rates that were left at "auto"
+        self.rewound_at: int | None = None
+        self.validation_seconds = validation_seconds
         self.final_seconds = final_seconds  # the work that follows the last validation
         self._peak_rate, self._start = 1.0, time.monotonic()
 
@@ -44,17 +56,37 @@ class Schedule:
     def stop(self) -> None:
         self.stopped = True
 
-    def extend_if_improving(self, loss_before: float, loss: float, classify: bool) -> None:
+    def extend_if_improving(self, loss_before: float, loss: float) -> None:
         """Half way, where the rate would begin to fall, go on instead if validation still improves fast."""
         half_way = 0.5 <= self.step / self.planned_steps < 0.7 and self._time_used() < 0.5 / GROWTH
-        # At a tiny loss a classifier has nothing left to learn, but a regressor often improves again.
-        improving = not classify if loss < NOISE_FREE else loss < (1 - MIN_GAIN) * loss_before
-        has_unseen_rows = self.planned_steps < self.steps_for_rows
-        improving |= has_unseen_rows and loss < (1 - MIN_GAIN_FROM_ROWS) * loss_before
-        if half_way and improving and self.planned_steps < self.max_steps:
+        if half_way and loss < (1 - MIN_GAIN) * loss_before and self.planned_steps < self.max_steps:
             self.planned_steps = min(int(GROWTH * self.planned_steps), self.max_steps)
             self.progress = self.step / self.planned_steps
-            self._peak_rate *= RATE_CUT_FOR_ROWS if has_unseen_rows else RATE_CUT
+            self._peak_rate *= RATE_CUT
+
+    def rewind(self, n_steps: int) -> None:
+        """Cool down from the present rate to 0 within `n_steps`, and end there."""
+        self._peak_rate, self.rewound_at = self.rate_factor, self.step
+        self.planned_steps = self.max_steps = min(
+            self.step + max(n_steps, MIN_EPOCH_STEPS), self.planned_steps
+        )
+
+    def follow_gap(self, train_loss: float, valid_loss: float) -> None:
+        """Regularise more while the network overfits, and less while it does not."""
+        if train_loss > 0 and math.isfinite(valid_loss):
+            self.strength = min(self.strength * (valid_loss / train_loss) ** 2, STRENGTHS[1])
+
+    def rates(self, settings: Settings) -> Rates:
+        """A rate that the user has given holds in every step."""
+        strength = self.strength if self.strength >= STRENGTHS[0] else 0.0
+        p_feature, feature_weight = settings.p_feature, settings.feature_loss_weight * self.feature_factor
+        if "p_feature" in settings.adaptive:
+            masking = min(strength, 1) if self.progress < MASKED_SHARE else 0.0
+            p_feature *= masking * (0 if self.step % SIDE_TASK_PERIOD else SIDE_TASK_PERIOD)
+            feature_weight *= masking
+        decay_scale = min(strength, 1) if "weight_decay" in settings.adaptive else 1.0
+        dropout_scale = strength if "dropout" in settings.adaptive else 1.0
+        return Rates(p_feature, dropout_scale, feature_weight, decay_scale)
 
     @property
     def rate_factor(self) -> float:
@@ -65,6 +97,8 @@ class Schedule:
     @property
     def cool_down(self) -> float:
         """1 until half way, then down to 0."""
+        if self.rewound_at is not None:
+            return (self.planned_steps - self.step) / (self.planned_steps - self.rewound_at)
         return min(1.0, 2 * (1 - self.progress))
 
     @property
@@ -93,6 +127,8 @@ class Schedule:
 
     def _next_end(self) -> float:
         """Epochs end half way, and at its multiples by `GROWTH`, from a seventh or from 60 steps on."""
+        if self.rewound_at is not None:
+            return 1.0
         earliest = max(1.05 * self.progress, min(1 / 7, 60 / self.planned_steps))
         return 0.5 * GROWTH ** math.ceil(math.log(2 * earliest, GROWTH))
 

@@ -15,7 +15,7 @@ from .batches import TrainingTable
 from .objectives import feature_loss, label_loss
 
 MAX_SCORED_ROWS = 5_000
-CONTEXT_ROWS = 2_048
+CONTEXT_ROWS, SOLVED_CONTEXT_ROWS = 2_048, 65_536  # during training, and when the read-out is fitted
 MIN_HIDDEN_CELLS = 1_000  # without labels, few held-out rows are repeated under other masks to reach this
 TRIAL_ROWS = 256
 TIME_SHARES = 0.05, 0.1  # of the time that is left: for each validation, and for the work after the last
@@ -28,6 +28,7 @@ class Validation:
         self,
         table: TrainingTable,
         settings: Settings,
+        has_regions: bool,
         generator: torch.Generator | None,
         scoring: Callable[["Validation", Tensor], list[float]] | None = None,
     ) -> None:
@@ -53,8 +54,9 @@ class Validation:
 
         self._table, self._shows_labels = table, settings.p_target < 1
         self._trainable_first = order[(~table.trainable[order]).argsort(stable=True)]
-        self.max_context = len(table)
-        self.use_context(min(settings.max_context, CONTEXT_ROWS))
+        self.max_context, self._predicted_rows = len(table), settings.max_context
+        # A region holds a row's nearest rows. To find as near ones, a random sample must be larger.
+        self.use_context(CONTEXT_ROWS if has_regions else min(settings.max_context, CONTEXT_ROWS))
 
     def use_context(self, n_rows: int) -> None:
         index = self._trainable_first[: min(n_rows, self.max_context)]
@@ -77,18 +79,21 @@ class Validation:
             return label_loss(network, output, self.truth, self.weights)
         return feature_loss(network, output, self.truth, self.chosen, self.weights)
 
-    def evaluate(self, network: Network, n_context: int) -> Evaluation:
+    def evaluate(self, network: Network, solves: bool) -> Evaluation:
         """After training. Members that hold out the same rows are averaged, as they will be in prediction."""
-        self.use_context(n_context)
+        self.use_context(self._final_rows(solves))
         (output, context), members = self.predict(network), list(range(network.size.members))
         ensembles = [members] if self.is_shared else [[member] for member in members]
         answers = torch.stack([network.average(output.labels[each]) for each in ensembles])
-        share = min(len(self.context) / int(self._table.trainable.sum().clamp(min=1)), 1)
+        groups = self._table.groups[self._trainable_first[: len(self.context)]]
         held_out = self.truth, self.weights, self.n_distinct, output, ensembles, answers
-        return Evaluation(*held_out, context, self.context, self.context_weights, share)
+        return Evaluation(*held_out, context, self.context, self.context_weights, groups)
+
+    def _final_rows(self, solves: bool) -> int:
+        return SOLVED_CONTEXT_ROWS if solves else self._predicted_rows
 
     @torch.no_grad()
-    def fit_to_time(self, network: Network, n_final_rows: int, deadline: float) -> tuple[float, float]:
+    def fit_to_time(self, network: Network, solves: bool, deadline: float) -> tuple[float, float]:
         """Shrink the contexts to fit `max_time`. Return the seconds of a validation and of `evaluate`."""
         context, bias = self.context[:TRIAL_ROWS], self.context_weights[:, :TRIAL_ROWS].log()
 
@@ -107,6 +112,7 @@ class Validation:
             return per_row * (self.weights.shape[1] * attending + of_context)
 
         left, sizes, costs = max(deadline - time.monotonic(), 0), [], []
+        n_final_rows = self._final_rows(solves) if solves or network.has_quantiles else 0
         wanted = len(self.context), min(n_final_rows, self.max_context)
         for n_context, share in zip(wanted, TIME_SHARES, strict=True):
             while n_context > TRIAL_ROWS and seconds(n_context) > share * left:

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,12 +10,15 @@ from harness.datasets import Dataset, tidy_features, tidy_target
 from harness.fitting import evaluate
 from harness.local import load_table, scored_folds
 from harness.model_names import parse_models
-from harness.models import get_model
+from harness.models import Model, get_model
+from sklearn.dummy import DummyClassifier
 
 QUICK = {
     "hgb": {"max_iter": 20},
     "random-forest": {"n_estimators": 20},
     "catboost": {"iterations": 40},
+    "catboost-stopped": {"iterations": 60},
+    "linear": {},
     "xgboost": {"n_estimators": 20},
     "lightgbm": {"n_estimators": 20},
     "realmlp": {"n_epochs": 20, "hidden_sizes": [32]},
@@ -54,6 +58,28 @@ def test_every_peer_learns_from_an_awkward_table(name, classification):
     pytest.importorskip(model.module)
     measures = evaluate(model, awkward(classification), 0).measures
     assert measures["accuracy" if classification else "r2"] > 0.7
+
+
+def test_a_stopped_model_holds_out_a_seventh_of_each_class_and_trains_on_the_rest(monkeypatch):
+    dataset, calls = awkward(classification=True), []
+
+    class Spy(DummyClassifier):
+        def fit(self, X, y, eval_set):
+            calls.append((X, y, *eval_set))
+            return super().fit(X, y)
+
+    monkeypatch.setattr(Model, "build", lambda *_: Spy())
+    evaluate(replace(get_model("catboost-stopped"), module="elsewhere"), dataset, 0)
+    ((X, y, X_held, y_held),), counts = calls, dataset.y.iloc[dataset.folds[0].train].value_counts()
+    assert pd.Series(y_held).value_counts().to_dict() == (counts[counts > 0] // 7).to_dict()
+    assert len(y) + len(y_held) == counts.sum() and X.index.intersection(X_held.index).empty
+
+
+def test_the_linear_model_learns_from_where_the_gaps_are():
+    x = np.random.default_rng(0).normal(size=200)
+    y = pd.Series(np.arange(200) % 2, dtype=float)
+    dataset = Dataset("gaps", pd.DataFrame({"x": np.where(y, np.nan, x)}), y, scored_folds(y))
+    assert evaluate(get_model("linear"), dataset, 0).measures["r2"] > 0.99
 
 
 def test_input_forms_learn_nothing_from_the_test_rows():

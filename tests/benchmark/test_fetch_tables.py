@@ -103,6 +103,6 @@ def test_an_unknown_name_lists_the_known(fetch, capsys):
 
 def test_each_source_has_a_recipe_and_each_scored_table_a_source():
     assert set(SOURCES) == set(RECIPES)
-    for folder in "classic", "workplace":
+    for folder in "everyday", "classic", "workplace":
         scored = pd.read_csv(ROOT / "benchmarks" / "scores" / f"{folder}.csv")["table"]
         assert set(scored) == {name for name, source in SOURCES.items() if folder in source.folders}

@@ -40,6 +40,13 @@ def test_a_run_replaces_its_own_scores_in_the_page_and_no_others(run, tmp_path):
     assert {path.name for path in (tmp_path / "images").iterdir()} == set(publish.PLOTS.values())
 
 
+def test_an_everyday_table_is_judged_against_the_best_of_its_peers(run):
+    errors = {"npt": [1, 1], "catboost": [4, 2], "catboost-stopped": [5, 0.5], "linear": [2, 3]}
+    scores = pd.DataFrame(errors, index=pd.Index(["a", "b"], name="table")).rename_axis(columns="model")
+    scores.stack().rename("error").to_csv(publish.SCORES / "everyday.csv")
+    assert publish.ratios("everyday")["npt"].tolist() == [0.5, 2]
+
+
 def test_a_run_with_failures_is_refused(run, capsys):
     before = publish.means("workplace", "error")
     with pytest.raises(SystemExit):

@@ -12,7 +12,7 @@ from npt_sklearn._networks.cells import LevelIndex
 from npt_sklearn._networks.network import Constants
 from npt_sklearn._networks.rows import NetworkInput, Rows
 from npt_sklearn._training.masking import mask_batch
-from npt_sklearn._training.regularisation import Rates
+from npt_sklearn._training.schedule import Rates
 
 NOBODY = torch.zeros(0, dtype=torch.long)
 
@@ -132,7 +132,7 @@ def test_attention_by_distance_follows_the_formula():
     assert_close(attend_by_distance(queries, memory)[..., -3:], weights @ values)
 
 
-def test_far_flung_keys_still_find_their_twins_and_never_a_barred_row():
+def test_far_flung_keys_still_find_their_copies_and_never_a_barred_row():
     keys = 500 * torch.eye(3)[None] * torch.tensor([1.0, 2.0, 3.0])
     memory = torch.cat([keys, key_bias(keys, torch.tensor([0, 0, -math.inf])), torch.eye(3)[None]], -1)
     assert attend_by_distance(keys, memory)[0, :, -3:].tolist() == [[1, 0, 0], [0, 1, 0], [1, 0, 0]]
@@ -156,15 +156,6 @@ def test_a_peer_does_not_see_a_repeat_of_itself():
     torch.nn.init.ones_(peers.weight)
     assert_close(peers.among(h, torch.arange(2), groups=torch.tensor([7, 7])), h)
     assert not torch.allclose(peers.among(h, torch.arange(2), groups=torch.tensor([7, 8])), h)
-
-
-def test_cell_dropout_acts_in_training_alone():
-    _, network, table = random_network("compact", dropout=0.2)
-    batch = NetworkInput(table.rows, torch.zeros(2, 24).double(), torch.arange(24), NOBODY)
-    dropping = batch._replace(cell_dropout=0.3)
-    assert_close(network(dropping).labels, network(batch).labels)
-    network.training = True  # not its layers, which have dropout of their own
-    assert not torch.allclose(network(dropping).labels, network(batch).labels)
 
 
 def test_one_hot_rows_and_a_look_up_embed_levels_alike(build, monkeypatch):

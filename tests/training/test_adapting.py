@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from skorch.callbacks import Callback
-from support import table, tiny
+from support import tiny
 
 from npt_sklearn import NPTClassifier, NPTRegressor
 from npt_sklearn._networks.rows import Schema
@@ -26,16 +26,16 @@ def watched(X, y, **params):
             if training:
                 masked = batch[0]
                 hidden = 0.0 if masked.chosen is None else masked.chosen.float().mean().item()
-                steps.append((hidden, masked.inputs.dropout_scale, masked.inputs.cell_dropout))
+                steps.append((hidden, masked.inputs.dropout_scale))
 
     model = tiny(NPTRegressor, **{"max_steps": 120} | params, skorch_callbacks=[Watch()]).fit(X, y)
-    return model, pd.DataFrame(steps, columns=["hidden", "dropout", "cell_dropout"])
+    return model, pd.DataFrame(steps, columns=["hidden", "dropout"])
 
 
 def test_masking_and_dropout_fade_only_where_there_is_little_noise():
     (_, clean), (_, noisy) = watched(X, CLEAN), watched(X, NOISY)
     assert clean["hidden"][:16].mean() == pytest.approx(0.01, abs=0.004) and clean["dropout"][0] == 1
-    assert (noisy[40:56].mean() >= [0.005, 1, 0.1]).all()
+    assert (noisy[40:56].mean() >= [0.005, 1]).all()
     assert (clean[40:56].mean() < noisy[40:56].mean() / 3).all()
     assert not clean["hidden"][80:].any()
 
@@ -46,9 +46,23 @@ def test_rates_that_the_user_gives_hold_in_every_step():
     assert (steps["dropout"] == 1).all()
 
 
-@pytest.mark.parametrize(("n_rows", "rate"), [(120, 0.2), (500, 0.1), (800, 0)])
-def test_only_a_table_with_few_rows_a_column_loses_whole_cells(n_rows, rate):
-    assert watched(*table(n_rows), max_steps=1)[1]["cell_dropout"][0] == pytest.approx(rate)
+def test_an_overfitting_fit_goes_back_to_its_best_weights_and_cools_down_from_there():
+    seen = {}
+
+    class SpoilTheSecondEpoch(Callback):
+        def on_batch_end(self, net, **_):
+            if len(net.history) == 2:
+                net.module_.label_head.bias.data.fill_(30)
+
+        def on_batch_begin(self, net, training, **_):
+            if training and len(net.history) == 3:
+                seen[net.schedule_.rate_factor] = net.module_.label_head.bias.abs().max().item()
+
+    model = tiny(NPTRegressor, max_steps=400, skorch_callbacks=[SpoilTheSecondEpoch()]).fit(X, CLEAN)
+    first, spoilt, last = model.history_
+    assert max(seen.values()) < 1 and list(seen) == sorted(seen, reverse=True) and min(seen) < 0.1
+    assert last["valid_loss"] < first["valid_loss"] < spoilt["valid_loss"]
+    assert last["step"] == spoilt["step"] + round(first["step"] / 2)
 
 
 def test_an_automatic_schedule_goes_on_for_a_clean_table_and_not_for_a_noisy_one():

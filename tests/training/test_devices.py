@@ -14,12 +14,12 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 from npt_sklearn import NPTClassifier, NPTRegressor, _hardware
 from npt_sklearn._hardware import Hardware
-from npt_sklearn._model.read_out import Candidates, solve
+from npt_sklearn._model.kernels import ColumnKernel, KeyKernel
+from npt_sklearn._model.read_out import ReadOut
 from npt_sklearn._training.batches import _neighbourhoods
 from npt_sklearn._training.masking import mask_batch
 from npt_sklearn._training.net import NPTNet
-from npt_sklearn._training.regularisation import Rates
-from npt_sklearn._training.schedule import Schedule
+from npt_sklearn._training.schedule import Rates, Schedule
 
 
 @pytest.mark.parametrize(
@@ -40,13 +40,16 @@ def test_a_step_and_a_prediction_stay_on_the_device_without_a_sync(architecture,
     net.schedule_.step = 1  # the turn of the side tasks
     with FakeTensorMode(allow_non_fake_inputs=True):
         index = next(_neighbourhoods(network.locate(rows.rows), 16, None))
-        step = net.train_step((mask_batch(rows, index, network, settings, None, Rates(0.1, 1.0, 0.2)), None))
+        step = net.train_step((mask_batch(rows, index, network, settings, None, Rates(0.1)), None))
         context = network.eval().encode_context(rows.rows, rows.weights_of(slice(None)).log())
         output = network.predict(rows.rows.without_labels(), context, transductive=True)
         attention = network.attention(rows.rows.without_labels(), context)
         if network.attends_locally:
-            candidates = Candidates.of(network.context_keys(context), rows.rows, rows.weights, network.schema)
-            assert solve(candidates, output.keys, 8, [0.1]).answers(candidates, output.labels[0]).is_meta
+            levels, scales = torch.ones(2, 4, device="meta"), torch.ones(10, device="meta")
+            kernels = KeyKernel(), ColumnKernel(0.1, 1.0, levels[0].long(), levels, scales, scales)
+            read_out, own = ReadOut(kernels, (0.3, 0.3)), network.average(output.labels)
+            solved = read_out.solve(network, rows.rows, network.context_keys(context), rows.weights)
+            assert read_out.answer(network, solved, rows.rows, output.keys, own).is_meta
         with pytest.raises(RuntimeError, match="device"):
             output.labels + torch.ones(output.labels.shape)
     assert step["loss"].is_meta and output.labels.shape[:2] == (2, 24) and attention.shape == (2, 24, 24)

@@ -276,7 +276,7 @@ def test_x_val_replaces_the_split_and_joins_the_context(architecture, cls):
         model.fit(X, target, X_val=X.rename(columns={"colour": "hue"}), y_val=target)
 
 
-def test_groups_keep_twins_from_flattering_the_validation_loss():
+def test_groups_keep_near_copies_from_flattering_the_validation_loss():
     rng = np.random.default_rng(0)
     groups = np.repeat(np.arange(60), 4)
     X, y = rng.normal(size=(60, 4))[groups], rng.normal(size=60)[groups]

@@ -11,7 +11,7 @@ from npt_sklearn import NPTRegressor
 
 @pytest.fixture(scope="module")
 def model(architecture):
-    """Trained on twins that are drawn afresh for each step, so that the weights cannot learn them."""
+    """Trained on copies that are drawn afresh for each step, so that the weights cannot learn them."""
 
     class Redraw(Callback):
         def on_train_begin(self, net, X, **_):
@@ -35,7 +35,7 @@ def fresh(n_rows, seed):
     return rng.normal(size=(n_rows, 5)), rng.normal(size=n_rows)
 
 
-def test_it_finds_the_twins_of_new_rows(model):
+def test_it_finds_the_copies_of_new_rows(model):
     X, y = fresh(24, seed=1)
     assert model.score(X, y) < 0.2
     assert model.with_context(X, y).score(X, y) > 0.7

@@ -6,7 +6,7 @@ from support import random_network
 
 from npt_sklearn._training.masking import mask_batch
 from npt_sklearn._training.objectives import LambdaLoss, feature_loss, label_loss
-from npt_sklearn._training.regularisation import Rates
+from npt_sklearn._training.schedule import Rates
 
 
 def draw(architecture, n_rows=4000, change=lambda table: None, **params):

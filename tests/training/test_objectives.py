@@ -9,7 +9,7 @@ from npt_sklearn import NPTRegressor
 from npt_sklearn._training.batches import balance_classes
 from npt_sklearn._training.masking import mask_batch
 from npt_sklearn._training.objectives import LambdaLoss, label_loss
-from npt_sklearn._training.regularisation import Rates
+from npt_sklearn._training.schedule import Rates
 
 
 def step(n_rows=200, **params):

@@ -37,7 +37,7 @@ def test_a_deadline_shrinks_the_whole_schedule(monkeypatch):
         (lambda step: 100 / step, 200, 200),
         (lambda step: 100 / min(step, 160), 1000, 450),
         (lambda step: 1 - step / 1e4, 1000, 200),
-        (lambda step: 0.001, 700, 700),
+        (lambda step: 0.001, 700, 200),
     ],
     ids=["improving", "capped", "levelling off", "barely improving", "free of noise"],
 )
@@ -46,13 +46,5 @@ def test_a_schedule_grows_while_validation_improves_fast(loss_at, max_steps, exp
     while not schedule.finished:
         last_rate = [schedule.rate_factor for _ in schedule.epoch()][-1]
         losses.append(loss_at(schedule.step))
-        schedule.extend_if_improving(*losses[-2:], classify=False)
+        schedule.extend_if_improving(*losses[-2:])
     assert schedule.step == expected and last_rate < 0.02
-
-
-@pytest.mark.parametrize(("loss", "planned"), [(0.1, 300), (0.001, 200)])
-def test_a_classifier_that_makes_no_mistakes_does_not_go_on(loss, planned):
-    schedule = Schedule(200, 1000)
-    schedule.step = 100
-    schedule.extend_if_improving(2 * loss, loss, classify=True)
-    assert schedule.planned_steps == planned

@@ -1,0 +1,264 @@
+"""Kernel ridge regression over one region, with a kernel on the network's keys or on the columns.
+
+This is attention between datapoints whose weights are solved: a row's answer is ``k(row, region) @ α``, where
+``α = (K + noise / weights)⁻¹ labels``. A softmax gives weight to every near row, however much they repeat
+each other. Solved weights discount the repeats, and interpolate between the rows.
+"""
+
+import math
+import time
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._frozen import KEY_WIDTH
+from .._hardware import moved_tensors
+from .._networks.cells import find_factors
+from .._networks.network import side_by_side
+from .._networks.rows import Rows, Schema, saved_tensor
+from .._saved import State
+from .._settings import Settings
+from .._table.split import Evaluation
+from ..nn._layers import full_precision
+
+LEARNING_STEPS, LEARNING_ROWS = 50, 320  # the column kernel's steps at an effort of 1, and the rows of each
+FIRST_AMPLITUDES = (1.0, 0.37, 0.11, 0.11)  # of the smooth term, the linear term, noise and a group's effect
+MIN_NOISE = 1e-7  # of the smooth term's variance
+
+
+class Solution(NamedTuple):
+    """One kernel, solved on one region."""
+
+    centre: Tensor  # (features,)
+    points: Tensor  # (rows, features), around the centre
+    squares: Tensor  # (rows,): their squared lengths
+    coefficients: Tensor  # (rows, outputs)
+    slopes: Tensor  # (features, outputs): the linear term
+    mean: Tensor  # (outputs,)
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel(ABC):
+    """``similarity(‖a - b‖²) + linear · a·b`` between the points of two rows."""
+
+    noise: float
+    linear: float
+    rounding: ClassVar[float]  # a bound on the relative error of the precision that it predicts in
+
+    @abstractmethod
+    def points(self, rows: Rows, keys: Tensor) -> Tensor:
+        """(rows, features), from the rows or from their `keys`, which are (members, rows, width)."""
+
+    @staticmethod
+    @abstractmethod
+    def similarity(squares: Tensor) -> Tensor:
+        """Of squared distances, which it may overwrite."""
+
+    def solve(self, points: Tensor, labels: Tensor, weights: Tensor) -> Solution:
+        """A row of weight 0 gets no coefficient, but its label must be finite."""
+        dtype, labels, weights = points.dtype, labels.to(points.dtype), weights.to(points.dtype)
+        with full_precision(points):
+            shares = weights / weights.sum().clamp(min=1e-30)
+            centre, mean = shares @ points, shares @ labels
+            points, roots = points - centre, weights.double().sqrt()[:, None]
+            factor = self._factor(points, roots)
+            halfway = torch.linalg.solve_triangular(factor.T, roots * (labels - mean), upper=False)
+            solved = torch.linalg.solve_triangular(factor, halfway, upper=True)
+            coefficients = (roots * solved).nan_to_num(0, 0, 0)
+            slopes = self.linear * points.double().T @ coefficients
+        squares = points.square().sum(1)
+        return Solution(centre, points, squares, coefficients.to(dtype), slopes.to(dtype), mean)
+
+    def predict(self, solution: Solution, points: Tensor) -> Tensor:
+        """(rows, outputs)."""
+        with full_precision(points):
+            points = points - solution.centre
+            similarities = self.similarity(_squared_distances(points, solution.points, solution.squares))
+            linear_part = torch.addmm(solution.mean, points, solution.slopes)
+            return linear_part.addmm_(similarities, solution.coefficients)
+
+    def attention(self, solution: Solution, points: Tensor, weights: Tensor, itself: Tensor) -> Tensor:
+        """(rows, region's rows): the weight of each label in each answer. Some are negative.
+
+        `itself` has the same shape, and marks at most one row that each must leave out.
+        """
+        own, roots = solution.points.double(), weights.double().sqrt()[:, None]
+        similarities = self._between((points - solution.centre).double(), own)
+        sides = roots * torch.cat([similarities, itself.double()]).T
+        solutions = roots * torch.cholesky_solve(sides, self._factor(own, roots), upper=True)
+        solved, of_itself = solutions.T.chunk(2)
+        # Leaving a row out of the system subtracts the multiple of its own solution that cancels its weight.
+        multiples = (solved * itself).sum(1) / (of_itself * itself).sum(1).clamp(min=1e-300)
+        solved = solved - multiples[:, None] * of_itself
+        shares = weights * ~itself  # of the mean label, which gets what the solved weights leave over
+        return solved + (1 - solved.sum(1, keepdim=True)) * shares / shares.sum(1, keepdim=True)
+
+    def get_state(self) -> State:
+        return {name: v.numpy() if isinstance(v, Tensor) else v for name, v in vars(self).items()}
+
+    @classmethod
+    def from_state(cls, state: State, schema: Schema) -> "Kernel":
+        return cls(float(state["noise"]), float(state["linear"]))
+
+    def _between(self, a: Tensor, b: Tensor) -> Tensor:
+        products = a @ b.T
+        squares = torch.add(b.square().sum(1), products, alpha=-2).add_(a.square().sum(1, keepdim=True))
+        return self.similarity(squares.clamp_(min=0)).add_(products, alpha=self.linear)
+
+    def _factor(self, points: Tensor, roots: Tensor) -> Tensor:
+        """The Cholesky factor of the weighted system, in float64.
+
+        The noise never falls below the rounding error, so it is positive definite for any points and weights.
+        """
+        system = self._between(points.double(), points.double()).mul_(roots).mul_(roots.T)
+        system.diagonal().add_(self.noise + self.rounding * system.trace())
+        return torch.linalg.cholesky_ex(system, upper=True).L
+
+
+@dataclass(frozen=True, eq=False)
+class KeyKernel(Kernel):
+    """A wide Laplace kernel on the members' keys, which the network has learnt to measure nearness by."""
+
+    noise: float = 0.01
+    linear: float = 0.0
+    rounding = 1e-7
+
+    def points(self, rows: Rows, keys: Tensor) -> Tensor:
+        return side_by_side(keys) / len(keys) ** 0.5  # so that a squared distance is the members' mean
+
+    @staticmethod
+    def similarity(squares: Tensor) -> Tensor:
+        """Its tip is rounded, because the root would magnify the rounding error of a distance near 0."""
+        return squares.add_(0.01).sqrt_().div_(-KEY_WIDTH).exp_()
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnKernel(Kernel):
+    """A Gaussian process on the cells: a Matérn 3/2 kernel plus a linear one, with a scale for each feature.
+
+    The features are each number's z-score and rank, and an indicator for each level and each kind of gap.
+    """
+
+    columns: Tensor  # (indicators,): the column of each, numeric columns first
+    levels: Tensor  # (2, indicators): the value in `_values` at which each is 1, and how fast it falls to 0
+    means: Tensor  # (features,)
+    scales: Tensor  # (features,)
+    rounding = 1e-12
+
+    @classmethod
+    def learn(
+        cls, held_out: Evaluation, schema: Schema, settings: Settings, deadline: float
+    ) -> "ColumnKernel":
+        """Maximise the marginal likelihood of random blocks of the training rows."""
+        rows, weights = held_out.context_rows, held_out.context_weights.amax(0)
+        rng, index = np.random.default_rng(settings.seed), (weights * rows.labelled).nonzero()[:, 0]
+        sample = rows[index[: settings.constants.solved_rows]]
+        columns, levels = _find_indicators(sample)
+        variances, means = torch.var_mean(_features(sample, columns, levels), 0, correction=0)
+        labels = schema.loss.clip_outliers(rows.labels).double()
+        label_variances, label_means = torch.var_mean(labels[index], 0, correction=0)
+        labels = (labels - label_means) * (weights[:, None] / label_variances.mean().clamp(min=1e-12)).sqrt()
+
+        # All parameters are logs. The common scale starts where two rows typically lie about 1 apart.
+        common_scale = (-(variances.sum().clamp(min=1e-12).log() + 1) / 2).requires_grad_()
+        own_scales = torch.zeros_like(means, requires_grad=True)
+        amplitudes = means.new_tensor(FIRST_AMPLITUDES).log().requires_grad_()
+        optimiser = torch.optim.Adam([common_scale, own_scales, amplitudes], betas=(0.8, 0.95))
+        n_steps = min(math.ceil(LEARNING_STEPS * math.sqrt(settings.effort)), settings.planned_steps)
+        n_rows = min(math.ceil(LEARNING_ROWS * min(settings.effort, 2) ** 0.25), len(index))
+        n_free = schema.n_outputs - schema.classify  # the last class follows from the others
+        for step in range(n_steps):
+            block = index[rng.choice(len(index), n_rows, replace=False)]
+            points = (_features(rows[block], columns, levels) - means) * (common_scale + own_scales).exp()
+            covariance = _covariance(points, weights[block], held_out.context_groups[block], amplitudes.exp())
+            penalty = own_scales.square().sum() / len(index)  # a normal prior, of variance 1/2
+            optimiser.zero_grad()
+            (n_free * _misfit(covariance, labels[block]) + penalty).backward()
+            optimiser.param_groups[0]["lr"] = min(1, 2 * (1 - step / n_steps)) / 4
+            optimiser.step()
+            if time.monotonic() > deadline:
+                break
+
+        smooth, linear, noise, of_group = amplitudes.detach().exp().tolist()
+        scales = (common_scale + own_scales).detach().exp() * (variances > 0)
+        kernel = cls(MIN_NOISE + (noise + of_group) / smooth, linear / smooth, columns, levels, means, scales)
+        return replace(kernel, **moved_tensors(kernel, torch.device("cpu"), torch.float32))
+
+    def points(self, rows: Rows, keys: Tensor) -> Tensor:
+        points = (_features(rows, self.columns, self.levels) - self.means) * self.scales
+        if rows.left_out is None:
+            return points
+        numbers = rows.left_out[:, : rows.numbers.shape[1]]
+        return points * ~torch.cat([numbers, numbers, rows.left_out[:, self.columns]], 1)  # 0 is the mean
+
+    @staticmethod
+    def similarity(squares: Tensor) -> Tensor:
+        distances = squares.mul_(3).sqrt_()
+        decay = distances.neg().exp_()
+        return distances.add_(1).mul_(decay)
+
+    @classmethod
+    def from_state(cls, state: State, schema: Schema) -> "ColumnKernel":
+        columns = saved_tensor(state, "columns", np.int64, (len(state["columns"]),))
+        if ((columns < 0) | (columns >= schema.n_columns)).any() or not state["noise"] > 0:
+            raise ValueError("Its kernel on the columns is not valid.")
+        levels = saved_tensor(state, "levels", np.float32, (2, len(columns)))
+        shape = (2 * schema.n_numbers + len(columns),)
+        means, scales = (saved_tensor(state, name, np.float32, shape) for name in ("means", "scales"))
+        return cls(state["noise"], state["linear"], columns, levels, means, scales)
+
+
+def _values(rows: Rows) -> Tensor:
+    """(rows, columns): ranks, which lie within ±1/2, with 2 for a gap; and then the levels' codes."""
+    return torch.cat([rows.numbers[..., 2].nan_to_num(2), rows.levels], 1)
+
+
+def _find_indicators(rows: Rows) -> tuple[Tensor, Tensor]:
+    """A number has levels if it is a factor. Their indicators overlap, so a value in between gets a blend."""
+    factors, found = find_factors(rows.numbers), []
+    for column, values in enumerate(_values(rows).T.cpu()):
+        distinct = values.unique() if column >= rows.numbers.shape[1] else values[values == 2][:1]
+        found += [(column, value, 1) for value in distinct.tolist()]
+        found += [(column, rank, len(factors[column])) for rank in factors.get(column, values[:0]).tolist()]
+    table = rows.numbers.new_tensor(found).view(-1, 3).T
+    return table[0].long(), table[1:].contiguous()
+
+
+def _features(rows: Rows, columns: Tensor, levels: Tensor) -> Tensor:
+    """In float64, since with little noise the coefficients are large and nearly cancel.
+
+    The z-score is softly clipped at 6, and the rank is scaled to a variance of about 1.
+    """
+    z, _, rank = rows.numbers.nan_to_num().unbind(2)
+    indicators = (1 - (_values(rows)[:, columns] - levels[0]).abs() * levels[1]).clamp(min=0)
+    return torch.cat([z * (1 + (z / 6).square()).rsqrt(), 3.4 * rank, indicators], 1).double()
+
+
+def _covariance(points: Tensor, weights: Tensor, groups: Tensor, amplitudes: Tensor) -> Tensor:
+    """Of the labels, each times the root of its weight. It is `ColumnKernel`, in a form that has gradients.
+
+    The rows of a group share an effect of their own, so that their likeness is not credited to the columns.
+    """
+    (smooth, linear, noise, of_group), products = amplitudes, points @ points.T
+    squares, roots = products.diagonal(), weights.double().sqrt()
+    distances = (3 * (squares[:, None] + squares - 2 * products)).clamp(min=1e-12).sqrt()
+    signal = smooth * (1 + distances) * (-distances).exp() + linear * products
+    of_row = torch.diag((noise + MIN_NOISE * smooth).expand(len(points)))
+    return signal * torch.outer(roots, roots) + of_group * (groups[:, None] == groups) + of_row
+
+
+def _misfit(covariance: Tensor, labels: Tensor) -> Tensor:
+    """Has the gradient of the negative log likelihood for each row and output, in its cheap closed form."""
+    with torch.no_grad():
+        inverse = torch.cholesky_inverse(torch.linalg.cholesky_ex(covariance, upper=True).L, upper=True)
+        solved = inverse @ labels
+        gradient = (inverse - solved @ solved.T / labels.shape[1]).nan_to_num(0, 0, 0) / 2
+    return (covariance * gradient).sum() / len(labels)
+
+
+def _squared_distances(a: Tensor, b: Tensor, b_squares: Tensor) -> Tensor:
+    return torch.addmm(b_squares, a, b.T, alpha=-2).add_(a.square().sum(1, keepdim=True)).clamp_(min=0)
