@@ -149,11 +149,11 @@ def test_twins_are_counted_and_left_out(tmp_path):
 
 
 def test_the_search_refits_with_the_best_parameters_of_its_space(split, monkeypatch):
-    monkeypatch.setattr(tuning, "SPACE", {"learning_rate": [1e-9, 0.03]})  # neither is the tiny default
+    monkeypatch.setattr(tuning, "SPACE", {"p_target": [1.0, 0.2]})  # the first has no read-out, nor any label
     rows = tuning.few_rows(split)
-    ratio = tuning.error(rows, learning_rate=0.03) / tuning.error(rows)
+    ratio = tuning.error(rows, p_target=0.2) / tuning.error(rows)
     assert ratio != 1
-    assert list(tuning.search(split)) == [{"chosen": "learning_rate=0.03", "error ÷ the default's": ratio}]
+    assert list(tuning.search(split)) == [{"chosen": "p_target=0.2", "error ÷ the default's": ratio}]
 
 
 @pytest.mark.parametrize("shape", designed.DESIGNS, ids=str)

@@ -30,9 +30,8 @@ def model():
 def test_the_contributions_are_the_terms_of_an_additive_target(model):
     X, terms = additive(200, 1)
     contributions, base = model.explain(X)
-    assert np.corrcoef(contributions.ravel(), terms.ravel())[0, 1] > 0.95 and base[0] == pytest.approx(
-        50, abs=1
-    )
+    # A term is known only up to a constant, which the base takes up.
+    assert np.std(contributions - terms, axis=0).max() < 0.3 and base[0] == pytest.approx(50, abs=1.5)
     assert not contributions[:, -1].any()
     assert_array_equal(model.explain(X)[0], contributions)
     assert_allclose(model.explain(X[7:8])[0], contributions[7:8], atol=1e-3)

@@ -55,7 +55,8 @@ def test_the_attention_weights_give_the_answers_and_can_leave_a_row_out(kernel):
 @pytest.mark.parametrize("size", [0, 1e-20, 1e6])
 @pytest.mark.parametrize("heaviest", [1, 1e15])
 def test_rows_that_all_tie_give_their_weighted_mean_whatever_their_size_and_weights(kernel, size, heaviest):
-    points, labels = torch.full((500, 3), float(size)), torch.arange(500.0)[:, None] % 2
+    dtype = torch.float32 if isinstance(kernel, KeyKernel) else torch.float64  # as each gives its points
+    points, labels = torch.full((500, 3), size, dtype=dtype), torch.arange(500.0)[:, None] % 2
     weights = heaviest * (1 + 2 * labels[:, 0])
     assert answers(kernel, points, labels, weights, points[:1]).item() == pytest.approx(0.75, abs=0.05)
 

@@ -152,7 +152,8 @@ def test_the_neighbours_show_it(model):
 def test_the_quantiles_lie_around_its_answer(model):
     low, median, high = model.predict(X_test, quantiles=[0.1, 0.5, 0.9]).T
     assert np.corrcoef(median, y_test)[0, 1] > 0.8
-    assert 0.7 < ((low < y_test) & (y_test < high)).mean() < 0.95
+    assert ((low < y_test) & (y_test < high)).mean() > 0.7
+    assert np.median(high - low) < 0.6 * np.ptp(np.quantile(y_test, [0.1, 0.9]))
 
 
 def test_an_answer_does_not_depend_on_its_batch(model):
