@@ -180,9 +180,8 @@ def _compact_defaults(schema: Schema, n_rows: int, gpu: bool, given: Mapping[str
     usual_members = 16 if gpu else 6 if small else 4 if schema.classify or large else 3
     members, depth, stretch = _spend_effort(given, usual_members, small)
     planned_steps = max(round(steps * stretch), 1)
-    grown_steps = min(
-        round(planned_steps * (1 + (2 + thousands / 10) / max(given["effort"], 1))), GROWN_STEPS
-    )
+    max_growth = 1 + (2 + thousands / 10) / max(given["effort"], 1)
+    grown_steps = min(round(planned_steps * max_growth), GROWN_STEPS)
     row_steps = round(planned_steps * (n_rows / 1000 / thousands) ** 0.65)
     rate = 0.02 * min(stretch ** (-1 / 3), 1)  # a longer schedule gets a lower rate
     defaults = {

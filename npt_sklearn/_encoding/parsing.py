@@ -169,10 +169,8 @@ class Notation:
     def _read_number(self, value: Hashable) -> Parsed | None:
         if not (parts := _split(value)):
             return read_value(value)
-        same_unit = parts["prefix"] in (None, self.prefix) and _unit(parts["suffix"]) in (
-            "",
-            _unit(self.suffix),
-        )
+        same_suffix = _unit(parts["suffix"]) in ("", _unit(self.suffix))
+        same_unit = parts["prefix"] in (None, self.prefix) and same_suffix
         grouping = re.escape(_GROUPING[self.decimal])
         whole = rf"\d*|[1-9]\d{{0,2}}(?:[{grouping}' ]\d{{2,3}})*[{grouping}' ]\d{{3}}"
         well_formed = re.fullmatch(rf"({whole})(?:{re.escape(self.decimal)}(\d+))?", parts["digits"])

@@ -18,9 +18,7 @@ _SPACING = KNOTS[1] - KNOTS[0]
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    scores: np.ndarray | None = (
-        None  # (targets, levels): the normal score below which each share of labels fell
-    )
+    scores: np.ndarray | None = None  # (targets, levels): see `normal_scores`
 
     @classmethod
     def fit(cls, network: Network, held_out: Evaluation) -> "Calibration":

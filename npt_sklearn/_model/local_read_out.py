@@ -80,9 +80,7 @@ class LocalReadOut:
         totals = torch.zeros_like(weights).index_add_(1, places, weights)
         index, solution = solve_locally(candidates, keys, self.ridge, totals == 0)
         solved = torch.zeros_like(own).scatter_(1, index, _positive_shares(solution).to(own.dtype))
-        solved = (
-            solved[:, places] * weights / totals[:, places].clamp(min=1e-30)
-        )  # duplicates divide their share
+        solved = solved[:, places] * weights / totals[:, places].clamp(min=1e-30)  # among duplicates
         return own.lerp(solved, self.share * solution.sum(1, keepdim=True).to(own.dtype))
 
 

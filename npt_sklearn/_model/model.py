@@ -237,11 +237,8 @@ class FittedModel:
     def from_state(cls, state: State) -> "FittedModel":
         """Every size is compared with the arrays that are really there before anything is built from it."""
         settings, encoder = Settings.from_state(state["settings"]), RowEncoder.from_state(state)
-        schema, members, table = (
-            encoder.schema,
-            settings.n_estimators,
-            StoredTable.from_state(state["table"], encoder),
-        )
+        schema, members = encoder.schema, settings.n_estimators
+        table = StoredTable.from_state(state["table"], encoder)
         guard, regions = state["spreading_guard"], state["regions"]
         return cls(
             encoder,

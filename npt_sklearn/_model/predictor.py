@@ -65,11 +65,8 @@ class Predictor:
         settings: Settings,
         hardware: Hardware,
     ) -> None:
-        self.hardware, self.table, self.read_out = (
-            hardware,
-            table,
-            read_out.to(hardware.device, hardware.dtype),
-        )
+        self.hardware, self.table = hardware, table
+        self.read_out = read_out.to(hardware.device, hardware.dtype)
         self.network = copy.deepcopy(network).to(hardware.device, hardware.dtype).eval()
         self.statistics = statistics and statistics.to(hardware.device, hardware.dtype)
         self._shows_labels, self._room = settings.p_target < 1, regions_kept(network, settings)
@@ -93,9 +90,8 @@ class Predictor:
         network, region = self.network, chunk.region
         rows = self.statistics.encode(chunk.rows) if self.statistics else chunk.rows
         output = network.predict(rows, region.context, chunk.transductive)
-        return output, self.read_out.answer(
-            network, region.solved, rows, output.keys, network.average(output.labels)
-        )
+        own = network.average(output.labels)
+        return output, self.read_out.answer(network, region.solved, rows, output.keys, own)
 
     def map(
         self,
@@ -172,12 +168,8 @@ class Predictor:
     ) -> np.ndarray:
         """A chunk that runs out of memory is tried again in halves."""
         try:
-            return (
-                step(Chunk(self.place(source.take(index)), region, index, transductive))
-                .double()
-                .cpu()
-                .numpy()
-            )
+            chunk = Chunk(self.place(source.take(index)), region, index, transductive)
+            return step(chunk).double().cpu().numpy()
         except torch.OutOfMemoryError:
             group = self.network.size.constants.peer_group
             if len(index) <= group:

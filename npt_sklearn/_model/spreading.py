@@ -145,10 +145,8 @@ class Spreader:
         predictor, network, table = self.predictor, self.predictor.network, self.predictor.table
         labelled = predictor.place(table.rows[table.informative])
         weights = table.weights[table.informative].to(labelled.labels)
-        graph, spaces = (
-            Graph(side_by_side(self._spaces(labelled)), labelled.labels, weights),
-            self._spaces(rows),
-        )
+        graph = Graph(side_by_side(self._spaces(labelled)), labelled.labels, weights)
+        spaces = self._spaces(rows)
         if judge and not graph.resembles(side_by_side(spaces)):
             return None
         chunks = [

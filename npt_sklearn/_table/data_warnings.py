@@ -206,10 +206,8 @@ def _far_numbers(frame: pd.DataFrame, encoder: RowEncoder, rows: Rows) -> Findin
     z, (low, high) = rows.numbers[..., 0].numpy(), encoder.features.saturation
     far, quantities = (z <= low) | (z >= high), encoder.features.of_kind(Quantity)
     for number in np.flatnonzero(far.sum(0) > np.maximum(np.isfinite(z).sum(0) / 2, MIN_VALUES - 1)):
-        j, is_time = (
-            encoder.features.sources.numbers[number],
-            encoder.trend and encoder.trend.number == number,
-        )
+        j = encoder.features.sources.numbers[number]
+        is_time = encoder.trend and encoder.trend.number == number
         if (column := quantities.get(j)) and column.measure == "number" and not is_time:
             problem = f"is mostly far outside its range in fit, {column.low:g} to {column.high:g}"
             yield j, f"{problem}, as with {_first(frame, j, far[:, number])}. Check its unit"

@@ -99,9 +99,8 @@ class FitInputs:
         """Held-out rows and their labels as the user gave them, by their positions among the encoded rows."""
         if self.X_val is None:
             return self.frame.iloc[index], np.asarray(self.y)[index]
-        return self.X_val.iloc[index - len(self.frame)], as_array(self.y_val, "y_val")[
-            index - len(self.frame)
-        ]
+        within = index - len(self.frame)
+        return self.X_val.iloc[within], as_array(self.y_val, "y_val")[within]
 
 
 def check_length(name: str, n_labels: int, n_rows: int) -> None:

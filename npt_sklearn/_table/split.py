@@ -85,10 +85,8 @@ class Split:
     def folds(self, visible: np.ndarray) -> "Folds":
         groups = self._groups(len(visible))
         _, first_rows, units = np.unique(groups, return_index=True, return_inverse=True)
-        numbers, periods = (
-            np.random.default_rng(self.seed).permutation(len(first_rows))[units] % N_FOLDS,
-            None,
-        )
+        numbers = np.random.default_rng(self.seed).permutation(len(first_rows))[units] % N_FOLDS
+        periods = None
         if self.in_time_order:
             periods = np.where(
                 visible, (visible.cumsum() - 1) * N_FOLD_PERIODS // visible.sum(), N_FOLD_PERIODS

@@ -35,9 +35,7 @@ class TrainingTable:
     n_own: int  # the rows of X, which come first
     groups: Tensor  # (rows,): a row sees no label of its own group
     held_out: Tensor  # (members, rows): True where a member neither trains on a row nor attends to it
-    oversampling: (
-        Tensor  # (rows,): how many times as often as others a row is drawn, with that much less weight
-    )
+    oversampling: Tensor  # (rows,): a row is drawn this many times as often, with that much less weight
     class_factors: Tensor | None = None  # (classes,): for logit adjustment, if any class is rare
 
     @classmethod
@@ -112,9 +110,8 @@ def draw_batches(
     )
     # Not for an imputer: its neighbours would be picked by the cells that it has to restore, a leak.
     by_nearness = dense and network.attends_locally and network.schema.n_outputs > 0
-    n_steps = (
-        POOL_STEPS // 2 if len(with_label) > 8 * POOL_ROWS else POOL_STEPS
-    )  # a large table renews it sooner
+    is_large = len(with_label) > 8 * POOL_ROWS
+    n_steps = POOL_STEPS // 2 if is_large else POOL_STEPS  # a large table renews its pool sooner
     while True:
         # Rows without labels never outnumber the others, or a batch might have no label to learn from.
         pool = torch.cat([with_label, _shuffled(without, generator)[: len(with_label)]])

@@ -43,11 +43,9 @@ class KeepBest(Callback):
         better = finite & (scores < self.scores_)
         good_enough = better | finite & (scores < (1 + TOLERANCE) * self.scores_)
         self.scores_ = scores.where(better, self.scores_)
-        keep = (
-            self._follow_scorer(epoch["member_scores"], finite, good_enough)
-            if "member_scores" in epoch
-            else good_enough
-        )
+        keep = good_enough
+        if "member_scores" in epoch:
+            keep = self._follow_scorer(epoch["member_scores"], finite, good_enough)
         for kept, weights in zip(self.weights_, current, strict=True):
             kept[keep] = weights[keep]
         self.steps_[keep] = net.schedule_.step

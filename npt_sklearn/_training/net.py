@@ -189,11 +189,8 @@ class NPTNet(NeuralNet):
             feature_weight = self.schedule_.rates(self.settings).feature_weight
             losses = self.criterion_(network, output, masked, feature_weight)
             total = losses.total.sum()  # so that a member's gradient does not depend on how many there are
-            if (
-                network.quantile_head.weight.requires_grad
-                and network.has_quantiles
-                and self._trains_side_tasks()
-            ):
+            learns_quantiles = network.has_quantiles and network.quantile_head.weight.requires_grad
+            if learns_quantiles and self._trains_side_tasks():
                 # Unlike the main loss, the pinball's gradient stays large as errors shrink. So it is scaled.
                 pinball = quantile_loss(network, output, masked.truth, masked.label_weights)
                 total = total + (pinball * losses.task.detach().sqrt()).sum()

@@ -67,9 +67,8 @@ class Schedule:
     def rewind(self, n_steps: int) -> None:
         """Cool down from the present rate to 0 within `n_steps`, and end there."""
         self._peak_rate, self.rewound_at = self.rate_factor, self.step
-        self.planned_steps = self.max_steps = min(
-            self.step + max(n_steps, MIN_EPOCH_STEPS), self.planned_steps
-        )
+        end = self.step + max(n_steps, MIN_EPOCH_STEPS)
+        self.planned_steps = self.max_steps = min(end, self.planned_steps)
 
     def follow_gap(self, train_loss: float, valid_loss: float) -> None:
         """Regularise more while the network overfits, and less while it does not."""
