@@ -35,7 +35,7 @@ MAX_RIDGE_CELLS = 20_000_000  # of the ridge's design matrix. A larger context i
 
 # Regions and the read-out
 MAX_CENTRES = 1_024
-KERNEL_FLOOR = 0.02  # a kernel's probability of a class counts as at least this over the number of classes
+KERNEL_FLOOR = 0.05  # over the number of classes: the least probability that a kernel can tell from 0
 TAPER = 0.25  # in format 2, the outer share of a neighbourhood, over which a row's weight falls to 0
 TIED_DISTANCE = 0.01  # in format 2, squared distances within this share of each other count as equal
 

@@ -9,6 +9,8 @@ from scipy import sparse
 from .frames import as_frame, from_polars, library_of
 from .values import factorize, object_array, sort_key
 
+NEGLIGIBLE = 1e-8  # a share of a weight or a target that float32 cannot tell from none
+
 
 def as_array(values: Any, name: str) -> np.ndarray:
     """An array of one or more dimensions, in which no value has been turned into another type's."""

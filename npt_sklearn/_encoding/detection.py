@@ -24,7 +24,7 @@ def detect_columns(
     frame: pd.DataFrame, categorical_features: Any, text_features: Any, has_labels: bool
 ) -> list[Column]:
     """What no kind detects is read as categories. Doubtful columns get one warning between them."""
-    declared = _declared_kinds(frame, categorical_features, text_features)
+    declared = declared_kinds(frame, categorical_features, text_features)
     columns: dict[int, Column] = {}
     categorical: dict[int, RawColumn] = {}
     doubts: dict[int, str | None] = {}
@@ -45,7 +45,7 @@ def detect_columns(
     return [columns[j] for j in range(frame.shape[1])]
 
 
-def _declared_kinds(frame: pd.DataFrame, categorical_features: Any, text_features: Any) -> dict[int, str]:
+def declared_kinds(frame: pd.DataFrame, categorical_features: Any, text_features: Any) -> dict[int, str]:
     """A column's position -> the tag of its kind. A categorical dtype counts as a declaration."""
     names = frame.columns.tolist()
     categorical = _selected_positions(categorical_features, names, "categorical_features")
@@ -66,7 +66,7 @@ def _selected_positions(features: Any, names: list[Hashable], parameter: str) ->
     features = list(features)
     if not any(isinstance(feature, bool | np.bool_) for feature in features):
         positions = {name: j for j, name in enumerate(names)}
-        return {_position(feature, positions, parameter) for feature in features}
+        return {column_position(feature, positions, parameter) for feature in features}
     if len(features) != len(names) or infer_dtype(features, skipna=False) != "boolean":
         raise ValueError(
             f"As a mask, {parameter} needs one boolean for each of the {len(names)} columns; "
@@ -75,7 +75,7 @@ def _selected_positions(features: Any, names: list[Hashable], parameter: str) ->
     return set(np.flatnonzero(features).tolist())
 
 
-def _position(feature: Any, positions: dict[Hashable, int], parameter: str) -> int:
+def column_position(feature: Any, positions: dict[Hashable, int], parameter: str) -> int:
     if isinstance(feature, int | np.integer) and 0 <= feature < len(positions):
         if positions.get(feature, feature) != feature:
             raise ValueError(

@@ -1,11 +1,12 @@
 """Statistical tests of whether a column has an effect on the labels."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
 
+EVIDENCE_ROWS = 100_000  # a larger table is sampled
 N_SIGN_FLIPS = 32
 CLEAR_Z = 3.5  # standard errors
 MAX_PREDICTORS = 256
@@ -18,6 +19,26 @@ def label_projection(n_outputs: int) -> np.ndarray:
         return np.eye(n_outputs, dtype=np.float32)
     draws = np.random.default_rng(0).normal(size=(n_outputs, MAX_LABEL_WIDTH))
     return np.ascontiguousarray(np.linalg.qr(draws)[0], dtype=np.float32)
+
+
+def correlations(columns: Any, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(columns,): the size of each one's strongest correlation with a label. `columns` may be sparse."""
+    shares = weights / weights.sum()
+    centred = labels - shares @ labels
+    variances = (columns * columns).T @ shares - (columns.T @ shares) ** 2
+    products = np.outer(variances, shares @ centred**2).clip(min=1e-30)
+    return (np.abs(columns.T @ (centred * shares[:, None])) / np.sqrt(products) * (products > 1e-12)).max(1)
+
+
+def best_predictors(columns: Any, labels: np.ndarray, weights: np.ndarray) -> Any:
+    """As many of the columns as a linear model has room for. They are ranked, so their order does not count."""
+    room = min(MAX_PREDICTORS, len(labels) // 5)
+    return columns[:, np.sort(np.argsort(-correlations(columns, labels, weights))[:room])]
+
+
+def evened(weights: np.ndarray) -> np.ndarray:
+    """Up to their median. A light row may be noisier, but a few heavy ones must not be the whole evidence."""
+    return np.minimum(weights / np.median(weights), 1)
 
 
 class Effect(NamedTuple):
@@ -48,10 +69,11 @@ class Residuals(NamedTuple):
         cls, numbers: np.ndarray, levels: np.ndarray, labels: np.ndarray, weights: np.ndarray
     ) -> "Residuals":
         """The residuals of a linear model of the cells. Faint effects stand out better in them."""
-        ranks, room = np.nan_to_num(numbers[..., 2]), min(MAX_PREDICTORS, len(labels) // 5)
-        dummies = (column == level for column in levels.T for level in np.unique(column)[1:])
-        columns = [column for column, _ in zip((*ranks.T, *dummies), range(room), strict=False)]
-        design = np.column_stack([np.ones(len(labels)), *columns])
+        ranks = sparse.csr_matrix(np.nan_to_num(numbers[..., 2]), dtype=np.float64)
+        columns = sparse.csc_array(
+            sparse.hstack([ranks, *(_indicators(column)[1:].T for column in levels.T)])
+        )
+        design = np.column_stack([np.ones(len(labels)), best_predictors(columns, labels, weights).toarray()])
         weighted = design.T * weights
         gram = weighted @ design + 1e-3 * weights.mean() * np.eye(design.shape[1])
         centred = labels - np.average(labels, axis=0, weights=weights)
@@ -63,10 +85,15 @@ class Residuals(NamedTuple):
         return Residuals(self.weighted[rows], self.weights[rows])
 
     def slopes(self, ranks: np.ndarray) -> Iterator["Residuals"]:
-        """The residuals times each number. A column that changes its slope has an effect on them."""
-        labels = self.weighted / self.weights[:, None]
-        for rank in np.nan_to_num(ranks[:, : MAX_LABEL_WIDTH // labels.shape[1]]).T:
-            yield Residuals.of(labels * (rank - rank.mean())[:, None], self.weights)
+        """The residuals times each number. A column that changes its slope has an effect on them.
+
+        A slope that varies leaves large residuals at both ends of its number, so those numbers are tried.
+        """
+        labels, ranks = self.weighted / self.weights[:, None], np.nan_to_num(ranks).astype(np.float64)
+        ranks -= ranks.mean(0)
+        signs_of_slopes = correlations(ranks**2, np.linalg.norm(labels, axis=1, keepdims=True), self.weights)
+        for number in np.argsort(-signs_of_slopes)[: MAX_LABEL_WIDTH // labels.shape[1]]:
+            yield Residuals.of(labels * ranks[:, number, None], self.weights)
 
     def effect_of(self, values: np.ndarray) -> Effect:
         """Estimated from the covariance of rows that share a value. A value weighs as much as its rows."""

@@ -13,7 +13,7 @@ from .._saved import State, pack_value, saved, saved_values
 from .columns import FEW_ROWS, Column, Encoded, RawColumn
 from .containers import rebuild
 from .detection import KINDS, detect_columns
-from .evidence import Evidence, Residuals, label_projection
+from .evidence import Evidence, Residuals, evened, label_projection
 from .frames import as_frame, check_names
 from .parsing import holds_floats
 from .scaling import NumberScaler
@@ -80,8 +80,17 @@ class FeatureEncoder:
         rows, room = np.flatnonzero(weights), EVIDENCE_CELLS // max(self.n_numbers + len(self.columns), 20)
         rows = np.sort(np.random.default_rng(0).permutation(rows)[:room])
         cells, labels = self.transform(frame.iloc[rows]), labels[rows] @ label_projection(labels.shape[1])
-        residuals = Residuals.after(cells.numbers, cells.levels, labels, weights[rows])
-        return Evidence(rows, cells.numbers[..., 2], Residuals.of(labels, weights[rows]), residuals)
+        weights = evened(weights[rows])
+        residuals = Residuals.after(cells.numbers, cells.levels, labels, weights)
+        return Evidence(rows, cells.numbers[..., 2], Residuals.of(labels, weights), residuals)
+
+    def widened(self, frame: pd.DataFrame, position: int) -> "FeatureEncoder":
+        """With the scale of one column's first number stretched over this table's values too."""
+        if not self.columns[position].n_numbers:
+            return self
+        values = self.columns[position].read(RawColumn.at(frame, position)).numbers[0]
+        scaler = self._scaler.widened(int(np.searchsorted(self.sources.numbers, position)), values)
+        return FeatureEncoder(self.names, self.columns, scaler)
 
     @property
     def kinds(self) -> dict[Hashable, str]:

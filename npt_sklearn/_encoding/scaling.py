@@ -1,6 +1,6 @@
 """Three views of each number: its z-score, a robust value and its rank."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,14 @@ class NumberScaler:
             np.cumsum([part.shape[1] for part in knots], dtype=np.int64),
             np.concatenate([np.empty((2, 0)), *knots], axis=1),
         )
+
+    def widened(self, number: int, values: np.ndarray) -> "NumberScaler":
+        """With one number's range and ranks stretched over these values too. Its z-scores stay as they are."""
+        knots = np.split(self.knots, self.ends[:-1], 1)
+        new = np.ldexp(values[~np.isnan(values)], -self.exponents[number])
+        knots[number] = _knots(np.union1d(knots[number][0], new))
+        ends = np.cumsum([part.shape[1] for part in knots], dtype=np.int64)
+        return replace(self, ends=ends, knots=np.concatenate(knots, 1))
 
     def transform(self, values: np.ndarray) -> np.ndarray:
         """(numbers, rows) -> float32 (rows, numbers, 3)."""

@@ -10,10 +10,12 @@ import numpy as np
 from .._frozen import SIGN_MARGIN
 from .._losses import SQUARED_ERROR, Loss
 from .._saved import saved, saved_array
-from .arrays import refuse_missing, target_array
+from .arrays import NEGLIGIBLE, refuse_missing, target_array
 from .parsing import read_value
 from .scaling import binary_exponent
 from .values import as_text, factorize
+
+NARROW = 0.1  # a target is narrow if its standard deviation is under this share of its mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +38,19 @@ class TargetScaler:
         loss.check_targets(targets.T, "y")
         weights = np.ones(len(array)) if weights is None else weights / weights.max()
         exponents = np.array([binary_exponent(target) for target in targets], dtype=np.int32)
-        moments = [_moments(target, weights, loss) for target in np.ldexp(targets, -exponents[:, None])]
-        extremes = np.stack([targets.min(1), targets.max(1)])
-        return cls(exponents, np.stack(moments, 1), array.ndim == 1, loss, extremes)
+        scaled = np.ldexp(targets, -exponents[:, None])
+        means, deviations = target_moments(scaled, weights, SQUARED_ERROR)
+        is_narrow = loss.has_log_link and (deviations < NARROW * means).any()
+        moments = target_moments(scaled, weights, SQUARED_ERROR if is_narrow else loss)
+        return cls(exponents, moments, array.ndim == 1, loss, np.stack([targets.min(1), targets.max(1)]))
+
+    @property
+    def training_loss(self) -> Loss:
+        """Narrow targets are centred, and learnt by squared error in place of a loss with a log link.
+
+        On them every such loss comes to the same, and multiples of the mean would differ too little to learn.
+        """
+        return SQUARED_ERROR if self.loss.has_log_link and self.moments[0].any() else self.loss
 
     def with_range_of(self, y: Any, name: str = "y") -> "TargetScaler":
         self.transform(y, name)  # which checks it
@@ -86,8 +98,12 @@ class TargetScaler:
         return cls(exponents, moments, flat, Loss(**saved(state, "loss", dict)), extremes)
 
 
+def target_moments(targets: np.ndarray, weights: np.ndarray, loss: Loss) -> np.ndarray:
+    """(targets, rows) -> (2, targets): the centre and the scale that suit the loss."""
+    return np.stack([_moments(target, weights, loss) for target in targets], 1)
+
+
 def _moments(target: np.ndarray, weights: np.ndarray, loss: Loss) -> np.ndarray:
-    """The centre and the scale that suit the loss."""
     order = np.lexsort((weights, target))  # sorted, so that sums do not depend on the row order
     target, shares = target[order], weights[order] / weights[order].sum()
     mean = shares @ target
@@ -99,7 +115,12 @@ def _moments(target: np.ndarray, weights: np.ndarray, loss: Loss) -> np.ndarray:
         return np.array([target[0], 0.0])
     if loss.is_robust:
         low, median, high = target[np.searchsorted(shares.cumsum(), [0.1, 0.5, 0.9])]
-        return np.array([median, (high - low) / 2.56 or shares @ np.abs(target - median)])
+        deviations = np.abs(target - median)
+        # Where nearly all targets are equal but for rounding, the others set the scale. A few outliers do not.
+        far = np.sort(deviations)[-math.isqrt(len(target))]
+        return np.array(
+            [median, (high - low) / 2.56 if high - low > NEGLIGIBLE * far else shares @ deviations]
+        )
     return np.array([mean, np.sqrt(shares @ (target - mean) ** 2)])
 
 

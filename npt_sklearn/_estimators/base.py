@@ -75,6 +75,7 @@ class BaseNPT(BaseEstimator):
     verbose: int = 0
     skorch_callbacks: list[Any] | None = None
     effort: float = 1.0
+    time_feature: Any = "auto"
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, without pickle, for `npt_sklearn.load` to read.

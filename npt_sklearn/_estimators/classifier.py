@@ -8,8 +8,10 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 
 from .._encoding.classes import ClassEncoder
+from .._encoding.values import listing
 from .._model.model import FittedModel
 from .._table.inputs import FitInputs
+from .._warnings import warn
 from .parameters import documented
 from .supervised import SupervisedNPT
 
@@ -52,6 +54,7 @@ class NPTClassifier(ClassifierMixin, SupervisedNPT):
 
     def _target(self, inputs: FitInputs, earlier: FittedModel | None) -> ClassEncoder:
         if earlier and isinstance(earlier.encoder.target, ClassEncoder):
+            _warn_of_absent_classes(earlier.encoder.target, inputs.y)
             return earlier.encoder.target
         encoder = ClassEncoder.fit(inputs.y)
         _check_classes(inputs.y, encoder.n_outputs)
@@ -59,6 +62,15 @@ class NPTClassifier(ClassifierMixin, SupervisedNPT):
 
     def _decode(self, outputs: np.ndarray) -> np.ndarray:
         return self.classes_[outputs.argmax(1)]
+
+
+def _warn_of_absent_classes(encoder: ClassEncoder, y: np.ndarray | pd.Series) -> None:
+    if absent := np.delete(encoder.classes, encoder.locate(y)).tolist():
+        warn(
+            f"y has no row of the classes {listing(absent)}. A warm start learns from these rows alone, and "
+            "keeps only them as the context, so it will stop predicting those classes. Include earlier rows, "
+            "or add the new ones by with_context(X, y, append=True)."
+        )
 
 
 def _check_classes(y: np.ndarray | pd.Series, n_classes: int) -> None:

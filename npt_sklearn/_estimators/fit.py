@@ -27,6 +27,7 @@ from .._table.inputs import FitInputs, Target
 from .._table.split import Split, informative
 from .._table.stored import StoredTable
 from .._table.target_encoding import CrossFit
+from .._table.timeline import find_time, is_named, put_in_time_order
 from .._table.trend import Trend
 from .._training.batches import TrainingTable
 from .._training.net import NPTNet, copied_callbacks
@@ -43,29 +44,37 @@ def fit(
     random_state = check_random_state(params["random_state"])
     seed = earlier.settings.seed if earlier else int(random_state.randint(2**31))
 
-    # 1. Merge the copies of rows, and draw the split. No later step before training sees a held-out label.
+    # 1. Merge the copies of rows, order them in time, and draw the split, which hides the held-out labels.
     inputs, places = merge_copies(given, target)
+    time_position = find_time(inputs.frame, params)
+    follows_time = time_position is not None and params["validation_split"] == "last"
+    if follows_time:
+        inputs, new_places = put_in_time_order(inputs, time_position, is_named(params["time_feature"]))
+        places = new_places[places]
     split = Split.draw(inputs, target, params, seed)
 
     # 2. Decide how each column is read, and encode the rows.
     if earlier:
-        encoder = replace(earlier.encoder, target=target)
+        encoder = earlier.encoder.continued(inputs.frame, target, time_position if follows_time else None)
     else:
-        encoder = RowEncoder.fit(inputs, target, params, ~split.shared)
+        encoder = RowEncoder.fit(inputs, target, params, ~split.shared, time_position)
     inputs = inputs.with_extra_frames(encoder.features.kinds)
     class_weights = given.class_weights(target, params.get("class_weight"))
     rows, terms = encoder.encode_inputs(inputs)
     weights = inputs.row_weights(rows, class_weights)
-    visible = split.visible(rows, weights)
 
     # 3. In time order, take a steady trend out of the labels.
-    if split.in_time_order and target is not None and not earlier:
-        trend = Trend.fit(rows, weights.numpy() * visible, encoder.features, encoder.schema)
+    if follows_time and target is not None:
+        seen = weights.numpy() * split.visible(rows, weights)
+        before = earlier.encoder.trend if earlier else None
+        trend = Trend.fit(rows, seen, time_position, encoder.features, encoder.schema, before)
         encoder, rows = replace(encoder, trend=trend), trend.take_out(rows) if trend else rows
+    weights = encoder.usable_weights(rows, weights)
 
     # 4. Target-encode the IDs and the text, each row from the labels of other folds.
     if rows.ids is not None:
-        cross_fit = CrossFit(rows, terms, weights, encoder.features, encoder.schema, split.folds(visible))
+        folds = split.folds(split.visible(rows, weights))
+        cross_fit = CrossFit(rows, terms, weights, encoder.features, encoder.schema, folds)
         if target_encoder := encoder.target_encoder if earlier else cross_fit.choose_encoder():
             target_encoder, rows = cross_fit.run(target_encoder, seed)
             encoder = replace(encoder, target_encoder=target_encoder)

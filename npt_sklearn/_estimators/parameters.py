@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from numbers import Integral, Real
 from typing import Any, NamedTuple, TypeVar
 
@@ -61,6 +61,10 @@ validation_fraction : float, default=0.1
 validation_split : {"random", "last"}, default="random"
     "random" is stratified by class, and gives each member other rows unless IDs or text are read. "last" is
     for rows in time order: it holds out the newest, trains on them at the end, and carries a steady trend on.
+time_feature : str, int, None or "auto", default="auto"
+    The name or position of the column of dates or numbers that says when a row happened. With
+    `validation_split="last"`, rows are ordered by it, however they come. "auto" never reorders: it takes a
+    column that follows the rows, and warns if there are dates and none does. None trusts the rows' order.
 max_time : float or None, default=None
     Seconds for `fit`. The schedules shrink to end in time, so such a fit is not repeatable. Reading the
     table, its IDs and its text is never cut short.
@@ -195,6 +199,11 @@ _RULES = {
     "optimizer": _one_of("muon", "adamw", "lamb", "auto"),
     "validation_fraction": _PART,
     "validation_split": _one_of("random", "last"),
+    "time_feature": _Rule(
+        "the name or position of one column, 'auto'",
+        lambda v: isinstance(v, Hashable) and not isinstance(v, bool | np.bool_),
+    )
+    | _NONE,
     "max_time": _POSITIVE | _NONE,
     "max_context": _COUNT | _AUTO,
     "transductive": _BOOL,

@@ -197,6 +197,7 @@ class FittedModel:
 
     def with_table(self, table: StoredTable) -> "FittedModel":
         """The same weights, over another context."""
+        table = replace(table, weights=self.encoder.usable_weights(table.rows, table.weights))
         labels, statistics = label_range(table.rows, self.label_range), table.statistics(self.encoder)
         return replace(self, table=table, statistics=statistics, label_range=labels, regions=None)
 

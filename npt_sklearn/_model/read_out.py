@@ -201,10 +201,11 @@ def _blend(
     shares = shares.view(-1, *[1] * (each.ndim - 1))
     if not schema.classify:
         return (shares * (each.clamp(min=0) if schema.loss.has_log_link else each)).sum(0)
-    # Least squares can give a class a probability of 0 or less, which says no more than that it is unlikely.
-    of_kernels = each[1:].clamp(min=KERNEL_FLOOR / schema.n_outputs).log() + offsets
-    logs = shares[0] * each[0].clamp(min=1e-7).log() + (shares[1:] * of_kernels).sum(0)
-    return (sharpness * logs).softmax(-1)
+    # Least squares gives an unlikely class a probability around 0, and cannot say how unlikely it is.
+    # So below the floor, a kernel goes along with the network.
+    own = each[0].clamp(min=1e-7)
+    of_kernels = each[1:].maximum(own.clamp(max=KERNEL_FLOOR / schema.n_outputs)).log() + offsets
+    return (sharpness * (shares[0] * own.log() + (shares[1:] * of_kernels).sum(0))).softmax(-1)
 
 
 def _with_floor(probabilities: Tensor, n_rows: float) -> Tensor:

@@ -45,11 +45,12 @@ class SpreadingGuard:
 
     @classmethod
     def fit(cls, network: Network, held_out: Evaluation) -> "SpreadingGuard | None":
-        """None, and so no spreading, unless this is a classifier with few labelled rows."""
-        if not (
-            network.schema.classify
-            and _is_worth_trying(GRAPH_ROWS, int(held_out.context_rows.labelled.sum()))
-        ):
+        """None, and so no spreading, unless this is a classifier with few labelled rows.
+
+        Nor with target encodings: the graph's space lacks them, so it would mix rows whose IDs differ.
+        """
+        has_few_labels = _is_worth_trying(GRAPH_ROWS, int(held_out.context_rows.labelled.sum()))
+        if not (network.schema.classify and has_few_labels) or network.schema.n_target_encodings:
             return None
         some = slice(None), slice(GRAPH_ROWS // 10)
         rows, answers = held_out.rows.without_extras()[some], held_out.output.labels.softmax(-1)[some]

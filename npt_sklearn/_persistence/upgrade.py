@@ -17,6 +17,7 @@ ADDED_PARAMETERS: dict[str, Any] = {
     "scoring": None,
     "loss": "squared_error",
     "tweedie_power": 1.5,
+    "time_feature": "auto",
 }
 
 
@@ -127,14 +128,17 @@ def _basis_of_format_1(network: State) -> State:
 def _from_format_2(state: State) -> State:
     """Each part now has its own entry, under the field's name for it. Regions were not stored."""
     of_table = "numbers levels labels ids text_scores weights positions n_given weight_scales usual_weight"
-    matching, held_out = state["matching"], state["held_out"]
+    matching, held_out, trend = state["matching"], state["held_out"], state["trend"]
+    link = matching and ("log of means" if matching["link"] == "log" else matching["link"])
+    unscaled = trend and np.tile(np.array([[0], [1]], np.float32), len(trend["slopes"]))
     return state | {
         "settings": state["settings"] | {"constants": state["settings"]["constants"] | {"solved_rows": 0}},
         "network": {
             re.sub(r"^readings\.", "target_encodings.", name): w for name, w in state["network"].items()
         },
         "table": {name: state[name] for name in of_table.split() if name in state},
-        "target_encoder": matching,
+        "trend": trend and trend | {"moments": unscaled, "undated": 0.0},
+        "target_encoder": matching and matching | {"link": link, "max_label": None},
         "statistics": matching and {"coefficients": matching["coefficients"]},
         "calibration": {"scores": state["calibration"]},
         "spreading_guard": held_out and held_out | {"max_class_shift": None},

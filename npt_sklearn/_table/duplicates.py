@@ -2,33 +2,29 @@
 
 A copy would give its original's label away, so copies are merged. Repeated observations, such as the
 customers of one segment, are just what a row should attend to. A rule that went by a row's own label would
-leak that label. So the whole table decides: copies agree in their labels, and observations often do not.
+leak that label, so the whole table decides: duplicates are copies if chance cannot explain them.
 """
 
-import math
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
+from pandas.util import hash_array
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from .._encoding.classes import ClassEncoder
 from .._encoding.columns import RawColumn
-from .._encoding.columns.text import looks_like_text
-from .._encoding.columns.vector import Vector, vector_lengths
-from .._encoding.parsing import find_notations, read_value
-from .._encoding.values import Distinct, factorize
+from .._encoding.columns.vector import Vector
+from .._encoding.parsing import read_typed
+from .._encoding.values import factorize
+from .._warnings import warn
 from .inputs import FitInputs, Target
 
-MIXED_SHARE = 0.25  # duplicates that disagree more often than this share of chance are observations
-FEW_SETS, ROWS_PER_SET = 50, 5
-FULL_GRID = 0.25  # of all combinations of the columns' values
-RARE_TIE = 0.01  # if two labels are equal less often than this, duplicates with equal labels are copies
-FEW_NUMBERS = 10
-FEW_COPIES = 0.05
+SELDOM = 0.25  # a share under this counts as seldom
+MAX_TIMES = 10  # a table is taken to be given fewer times than this
 
 
 class Duplicates(NamedTuple):
@@ -36,22 +32,36 @@ class Duplicates(NamedTuple):
     groups: np.ndarray | None  # (rows,): equal for rows that must not read each other, if there are any
 
 
-class _Sets(NamedTuple):
-    """The sets of rows that have the same features."""
+class _Compared(NamedTuple):
+    """A column, as rows are compared in it."""
 
-    codes: np.ndarray  # (rows,)
-    value_counts: dict[int, int]  # of each column that was compared, among the rows that still tied
-    numbered: bool  # whether a column of row numbers was left aside
+    name: Hashable
+    hashes: np.ndarray  # (rows,)
+    is_measurement: bool  # it holds fractions, and so is no code
+    is_key: bool  # it has another code in every row, so that even copies differ in it
+
+    @classmethod
+    def of(cls, raw: RawColumn) -> "_Compared":
+        if vector := Vector.detect(raw):
+            return cls(raw.name, _hash_rows(map(_hash_numbers, vector.read(raw).numbers)), True, False)
+        measure, amounts = read_typed(raw.cells) or (None, np.empty(0))
+        if measure not in (None, "number"):
+            return cls(raw.name, hash_array(pd.factorize(amounts)[0]), False, False)
+        if (amounts > np.floor(amounts)).any():
+            return cls(raw.name, _hash_numbers(amounts), True, False)
+        codes = factorize(raw.cells)[0]
+        n_filled = int((codes >= 0).sum())
+        return cls(raw.name, hash_array(codes), False, codes.max() + 1 == n_filled > len(codes) / 2)
 
 
 def merge_copies(inputs: FitInputs, target: Target) -> tuple[FitInputs, np.ndarray]:
     """The originals, each with the summed weight of its copies; and for each row, which original it has."""
-    labels = None
+    labels = np.zeros(len(inputs.frame), dtype=int)
     if isinstance(target, ClassEncoder):
         labels = target.locate(inputs.y)
-    elif target is not None:
-        hashes = pd.util.hash_pandas_object(pd.DataFrame(target.transform(inputs.y)), index=False)
-        labels = pd.factorize(hashes)[0]
+    elif target is not None:  # rounded, since a copy may have passed through float32
+        rounded = target.transform(inputs.y).astype(np.float64).round(4) + 0.0
+        labels = pd.factorize(_hash_rows(map(hash_array, rounded.T)))[0]
     duplicates = find_duplicates(inputs.frame, labels, inputs.groups)
     is_original = duplicates.originals == np.arange(len(inputs.frame))
     places = (is_original.cumsum() - 1)[duplicates.originals]
@@ -59,82 +69,86 @@ def merge_copies(inputs: FitInputs, target: Target) -> tuple[FitInputs, np.ndarr
     return replace(originals, weights=np.bincount(places, inputs.relative_weights)), places
 
 
-def find_duplicates(
-    frame: pd.DataFrame, labels: np.ndarray | None, groups: np.ndarray | None = None
-) -> Duplicates:
-    """`labels` has a code for each distinct label, if there are any, and `groups` are the user's."""
-    frame = _with_typed_numbers(frame)
-    sets, rows = _same_features(frame), np.arange(len(frame))
-    if sets.codes.max() + 1 == len(frame):
-        return Duplicates(rows, groups)
-    labels = np.zeros_like(rows) if labels is None else labels
-    same_label = _combine(sets.codes, labels)
-    observed = _are_observations(frame, sets, same_label, labels)
-    # Observations with equal labels count as copies only if labels are seldom equal by chance.
-    ties_are_common = np.square(np.bincount(labels) / len(frame)).sum() > RARE_TIE
-    copies = pd.factorize(np.where(observed & ties_are_common, len(frame) + rows, same_label))[0]
-    if _are_few(copies, labels):
-        return Duplicates(rows, groups)
-    barred = pd.factorize(np.where(observed, len(frame) + copies, sets.codes))[0]
+def find_duplicates(frame: pd.DataFrame, labels: np.ndarray, groups: np.ndarray | None = None) -> Duplicates:
+    """`labels` has a code for each distinct label, and `groups` are the user's."""
+    every = [_Compared.of(RawColumn.at(frame, j)) for j in range(frame.shape[1])]
+    columns, rows = [column for column in every if not column.is_key], np.arange(len(frame))
+    copies, barred = _find_copies(columns, labels)
+    if groups is None and labels.any() and copies.max() > len(rows) * (1 - SELDOM):
+        _warn_of_near_copies(columns, labels)
     joined = barred if groups is None else _join_groups(groups, barred)
-    merged = _combine(copies, joined)
-    originals = rows if sets.numbered else np.unique(merged, return_index=True)[1][merged]
-    needed = groups is not None or joined.max() + 1 < (originals == rows).sum()
-    return Duplicates(originals, joined if needed else None)
+    # A key may be something to learn from, so copies that differ in one are grouped, but not merged.
+    originals = _first_rows(_combine(copies, joined)) if len(columns) == len(every) else rows
+    are_needed = groups is not None or joined.max() + 1 < (originals == rows).sum()
+    return Duplicates(originals, joined if are_needed else None)
 
 
-def _are_observations(
-    frame: pd.DataFrame, sets: _Sets, same_label: np.ndarray, labels: np.ndarray
-) -> np.ndarray:
-    """(rows,). The small sets of duplicates are judged together, and so are the large ones."""
-    observed, sizes = np.full(len(frame), _repeat_by_nature(frame, sets)), np.bincount(sets.codes)[sets.codes]
-    for kind in (sizes > 1) & (sizes < ROWS_PER_SET), sizes >= ROWS_PER_SET:
-        observed[kind] |= _often_disagree(sets.codes[kind], same_label[kind], labels)
-    return observed
+def _find_copies(columns: Sequence[_Compared], labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two codes for each row: one that its copies share, and one for the rows that it must not read."""
+    rows = np.arange(len(labels))
+    cells = pd.factorize(_hash_rows(column.hashes for column in columns))[0] if columns else rows
+    if cells.max() == rows[-1]:
+        return rows, rows
+    alike = _combine(cells, labels)
+    nth_alike = pd.Series(alike).groupby(alike).cumcount().to_numpy()
+    times = _times_given(np.bincount(alike))
+    once = rows[nth_alike % times == 0]
+    if _agree_beyond_chance(cells[once], labels[once]) and not _recur_by_chance(columns, cells, once):
+        return alike, cells
+    copies = _combine(alike, nth_alike // times)
+    return copies, copies
 
 
-def _with_typed_numbers(frame: pd.DataFrame) -> pd.DataFrame:
-    """Boxed numbers get a numeric dtype, so that the result is the same for any container."""
-    frame = frame.copy(deep=False)
-    for j, dtype in enumerate(frame.dtypes):
-        if dtype == np.object_ and infer_dtype(frame.iloc[:, j]) in (
-            "integer",
-            "floating",
-            "mixed-integer-float",
-        ):
-            numbers = pd.to_numeric(frame.iloc[:, j], errors="coerce")
-            if numbers.nunique() == frame.iloc[:, j].nunique():  # no long codes were merged
-                frame.isetitem(j, numbers.array)
-    return frame
+def _times_given(counts: np.ndarray) -> int:
+    """How often the whole table was given: nearly every distinct row comes a multiple of so many times."""
+    if np.median(counts) >= MAX_TIMES:
+        return 1
+    return max(times for times in range(1, MAX_TIMES) if np.mean(counts % times == 0) > 0.9)
 
 
-def _repeat_by_nature(frame: pd.DataFrame, sets: _Sets) -> bool:
-    """Whether new rows will be duplicates too, because the columns allow only few distinct rows."""
-    n_sets, counts = sets.codes.max() + 1, sets.value_counts
-    crowded = len(frame) >= ROWS_PER_SET * n_sets
-    if crowded and (n_sets < FEW_SETS or n_sets >= FULL_GRID * math.prod(counts.values())):
-        return True
-    many = [frame.iloc[:, j] for j, count in counts.items() if count > FEW_NUMBERS]
-    n_integers = sum(column.dtype.kind in "iu" for column in many)
-    if n_integers > 1 or not all(column.dtype.kind in "iu" or _holds_codes(column) for column in many):
+def _agree_beyond_chance(cells: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether equal rows seldom have mixed labels, beside how often shuffled labels would be mixed."""
+
+    def n_mixed(labels: np.ndarray) -> int:
+        return len(np.unique(cells[labels != labels[_first_rows(cells)]]))
+
+    return n_mixed(labels) <= SELDOM * n_mixed(np.random.default_rng(0).permutation(labels))
+
+
+def _recur_by_chance(columns: Sequence[_Compared], cells: np.ndarray, rows: np.ndarray) -> bool:
+    """Whether new rows will be duplicates too: few of these are alone, and the columns allow few others."""
+    sizes = np.bincount(cells[rows])
+    if (sizes == 1).sum() >= SELDOM * len(rows):
         return False
-    return crowded or any(column.nunique(dropna=False) == n_sets for column in many)  # as in a catalogue
+    ties = _chances_of_ties(columns, cells)
+    if ties.min() == 0 and not columns[ties.argmin()].is_measurement:
+        ties[ties.argmin()] = 1  # a code that names each distinct row, as in a catalogue, can come again
+    return len(sizes) < sizes.mean() or len(sizes) * ties.prod() >= SELDOM
 
 
-def _are_few(copies: np.ndarray, labels: np.ndarray) -> bool:
-    """Overall and in each class. A few duplicates are natural, and new rows will have them as often."""
-    repeats = pd.Series(copies).duplicated().to_numpy()
-    classes = labels if labels.max() < len(labels) / 20 else np.zeros_like(labels)
-    return bool((np.bincount(classes, repeats) <= FEW_COPIES * np.bincount(classes)).all())
+def _chances_of_ties(columns: Sequence[_Compared], cells: np.ndarray) -> np.ndarray:
+    """(columns,): the chance that two distinct rows are equal in each."""
+    distinct = np.unique(cells, return_index=True)[1]
+    counts = (np.unique(column.hashes[distinct], return_counts=True)[1] for column in columns)
+    return np.array([each @ (each - 1) for each in counts]) / max(len(distinct) * (len(distinct) - 1), 1)
 
 
-def _often_disagree(sets: np.ndarray, copies: np.ndarray, all_labels: np.ndarray) -> bool:
-    sizes = np.bincount(sets)
-    n_labels = np.bincount(sets[np.unique(copies, return_index=True)[1]])
-    shares = np.sort(np.bincount(all_labels) / len(all_labels))[-100:]
-    distinct_sizes, n_sets = np.unique(sizes[sizes > 1], return_counts=True)
-    mixed_by_chance = 1 - (shares[:, None] ** distinct_sizes).sum(0)
-    return bool(sizes[n_labels > 1].sum() > MIXED_SHARE * (distinct_sizes * n_sets) @ mixed_by_chance)
+def _warn_of_near_copies(columns: Sequence[_Compared], labels: np.ndarray) -> None:
+    """Whether such rows are copies is for the user to say, since the column may really tell them apart."""
+    whole = _hash_rows(column.hashes for column in columns)
+    for j, column in enumerate(columns):
+        if column.is_measurement or len(columns) == 1:
+            continue
+        cells, distinct = pd.factorize(whole - _hash_rows([column.hashes], first=j))
+        if len(distinct) > len(cells) * (1 - SELDOM) or not _agree_beyond_chance(cells, labels):
+            continue
+        if len(distinct) * _chances_of_ties([*columns[:j], *columns[j + 1 :]], cells).prod() < SELDOM:
+            warn(
+                f"Many rows of X repeat another row and its label in every column but {column.name!r}. If "
+                "they are copies, validation is too hopeful and intervals are too narrow: drop that column, "
+                "or pass groups with one value for each set of copies."
+            )
+            return
 
 
 def _join_groups(groups: np.ndarray, barred: np.ndarray) -> np.ndarray:
@@ -145,61 +159,25 @@ def _join_groups(groups: np.ndarray, barred: np.ndarray) -> np.ndarray:
     return joined if np.bincount(joined).max() <= len(groups) / 10 else groups
 
 
-def _same_features(frame: pd.DataFrame) -> _Sets:
-    """Each column is compared only among the rows that are still equal. Floats go first, to leave few."""
-    tied, codes = np.arange(len(frame)), np.zeros(len(frame), dtype=np.int64)
-    value_counts, numbered, kinds = {}, False, [dtype.kind for dtype in frame.dtypes]
-    for j in sorted(range(len(kinds)), key=lambda j: kinds[j] != "f"):
-        if not len(tied):
-            break
-        column = frame.iloc[:, j]
-        values = _codes(column.iloc[tied])
-        if values.max() + 1 == len(tied) and _names_each_row(column):
-            numbered |= kinds[j] != "O"
-            continue
-        codes, value_counts[j] = _combine(codes, values), int(values.max()) + 1
-        still = np.bincount(codes)[codes] > 1
-        tied, codes = tied[still], codes[still]
-    sets = np.arange(len(frame))
-    if value_counts:
-        sets[tied] = len(frame) + codes
-    return _Sets(pd.factorize(sets)[0], value_counts, numbered)
+def _hash_numbers(numbers: np.ndarray) -> np.ndarray:
+    """With the digits of float32, which a copy may have passed through, if those can tell numbers apart."""
+    finite = numbers[np.isfinite(numbers)]
+    if len(finite) and np.ptp(finite / 2) > 1e-3 * np.abs(finite).max():
+        mantissas, exponents = np.frexp(numbers)
+        numbers = np.ldexp(mantissas.astype(np.float32).astype(np.float64), exponents - 1)
+    return hash_array(np.nan_to_num(numbers + 0.0, nan=np.inf))
 
 
-def _names_each_row(column: pd.Series) -> bool:
-    """Whether it is a row's ID or number. Such a column is not compared, since copies may differ in it."""
-    if column.dtype.kind in "iuf":
-        numbers = column.to_numpy(np.float64, na_value=np.nan)
-        return bool(np.isfinite(numbers).all() and (numbers == numbers.round()).all()) and is_counter(numbers)
-    return _holds_codes(column) and len(Distinct.of(column.name, column).values) == len(column)
-
-
-def _holds_codes(column: pd.Series) -> bool:
-    """Categories, or strings that are neither sentences, amounts nor dates."""
-    if infer_dtype(column) != "string":
-        return isinstance(column.dtype, pd.CategoricalDtype)
-    distinct = Distinct.of(column.name, column.iloc[:: len(column) // 1000 + 1])
-    return not looks_like_text(distinct) and not _are_amounts(distinct)
-
-
-def _are_amounts(column: Distinct) -> bool:
-    return all(map(read_value, column.values[:100])) or bool(find_notations(column.values[:100]))
-
-
-def _codes(column: pd.Series) -> np.ndarray:
-    if column.dtype.kind in "iufmM" and column.dtype.itemsize >= 4:
-        return pd.factorize(column, use_na_sentinel=False)[0]
-    if len(lengths := vector_lengths(column)) == 1:
-        numbers = np.ascontiguousarray(Vector(lengths.pop()).read(RawColumn(column.name, column)).numbers.T)
-        return factorize(np.array([row.tobytes() for row in numbers], dtype=object))[0]
-    return pd.factorize(factorize(column)[0])[0]
+def _hash_rows(columns: Iterable[np.ndarray], first: int = 0) -> np.ndarray:
+    """From the hashes of cells. It is a sum with a term for each column, so that one can be taken out."""
+    return np.asarray(sum(hash_array(hashes + np.uint64(j)) for j, hashes in enumerate(columns, first)))
 
 
 def _combine(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return pd.factorize(first * (second.max(initial=0) + 1) + second)[0]
 
 
-def is_counter(whole_numbers: np.ndarray) -> bool:
-    """Whether they are all different, and about as dense as the numbers of rows, or of a sample of them."""
-    span = float(whole_numbers.max()) - float(whole_numbers.min())
-    return len(whole_numbers) - 1 <= span <= 10 * len(whole_numbers) and pd.Series(whole_numbers).is_unique
+def _first_rows(codes: np.ndarray) -> np.ndarray:
+    """For each row, the first one with its code."""
+    _, first, places = np.unique(codes, return_index=True, return_inverse=True)
+    return first[places]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 from scipy import sparse
+from torch import Tensor
 
 from .._encoding.classes import ClassEncoder
 from .._encoding.features import Cells, FeatureEncoder
@@ -16,6 +17,7 @@ from .._encoding.targets import TargetScaler
 from .._losses import SQUARED_ERROR
 from .._networks.rows import Rows, Schema
 from .._saved import State
+from .._warnings import warn
 from .inputs import FitInputs, Target, check_length, errors_in
 from .target_encoding import TargetEncoder
 from .trend import Trend
@@ -30,7 +32,12 @@ class RowEncoder:
 
     @classmethod
     def fit(
-        cls, inputs: FitInputs, target: Target, params: Mapping[str, Any], visible: np.ndarray
+        cls,
+        inputs: FitInputs,
+        target: Target,
+        params: Mapping[str, Any],
+        visible: np.ndarray,
+        time_position: int | None,
     ) -> "RowEncoder":
         """Only the labels of the `visible` rows help to decide how a column is read."""
         labels = None
@@ -38,9 +45,15 @@ class RowEncoder:
             labels = target.transform(inputs.y)
             labels = target.loss.clip_outliers(labels) if isinstance(target, TargetScaler) else labels
         declared = params["categorical_features"], params.get("text_features", "auto")
-        return cls(
-            FeatureEncoder.fit(inputs.frame, *declared, labels, visible * inputs.relative_weights), target
-        )
+        weights = visible * inputs.relative_weights
+        features = FeatureEncoder.fit(inputs.frame, *declared, labels, weights, time_position=time_position)
+        return cls(features, target)
+
+    def continued(self, frame: pd.DataFrame, target: Target, time_position: int | None) -> "RowEncoder":
+        """For a warm start. In time order, the time's scale grows to these rows, and the trend is left off."""
+        if time_position is None:
+            return replace(self, target=target)
+        return replace(self, features=self.features.widened(frame, time_position), target=target, trend=None)
 
     @property
     def schema(self) -> Schema:
@@ -50,7 +63,7 @@ class RowEncoder:
             n_outputs=0 if self.target is None else self.target.n_outputs,
             classify=isinstance(self.target, ClassEncoder),
             n_target_encodings=self.target_encoder.moments.shape[1] if self.target_encoder else 0,
-            loss=self.target.loss if isinstance(self.target, TargetScaler) else SQUARED_ERROR,
+            loss=self.target.training_loss if isinstance(self.target, TargetScaler) else SQUARED_ERROR,
         )
 
     @property
@@ -78,6 +91,19 @@ class RowEncoder:
                     parts.append(self._assemble(cells[-1], y, "y_val"))
         texts = zip(*(part.terms for part in cells), strict=True)
         return Rows.join(parts), [sparse.vstack(text, "csr") for text in texts]
+
+    def usable_weights(self, rows: Rows, weights: Tensor) -> Tensor:
+        """0 for a label without a time, if there is a trend: how much of it the label holds is unknown."""
+        if not (self.trend and self.trend.slopes.any()):
+            return weights
+        undated = rows.numbers[:, self.trend.number, 0].isnan() & rows.labelled & (weights > 0)
+        if undated.any():
+            name = self.features.names[self.features.sources.numbers[self.trend.number]]
+            warn(
+                f"y has a trend in time, so the labels of the {int(undated.sum()):,} row(s) in which "
+                f"{name!r} is missing cannot be used. To use them, fill in their times."
+            )
+        return weights * ~undated
 
     def empty_row(self) -> Rows:
         """One row of gaps, which shows the fields and the shapes of this encoder's rows."""

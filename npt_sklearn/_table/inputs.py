@@ -10,13 +10,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from .._encoding.arrays import as_array, check_weights, encode_groups
+from .._encoding.arrays import NEGLIGIBLE, as_array, check_weights, encode_groups
 from .._encoding.classes import ClassEncoder
 from .._encoding.frames import as_frame, frame_by_name
 from .._encoding.targets import TargetScaler
 from .._networks.rows import Rows
-
-NEGLIGIBLE_WEIGHT = 1e-8  # of the median one. float32 cannot tell it from none
 
 Target = ClassEncoder | TargetScaler | None
 
@@ -28,7 +26,7 @@ class FitInputs:
     frame: pd.DataFrame
     y: Any
     weights: np.ndarray
-    groups: np.ndarray | None  # the user's or, once duplicates are found, also those of duplicates
+    groups: np.ndarray | None  # the user's. Later steps may add those of duplicates, or of moments in time
     has_users_groups: bool
     kept: np.ndarray  # a mask over the rows that were given
     X_val: Any = None
@@ -45,7 +43,7 @@ class FitInputs:
                 y = as_array(y, "y")
             check_length("y", len(y), len(frame))
         weights = check_weights(sample_weight, len(frame))
-        kept = weights > NEGLIGIBLE_WEIGHT * np.quantile(weights[weights > 0], 0.5, method="higher")
+        kept = weights > NEGLIGIBLE * np.quantile(weights[weights > 0], 0.5, method="higher")
         groups = None if groups is None else encode_groups(groups, len(frame))
         inputs = cls(frame, y, weights, groups, groups is not None, kept, *extras)
         if (inputs.X_val is None) != (inputs.y_val is None):
@@ -53,11 +51,13 @@ class FitInputs:
         return inputs.take(kept)
 
     def take(self, rows: np.ndarray) -> "FitInputs":
+        """`rows` is a mask or an order."""
         groups = None if self.groups is None else np.unique(self.groups[rows], return_inverse=True)[1]
-        if rows.all():
+        if rows.dtype == bool and rows.all():
             return replace(self, groups=groups)
-        y = None if self.y is None else self.y[rows]
-        return replace(self, frame=as_frame(self.frame[rows]), y=y, weights=self.weights[rows], groups=groups)
+        y = None if self.y is None else getattr(self.y, "iloc", self.y)[rows]
+        frame = as_frame(self.frame.iloc[rows])
+        return replace(self, frame=frame, y=y, weights=self.weights[rows], groups=groups)
 
     def with_extra_frames(self, kinds: dict[Hashable, str]) -> "FitInputs":
         """With X_val and X_unlabeled as frames of the fitted columns."""

@@ -88,9 +88,10 @@ class Split:
         numbers = np.random.default_rng(self.seed).permutation(len(first_rows))[units] % N_FOLDS
         periods = None
         if self.in_time_order:
-            periods = np.where(
-                visible, (visible.cumsum() - 1) * N_FOLD_PERIODS // visible.sum(), N_FOLD_PERIODS
-            )
+            n_earlier = visible.cumsum() - visible
+            if not self.inputs.has_users_groups:  # the rows of one moment share a period
+                n_earlier = n_earlier[first_rows[units]]
+            periods = np.where(visible, n_earlier * N_FOLD_PERIODS // visible.sum(), N_FOLD_PERIODS)
             # A fold is barred from every group that it contains. If groups span several periods, one period
             # contains nearly all of them, and would have no rows left to use. So it is cut into folds too.
             groups_span_periods = (periods[first_rows[units]] < periods).mean() > 0.1
@@ -107,8 +108,10 @@ class Split:
         counted = np.clip(len(units) / (4 if members else 1), *ROWS_COUNTED)
         rarest = np.unique(classes, return_counts=True)[1].min()
         share = min(self.fraction, max(self.fraction * counted / len(units), RARE_ROWS / rarest))
-        at_least = 1 if self.inputs.groups is not None and share > 0 else 0
-        n_held = min(max(round(share * n_units), at_least), n_units - 1)
+        n_wanted, at_least = round(share * n_units), 1 if self.inputs.groups is not None and share > 0 else 0
+        if self.in_time_order:  # moments can differ greatly in size, so rows are counted
+            n_wanted = int((np.bincount(units)[self.order].cumsum() <= round(share * len(units))).sum())
+        n_held = min(max(n_wanted, at_least), n_units - 1)
         places_past_start = (np.argsort(self.order) - n_held * np.arange(members or 1)[:, None]) % n_units
         held = (places_past_start < n_held)[:, units]
 

@@ -98,7 +98,7 @@ class StoredTable:
             return None
         useful = slice(None) if self.informative.all() else self.informative
         rows, weights = self.rows[useful], self.weights[useful]
-        labels = encoder.schema.loss.clip_outliers(rows.labels) @ encoder.target_encoder.projection
+        labels = encoder.target_encoder.labels_of(rows, encoder.schema.loss)
         statistics = TargetStatistics.count(encoder.target_encoder, rows, labels, weights)
         return statistics.with_state(saved_ridge) if saved_ridge else statistics.solve(rows, labels, weights)
 

@@ -8,7 +8,6 @@ it also gets the prediction of a ridge model with an effect for each value, leve
 encodes the training rows from other folds.
 """
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -18,18 +17,18 @@ import torch.nn.functional as F
 from scipy import sparse
 from torch import Tensor
 
-from .._encoding.evidence import MAX_LABEL_WIDTH, Residuals, label_projection
+from .._encoding.evidence import EVIDENCE_ROWS, MAX_LABEL_WIDTH, Residuals, evened, label_projection
 from .._encoding.features import FeatureEncoder
 from .._frozen import HASH_MIXER, MAX_RIDGE_CELLS, PRIOR_ROWS
 from .._hardware import moved_tensors
+from .._losses import Loss
 from .._networks.rows import Rows, Schema, saved_tensor
 from .._progress import progress
 from .._saved import State
 from .split import Folds
 
-MAX_PAIRS, MAX_CANDIDATES, MAX_MEANS, MAX_MATCHED_CELLS = 24, 200, 256, 10_000_000
+MAX_PAIRS, MAX_MEANS, MAX_MATCHED_CELLS = 24, 256, 10_000_000
 KEY_Z = 2.5  # standard errors, by which an ID's effect must be above 0, and a pair's above its two columns'
-EVIDENCE_ROWS = 100_000
 VARIANCES = (0.001, 2.0)
 ID_RIDGES = (0.1, 0.3, 1.0, 3.0, 10.0)
 HIDDEN_IDS = 0.03  # the share that training treats as new, so that the network learns what to do with new IDs
@@ -44,10 +43,11 @@ class TargetEncoder:
     ridge: float
     projection: Tensor  # (outputs, width): from a label to the numbers that are averaged
     level_counts: tuple[int, ...]
-    link: str  # of the means: "identity", "log" or "logit"
+    link: str  # "identity", "log" or "logit". In format 2, "log of means" leaves the ridge's answers linear
     text_weights: Tensor  # (terms of all texts, width)
     moments: Tensor  # (2, encodings): their mean, and the inverse of their deviation, or 0 for a constant
     limit: float = 8.0  # encodings are clipped to this many standard deviations
+    max_label: float | None = None  # with a log link, a later label counts as at most the greatest in `fit`
 
     @property
     def lone_ids(self) -> list[tuple[int, int]]:
@@ -65,6 +65,11 @@ class TargetEncoder:
         """(rows, categorical columns): codes that no other column shares."""
         sizes = rows.levels.new_tensor(self.level_counts) + 1
         return rows.levels + sizes.cumsum(0) - sizes
+
+    def labels_of(self, rows: Rows, loss: Loss) -> Tensor:
+        """(rows, width): the numbers that are averaged."""
+        labels = loss.clip_outliers(rows.labels)
+        return (labels if self.max_label is None else labels.clamp(max=self.max_label)) @ self.projection
 
     def n_covariates(self, n_numbers: int) -> int:
         return 1 + n_numbers + sum(self.level_counts) + len(self.level_counts)
@@ -97,8 +102,8 @@ class TargetEncoder:
             "moments": (2, width * (2 + len(features.term_counts) + n_keys) + n_keys),
         }
         tensors = {name: saved_tensor(state, name, np.float32, shape) for name, shape in shapes.items()}
-        ridge, link, limit = float(state["ridge"]), str(state["link"]), float(state["limit"])
-        return cls(keys, ridge=ridge, link=link, limit=limit, level_counts=features.level_counts, **tensors)
+        plain = {name: state[name] and float(state[name]) for name in ("ridge", "limit", "max_label")}
+        return cls(keys, link=str(state["link"]), level_counts=features.level_counts, **plain, **tensors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,13 +183,14 @@ class TargetStatistics:
         positions, entries = self._entries(rows, places)
         answer = F.embedding_bag(positions, self.coefficients, mode="sum", per_sample_weights=entries)
         effects = self.coefficients[positions[:, positions.shape[1] - len(self.encoder.keys) :]].sum(1)
-        answer = answer + rows.text_scores.sum(1)
-        if self.encoder.link == "log":
+        of_ridge = torch.cat([answer + rows.text_scores.sum(1), effects, rows.text_scores.flatten(1)], 1)
+        if self.encoder.link == "log":  # or the network would take the exponential of a large answer
+            of_ridge = of_ridge.asinh()
+        if self.encoder.link in ("log", "log of means"):
             deviations = _log_ratio(deviations, self.mean)
         elif self.encoder.link == "logit":
             deviations = _log_ratio(deviations, self.mean) - _log_ratio(-deviations, 1 - self.mean)
-        parts = [answer, effects, rows.text_scores.flatten(1), deviations.flatten(1), weights.log1p()]
-        return torch.cat(parts, 1)
+        return torch.cat([of_ridge, deviations.flatten(1), weights.log1p()], 1)
 
     def knows(self, rows: Rows) -> Tensor:
         """(rows, keys): whether the context has the value."""
@@ -257,6 +263,8 @@ class CrossFit:
             encodings = torch.empty(len(self.rows), part.shape[1]) if encodings is None else encodings
             encodings[own] = part
         assert encodings is not None
+        if encoder.link == "log":
+            encoder = replace(encoder, max_label=self.rows.labels.nan_to_num().max().item())
         if not encoder.moments.numel():
             deviation, mean = torch.std_mean(encodings[self.folds.visible], 0, correction=0)
             factors = (1 / deviation).where(deviation > 1e-6, 0)
@@ -281,19 +289,27 @@ class CrossFit:
     def _choose_keys(self, projection: Tensor) -> tuple[Tensor, Tensor]:
         """The IDs that have an effect, and the pairs whose effects most clearly exceed their columns'."""
         assert self.rows.ids is not None
-        visible = np.flatnonzero(self.folds.visible)
-        index = np.random.default_rng(0).permutation(visible)[:EVIDENCE_ROWS]
-        rows, labels = self.rows[index], self._labels(projection, index)
-        codes, n_ids = torch.cat([self.rows.ids[index], rows.levels], 1).numpy(), self.rows.ids.shape[1]
+        visible, n_ids, sources = (
+            np.flatnonzero(self.folds.visible),
+            self.rows.ids.shape[1],
+            self.features.sources,
+        )
         # An ID that also has levels counts once, since those levels would explain its effect away.
-        sources = self.features.sources
         others = [*range(n_ids), *(n_ids + np.flatnonzero(~np.isin(sources.levels, sources.ids))).tolist()]
+        pairs = [(a, b) for b in others for a in range(min(b, n_ids))]
+        # Every pair is tried, so that the order of the columns does not count. Many get a smaller sample.
+        n_sampled = min(EVIDENCE_ROWS, 2 * MAX_MATCHED_CELLS // max(len(pairs), 1))
+        index = np.random.default_rng(0).permutation(visible)[:n_sampled]
+        rows, labels = self.rows[index], self._labels(projection, index)
+        codes, weights = (
+            torch.cat([self.rows.ids[index], rows.levels], 1).numpy(),
+            self.weights[index].numpy(),
+        )
         levels = codes[:, others[n_ids:]]
-        residuals = Residuals.after(rows.numbers.numpy(), levels, labels.numpy(), self.weights[index].numpy())
+        residuals = Residuals.after(rows.numbers.numpy(), levels, labels.numpy(), evened(weights))
         effects = {(a, a): residuals.effect_of(codes[:, a]) for a in range(n_ids)}
         variances, gains = {key: effect.variance for key, effect in effects.items()}, {}
-        pairs = ((a, b) for b in others for a in range(min(b, n_ids)))
-        for a, b in itertools.islice(pairs, MAX_CANDIDATES):
+        for a, b in pairs:
             effect = residuals.effect_of(codes[:, a] * 1_000_003 + codes[:, b])
             variances[a, b] = effect.variance - max(variances[a, a], variances.get((b, b), 0), 0)
             gains[a, b] = variances[a, b] - KEY_Z * effect.standard_error

@@ -3,22 +3,20 @@
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
-import torch
 from scipy import stats
 from torch import Tensor
 
 from .._encoding.columns.quantity import Quantity
+from .._encoding.evidence import EVIDENCE_ROWS, best_predictors, correlations
 from .._encoding.features import FeatureEncoder
 from .._encoding.parsing import DAY
+from .._encoding.targets import target_moments
 from .._networks.rows import Rows, Schema
 from .._saved import State, saved_array
 
-MIN_ORDER = 0.95  # a time column's ranks correlate at least this much with the order of the rows
-TREND_ROWS = (30, 50_000)  # the fewest rows in which a trend is sought, and the size of the sample
 N_TREND_PERIODS = 12  # the slope is fitted to the means of periods, which unlike rows are about independent
 MIN_T = 4.0  # the t-statistic that the slope needs
 STEADINESS = 0.3  # the slope in each of the last two thirds must be at least this share of the whole's
-MAX_COVARIATES = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,47 +27,62 @@ class Trend:
     slopes: np.ndarray  # (targets,)
     in_logs: bool
     limits: np.ndarray  # (2,): the network sees the time's robust value only within these
+    moments: np.ndarray  # (2, targets): the centre and the scale of what the trend leaves of the labels
+    undated: float  # the z-score for a row without a time. A new row is most like the latest in `fit`
 
     @classmethod
-    def fit(cls, rows: Rows, weights: np.ndarray, features: FeatureEncoder, schema: Schema) -> "Trend | None":
-        """None if no column follows the order of the rows. Labels of weight 0 are not looked at."""
-        index = np.flatnonzero(weights)
-        index = index[:: len(index) // TREND_ROWS[1] + 1]
-        if len(index) < TREND_ROWS[0] or not schema.n_numbers:
+    def fit(
+        cls,
+        rows: Rows,
+        weights: np.ndarray,
+        position: int,
+        features: FeatureEncoder,
+        schema: Schema,
+        earlier: "Trend | None",
+    ) -> "Trend | None":
+        """Along the column at `position`, in rows that are in time order. Labels of weight 0 are not seen.
+
+        A warm start keeps its `earlier` slopes, unless the new rows show steady ones of their own.
+        """
+        if not isinstance(column := features.columns[position], Quantity) or not column.n_numbers:
             return None
-        numbers = np.nan_to_num(rows.numbers[index].numpy()).astype(np.float64)
-        order = np.abs(correlation_with_order(numbers[..., 2]))
-        if order.max() < MIN_ORDER:
+        number = int(np.searchsorted(features.sources.numbers, position))
+        time, robust, _ = rows.numbers[:, number].numpy().T
+        if not len(index := np.flatnonzero(weights * ~np.isnan(time))):
             return None
-        # A date is preferred to a row number, which may restart in a later file.
-        is_date = np.array([features.columns[j].kind == "date" for j in features.sources.numbers])
-        number = int((order + (is_date & (order >= MIN_ORDER))).argmax())
+        sample = index[:: len(index) // EVIDENCE_ROWS + 1]
         slopes = np.zeros(schema.n_outputs, dtype=np.float32)
-        if not schema.classify:
-            # Columns that move with time are no covariates: they would absorb the trend.
-            covariates = numbers[:, (order < 0.5) & ~_unrepeated_seasons(features), 2]
-            covariates, time = covariates[:, : min(MAX_COVARIATES, len(index) // 10)], numbers[:, number, 0]
-            for target, labels in enumerate(rows.labels[index].numpy().T.astype(np.float64)):
-                slopes[target] = _steady_slope(time, covariates, labels, weights[index], schema)
-        robust = rows.numbers[:, number, 1].nan_to_num()
-        return cls(
-            number, slopes, schema.loss.has_log_link, np.array([robust.min(), robust.max()], np.float32)
-        )
+        if earlier and earlier.number == number:
+            slopes = earlier.slopes.copy()
+        if not schema.classify and len(sample) >= 2 * N_TREND_PERIODS:
+            covariates = _covariates(rows[sample], weights[sample], features)
+            for target, labels in enumerate(rows.labels[sample].numpy().T.astype(np.float64)):
+                slope = _steady_slope(time[sample], covariates, labels, weights[sample], schema)
+                slopes[target] = slope or slopes[target]
+        limits, latest = np.array([np.nanmin(robust), np.nanmax(robust)]), time[~np.isnan(time)][-1]
+        moments = np.tile(np.array([[0], [1]], np.float32), schema.n_outputs)
+        trend = cls(number, slopes, schema.loss.has_log_link, limits, moments, float(latest))
+        if not slopes.any():
+            return trend
+        left = trend.take_out(rows[index]).labels.numpy().T.astype(np.float64)
+        centres, scales = target_moments(left, weights[index], schema.loss)
+        return replace(trend, moments=np.stack([centres, np.where(scales > 0, scales, 1)], dtype=np.float32))
 
     def take_out(self, rows: Rows) -> Rows:
-        line, numbers = self._line(rows.numbers), rows.numbers.clone()
+        (offset, factor), numbers = self._line(rows.numbers), rows.numbers.clone()
         numbers[:, self.number, 1].clamp_(*self.limits.tolist())
-        labels = rows.labels / line.exp() if self.in_logs else rows.labels - line
-        return replace(rows, numbers=numbers, labels=labels)
+        return replace(rows, numbers=numbers, labels=(rows.labels - offset) / factor)
 
     def put_back(self, answers: Tensor, numbers: Tensor) -> Tensor:
         """`answers` is (..., rows, targets), and `numbers` as in `Rows`."""
-        line = self._line(numbers)
-        return answers * line.exp() if self.in_logs else answers + line
+        offset, factor = self._line(numbers)
+        return answers * factor + offset
 
-    def _line(self, numbers: Tensor) -> Tensor:
-        time = numbers[..., self.number, :1].nan_to_num()
-        return time * torch.from_numpy(self.slopes).to(time)
+    def _line(self, numbers: Tensor) -> tuple[Tensor, Tensor]:
+        """What is added to the network's answers at each row's time, and what they are multiplied by."""
+        time = numbers[..., self.number, :1].nan_to_num(self.undated)
+        line, (centres, scales) = time * time.new_tensor(self.slopes), time.new_tensor(self.moments)
+        return (centres, scales * line.exp()) if self.in_logs else (centres + line, scales)
 
     def get_state(self) -> State:
         return asdict(self)
@@ -79,9 +92,17 @@ class Trend:
         if state["number"] not in range(schema.n_numbers):
             raise ValueError("Its trend follows a column that it lacks.")
         slopes = saved_array(state, "slopes", np.float32, (schema.n_outputs,))
-        return cls(
-            state["number"], slopes, bool(state["in_logs"]), saved_array(state, "limits", np.float32, (2,))
-        )
+        limits = saved_array(state, "limits", np.float32, (2,))
+        moments = saved_array(state, "moments", np.float32, (2, schema.n_outputs))
+        return cls(state["number"], slopes, bool(state["in_logs"]), limits, moments, float(state["undated"]))
+
+
+def _covariates(rows: Rows, weights: np.ndarray, features: FeatureEncoder) -> np.ndarray:
+    """The ranks of the numbers that explain most of the labels, but none that would absorb the trend."""
+    ranks = np.nan_to_num(rows.numbers[..., 2].numpy()).astype(np.float64)
+    moves_with_time = correlations(ranks, np.arange(len(ranks))[:, None], np.ones(len(ranks))) >= 0.5
+    ranks = ranks[:, ~moves_with_time & ~_unrepeated_seasons(features)]
+    return best_predictors(ranks, rows.labels.numpy(), weights)
 
 
 def _unrepeated_seasons(features: FeatureEncoder) -> np.ndarray:
@@ -116,9 +137,3 @@ def _steady_slope(
         return 0.0
     shares = [stats.linregress(times[third], means[third]).slope / whole.slope for third in later_thirds]
     return whole.slope if min(shares) > STEADINESS else 0.0
-
-
-def correlation_with_order(columns: np.ndarray) -> np.ndarray:
-    """(rows, columns) -> (columns,)."""
-    columns, order = columns - columns.mean(0), np.arange(len(columns)) - (len(columns) - 1) / 2
-    return order @ columns / np.maximum(np.linalg.norm(columns, axis=0) * np.linalg.norm(order), 1e-30)

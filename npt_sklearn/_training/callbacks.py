@@ -3,6 +3,7 @@
 import math
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from sklearn.exceptions import ConvergenceWarning
 from skorch.callbacks import Callback
@@ -11,6 +12,7 @@ from tqdm.auto import tqdm
 
 from .._networks.network import Network
 from .._warnings import warn
+from .batches import TrainingTable
 
 if TYPE_CHECKING:
     from .net import NPTNet
@@ -85,10 +87,11 @@ def _pooled(of_members: list[float]) -> Tensor:
 
 
 class WarnOfTrouble(Callback):
-    def on_train_end(self, net: "NPTNet", **_: Any) -> None:
-        losses = net.history[:, "train_loss"]
-        first = max(net.history[0, "batches", 0, "train_loss"], 1.0)
-        if not all(math.isfinite(loss) for loss in losses) or max(losses) > 10 * first:
+    def on_train_end(self, net: "NPTNet", X: TrainingTable, **_: Any) -> None:
+        # An outlier among the targets raises the loss of its batch, which is no sign of divergence.
+        losses = np.array([np.median(epoch) for epoch in net.history[:, "batches", :, "train_loss"]])
+        untrained = max(1.0, net.history[0, "batches", 0, "train_loss"], X.rows.labels.abs().nanmean().item())
+        if not np.isfinite(net.history[:, "train_loss"]).all() or losses.max() > 10 * untrained:
             warn(
                 "Training diverged, and the best finite weights were kept. Lower learning_rate "
                 f"(now {net.settings.learning_rate:g}).",

@@ -57,7 +57,14 @@ class Scoring:
                 answers, labels = answers.double().softmax(-1), rows.labels.argmax(1).cpu().numpy()
             elif self.encoder.trend:
                 answers = self.encoder.trend.put_back(answers, rows.numbers)
-            scores.append(self._score(X, answers.cpu().numpy(), labels, weights[held]))
+            try:
+                scores.append(self._score(X, answers.cpu().numpy(), labels, weights[held]))
+            except (AttributeError, ValueError) as error:
+                task = "a classifier's classes" if self.encoder.schema.classify else "a regressor's numbers"
+                cause = f" ({error})" if isinstance(error, ValueError) else ""
+                raise ValueError(
+                    f"scoring={self.scoring!r} cannot score {task}{cause}. Choose a scorer for this task."
+                ) from error
         return scores
 
     def _score(self, X: Any, answers: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:

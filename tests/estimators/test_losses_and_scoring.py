@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 from sklearn import metrics
-from support import linear, table, tiny
+from support import linear, rmse, table, tiny
 
-from npt_sklearn import NPTClassifier, NPTRegressor, load
+from npt_sklearn import DataWarning, NPTClassifier, NPTRegressor, load
 from npt_sklearn._losses import Loss
 from npt_sklearn._training import validation
 from npt_sklearn._training.batches import draw_batches
@@ -37,6 +37,44 @@ def test_absolute_error_finds_the_median_among_outliers():
         tiny(NPTRegressor, loss="absolute_error", max_steps=80).fit(X[:1200], y[:1200]).predict(X[1200:])
     )
     assert np.abs(predicted - signal[1200:]).mean() < 0.4
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_a_log_link_loss_learns_a_target_that_varies_little_around_its_mean(name):
+    y = 1013 + signal + rng.normal(size=1500)
+    model = tiny(NPTRegressor, loss=name, max_steps=60, validation_fraction=0).fit(X[:1200], y[:1200])
+    assert rmse(model.predict(X[1200:]), 1013 + signal[1200:]) < 0.45
+    with pytest.raises(ValueError, match=f"loss='{name}' needs targets"):
+        model.with_context(X[:2], [1013, -1])
+
+
+def test_absolute_error_is_blind_to_rounding_dust_on_the_zeros():
+    y = np.where(signal > 3.6, 100 + signal, 0)
+    exact, dusty = (
+        tiny(NPTRegressor, loss="absolute_error").fit(X, y + dust).predict(X[:50])
+        for dust in (0, 1e-9 * rng.normal(size=1500))
+    )
+    np.testing.assert_allclose(dusty, exact, atol=1)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("batch_size", [32, 200])
+def test_one_huge_target_is_no_divergence(batch_size):
+    y = np.r_[signal[:299], 1e6]
+    tiny(NPTRegressor, loss="absolute_error", max_steps=40, batch_size=batch_size).fit(X[:300], y)
+
+
+@pytest.mark.parametrize("scoring", ["roc_auc", "accuracy", "neg_log_loss", "f1"])
+def test_a_classifiers_scorer_is_refused_for_a_regressor(scoring):
+    with pytest.raises(ValueError, match=f"scoring='{scoring}' cannot score a regressor"):
+        tiny(NPTRegressor, scoring=scoring).fit(X[:100], signal[:100])
+
+
+def test_a_warm_start_that_lacks_classes_names_them():
+    y = np.array(list("abcde"))[np.arange(200) % 5]
+    model = tiny(NPTClassifier, warm_start=True, max_steps=2).fit(X[:200], y)
+    with pytest.warns(DataWarning, match="no row of the classes 'd', 'e'"):
+        model.fit(X[:200][y < "d"], y[y < "d"])
 
 
 @pytest.mark.parametrize(

@@ -141,3 +141,36 @@ def test_ids_are_read_whatever_the_default_dtype_of_torch():
         assert torch.get_default_dtype() == torch.float64
     finally:
         torch.set_default_dtype(torch.float32)
+
+
+def test_a_pair_is_found_behind_any_number_of_other_columns():
+    rng = np.random.default_rng(0)
+    ids, flags = rng.integers(150, size=(2500, 4)), rng.random((2500, 56)) < 0.5
+    y = rng.normal(size=150)[ids[:, -1]] * np.where(flags[:, -1], 1, -1) + 0.2 * rng.normal(size=2500)
+    X = pd.DataFrame(ids).astype(str).radd("k").add_prefix("id").join(pd.DataFrame(flags).add_prefix("flag"))
+    assert tiny(NPTRegressor, max_steps=50).fit(X[:2200], y[:2200]).score(X[2200:], y[2200:]) > 0.6
+
+
+def test_integers_are_ids_under_very_uneven_weights_too():
+    rng, shop = np.random.default_rng(0), np.repeat(np.arange(300), 5)
+    labels = rng.normal(size=(300, 1))[shop] + 0.3 * rng.normal(size=(1500, 1))
+    weights = np.exp(2 * rng.normal(size=1500))
+    assert FeatureEncoder.fit(pd.DataFrame(shop), labels=labels, weights=weights).kinds == {0: "categorical"}
+
+
+def test_a_large_batch_does_not_mix_rows_whose_ids_differ():
+    (X, y), later = shops(400, 40), shops(2000, 40, seed=1)[0]
+    model = tiny(NPTClassifier).fit(X, y > 0)
+    assert model._model.spreading_guard is None
+    assert_allclose(model.predict_proba(later), model.set_params(transductive=False).predict_proba(later))
+
+
+def test_one_large_appended_count_does_not_blow_up_the_answers_for_its_id():
+    X, signal = shops(1600, 100)
+    y = np.random.default_rng(0).poisson(np.exp(signal / 4)).astype(float)
+    model = tiny(NPTRegressor, loss="poisson", max_steps=60).fit(X[:1500], y[:1500])
+    updated = model.with_context(X[1500:], np.r_[1000, y[1501:]], append=True)
+    same_shop = X[:1500].assign(shop=X["shop"][1500])
+    encodings = [m._model.statistics.read(m._model.encoder.encode(same_shop)) for m in (model, updated)]
+    assert (encodings[1] - encodings[0]).abs().max() < 2
+    assert np.median(updated.predict(same_shop) / model.predict(same_shop)) < 5

@@ -1,12 +1,14 @@
+import re
 import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from support import coverage, rmse, tiny
 
 from npt_sklearn import DataWarning, NPTRegressor, load
+from npt_sklearn._table.split import Split
 
 rng, days = np.random.default_rng(0), np.arange(800)
 X = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=800), "x": rng.normal(size=800)})
@@ -61,12 +63,108 @@ def test_the_newest_rows_are_trained_on_in_the_end_and_not_before():
     assert not first.net_.module_.label_head.weight.equal(second.net_.module_.label_head.weight)
 
 
-def test_a_table_that_is_sorted_newest_first_gets_a_warning_unless_another_date_rises():
-    days = pd.date_range("2020", periods=100)
-    X, y = pd.DataFrame({"x": np.arange(100) % 7, "day": days[::-1]}), np.arange(100) % 7
-    model = tiny(NPTRegressor, validation_split="last", max_steps=2)
-    with pytest.warns(DataWarning, match="'day' falls from row to row"):
-        model.fit(X, y)
+RISING = 10 + 0.05 * days + rest
+
+
+def in_time(**params):
+    return tiny(NPTRegressor, **{"validation_split": "last", "max_steps": 2} | params)
+
+
+@pytest.mark.parametrize(
+    "order", [days[::-1], np.argsort(days % 5, kind="stable")], ids=["newest first", "a panel"]
+)
+def test_dates_that_do_not_rise_get_a_warning_unless_the_user_has_spoken(order):
+    table, y = X.iloc[order], RISING[order]
+    for columns in table, table.assign(row=days):
+        with pytest.warns(DataWarning, match="'day' does not rise from row to row.*time_feature"):
+            in_time().fit(columns, y)
     with warnings.catch_warnings(action="error"):
-        model.fit(X[::-1], y[::-1])
-        model.fit(X.assign(sold=days), y)
+        in_time().fit(table.assign(sold=X["day"].to_numpy()), y)
+        for time_feature in None, "day", 0:
+            in_time(time_feature=time_feature).fit(table, y)
+
+
+def test_two_numbers_that_follow_the_rows_get_a_warning_and_the_row_number_is_not_taken():
+    with pytest.warns(DataWarning, match="'week' was taken for the time"):
+        in_time().fit(pd.DataFrame({"row": days, "week": days // 7}), RISING)
+
+
+@pytest.mark.parametrize("time", [X["day"], days * 1.5, X["day"].dt.strftime("%d %b %Y")])
+def test_with_time_feature_the_order_of_the_rows_changes_nothing_but_their_numbers(time):
+    table, order = X.assign(day=time), np.random.default_rng(1).permutation(600)
+    weights = 1.0 + days % 3
+    in_order, shuffled = (
+        in_time(time_feature="day", max_steps=10).fit(table.iloc[rows], RISING[rows], weights[rows])
+        for rows in (days[:600], order)
+    )
+    assert_allclose(shuffled.predict(table[600:]), in_order.predict(table[600:]), atol=1e-3)
+    assert_array_equal(
+        order[shuffled.neighbors(table[600:620], 1)[1]], in_order.neighbors(table[600:620], 1)[1]
+    )
+
+
+def test_the_rows_of_a_moment_stay_on_one_side_of_every_split(monkeypatch):
+    splits, draw = [], Split.draw
+    monkeypatch.setattr(Split, "draw", lambda *arguments: splits.append(draw(*arguments)) or splits[0])
+    table = X.assign(day=np.random.default_rng(1).integers(23, size=800) ** 2 // 20)
+    model = in_time(time_feature="day").fit(table, rest)
+    (split,), rows = splits, model._model.table.rows
+    moments = split.inputs.frame["day"].to_numpy()
+    assert moments[split.shared].min() > moments[~split.shared].max() and 0.03 < split.shared.mean() <= 0.1
+    assert pd.Series(split.barred_groups(rows)).groupby(moments).nunique().max() == 1
+    for own, others in split.folds(~split.shared):
+        assert moments[others].max(initial=-1) < moments[own].min()
+
+
+@pytest.mark.parametrize("time_feature", ["auto", "day"])
+@pytest.mark.parametrize(
+    ("rows", "date", "message"),
+    [
+        ([300], "2202-01-01", "far from the others, as with.*2202"),
+        ([599], "9999-12-31", "far from the others, as with.*9999"),
+        (days[3:600:8], None, "75 row.s. in which 'day' is missing"),
+    ],
+)
+def test_a_few_wrong_or_missing_dates_change_little(time_feature, rows, date, message):
+    table = X.astype({"day": "M8[s]"})
+    table.loc[rows, "day"] = pd.Timestamp(date)
+    with pytest.warns(DataWarning) as caught:
+        model = in_time(time_feature=time_feature, max_steps=60).fit(table[:600], RISING[:600])
+    assert any(re.search(message, str(each.message)) for each in caught)
+    assert rmse(model.predict(table[600:]), RISING[600:]) < 0.6  # the noise is 0.3
+    undated = table[599:600].assign(day=pd.NaT)
+    assert model.predict(undated)[0] == pytest.approx(RISING[599], abs=2)  # and 15 less in mid-period
+
+
+def test_a_warm_start_follows_much_later_dates():
+    model = in_time(warm_start=True, max_steps=50).fit(X[:200], RISING[:200]).fit(X[:700], RISING[:700])
+    assert rmse(model.predict(X[700:]), RISING[700:]) < 0.6
+    model.fit(X[700:715], RISING[700:715])  # too few rows to show a trend, so the earlier one stays
+    assert np.mean(model.predict(X[780:]) - RISING[780:]) == pytest.approx(0, abs=1)
+
+
+def test_what_a_steep_trend_leaves_of_the_labels_is_scaled_again():
+    labels = in_time().fit(X, days + rest)._model.table.rows.labels
+    assert labels.mean().abs() < 0.1 and labels.std() == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("time_feature", ["auto", "day"])
+def test_a_day_number_with_strong_daily_effects_is_no_id(time_feature):
+    day = days // 8
+    y = 3 * np.random.default_rng(1).normal(size=100)[day] + rest
+    assert in_time(time_feature=time_feature).fit(X.assign(day=day), y).column_kinds_["day"] == "numeric"
+    assert tiny(NPTRegressor, max_steps=1).fit(X.assign(day=day), y).column_kinds_["day"] == "categorical"
+
+
+@pytest.mark.parametrize(
+    ("time_feature", "message"),
+    [
+        ("shop", "'shop'.*'north'"),
+        ("when", "time_feature has 'when'.*'day'"),
+        ("year", "'year', which is the same in every row"),
+        (["day"], "time_feature must be the name or position of one column"),
+    ],
+)
+def test_a_time_feature_that_is_no_time_is_refused(time_feature, message):
+    with pytest.raises(ValueError, match=message):
+        in_time(time_feature=time_feature).fit(X.assign(shop="north", year=2020), rest)

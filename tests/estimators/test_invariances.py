@@ -1,0 +1,46 @@
+"""What should not matter beyond a seed's noise. For a table given several times, see the tests of repeats."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import rmse, shops, tiny
+
+from npt_sklearn import DataWarning, NPTRegressor
+
+few = settings(max_examples=3, deadline=None, derandomize=True, database=None)
+seeds = st.integers(0, 10**6)
+X, y = shops(1200, 60)
+X, y = X.assign(day=pd.date_range("2020", periods=1200)), y + np.arange(1200) / 100
+TRAIN, TEST = np.arange(900), np.arange(900, 1200)
+ERROR = 0.75  # fits reach about 0.5. Without any one of the columns, or the trend, the best is over 1
+
+
+def error(table, target=y, rows=TRAIN, **params):
+    model = tiny(NPTRegressor, max_steps=50, validation_split="last", time_feature="day", **params)
+    return rmse(model.fit(table.iloc[rows], target[rows]).predict(table.iloc[TEST]), target[TEST])
+
+
+@few
+@given(st.permutations(list(X)), seeds)
+def test_the_order_of_the_columns_and_of_the_rows(columns, seed):
+    assert error(X[columns], rows=np.random.default_rng(seed).permutation(TRAIN)) < ERROR
+
+
+@few
+@given(st.sampled_from(["a", "b", "day"]), st.sampled_from(["unknown", "1200 - 1300", "#REF!"]), seeds)
+def test_one_junk_cell_in_a_hundred(name, junk, seed):
+    cells = X[name].astype(str).to_numpy(object)
+    cells[np.random.default_rng(seed).choice(TRAIN, 9, replace=False)] = junk
+    with pytest.warns(DataWarning) as caught:
+        assert error(X.assign(**{name: cells})) < ERROR
+    assert any(repr(name) in str(each.message) and junk in str(each.message) for each in caught)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "poisson", "gamma", "tweedie"])
+@settings(few, max_examples=2)
+@given(st.integers(-100, 100).filter(bool), st.sampled_from([1e3, 1e6, 1e9]))
+def test_an_offset_and_a_factor_on_the_target(loss, exponent, offset):
+    factor = 10.0**exponent
+    assert error(X, (y + offset) * factor, loss=loss) / factor < ERROR
