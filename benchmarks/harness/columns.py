@@ -71,15 +71,17 @@ def _numbers(cells: pd.Series, mark_of_others: str) -> pd.Series | None:
 
 def _as_people_write(cells: pd.Series) -> pd.Series | None:
     """Amounts in one unit, or dates in one format, where the estimators would read them so."""
-    from npt_sklearn._encoding.parsing import find_notations
+    from npt_sklearn._encoding.parsing import find_readings
+    from npt_sklearn._encoding.values import Distinct
 
-    values = cells.unique().tolist()
-    if len(notations := find_notations(values)) != 1 or cells.str.isdecimal().all():
+    readings = find_readings(Distinct.of(cells.name, cells))
+    if len(readings) != 1 or readings[0].odd.any() or cells.str.isdecimal().all():
         return None
-    readings = zip(values, notations[0].read(values), strict=True)
-    amounts = cells.map({value: reading[1] for value, reading in readings if reading}).astype("float64")
-    if notations[0].decimal:
+    amounts = pd.Series(readings[0].amounts, index=cells.index, name=cells.name)
+    if readings[0].notation.decimal:
         return amounts
+    if readings[0].measure not in ("naive", "aware"):
+        return None
     return pd.to_datetime(amounts, unit="s", utc=True).dt.as_unit("us")
 
 

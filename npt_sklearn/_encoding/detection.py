@@ -9,6 +9,7 @@ from pandas.api.types import infer_dtype
 
 from .._progress import progress
 from .._warnings import warn_of_each
+from .advice import lost_digits
 from .columns import Column, RawColumn
 from .columns.quantity import Quantity
 from .columns.text import Text
@@ -21,31 +22,41 @@ KINDS: tuple[type[Column], ...] = (Vector, Quantity, Text, Vocabulary)
 
 
 def detect_columns(
-    frame: pd.DataFrame, categorical_features: Any, text_features: Any, has_labels: bool
-) -> list[Column]:
-    """What no kind detects is read as categories. Doubtful columns get one warning between them."""
-    declared = _declared_kinds(frame, categorical_features, text_features)
-    columns: dict[int, Column] = {}
-    categorical: dict[int, RawColumn] = {}
-    doubts: dict[int, str | None] = {}
+    frame: pd.DataFrame,
+    categorical_features: Any,
+    text_features: Any,
+    has_labels: bool,
+    time_position: int | None = None,
+) -> tuple[list[RawColumn], list[Column]]:
+    """Each column, and how to read it. What no kind detects is read as categories."""
+    declared = _declared_kinds(frame, categorical_features, text_features, time_position)
+    raws, columns = [], {}
     for j, (name, cells) in enumerate(progress(frame.items(), "Reading columns", frame.shape[1])):
-        raw = RawColumn(name, cells, declared.get(j), has_labels, frame.shape[1] == 1)
+        raws.append(raw := RawColumn(name, cells, declared.get(j), has_labels, frame.shape[1] == 1))
         detected = (kind.detect(raw) for kind in KINDS if raw.declared in (None, kind.tag))
-        if column := next(filter(None, detected), None):
-            columns[j], doubts[j] = column, None if raw.declared else column.doubt(raw)
-        else:
-            categorical[j] = raw
-    vocabularies = Vocabulary.fit_together([raw.distinct for raw in categorical.values()])
-    for (j, raw), column in zip(categorical.items(), vocabularies, strict=True):
-        columns[j], doubts[j] = column, None if raw.declared else column.doubt(raw)
-    warn_of_each(
-        "Some columns are ambiguous. If one does hold categories, name it in categorical_features.",
-        [f"{name!r} {doubts[j]}" for j, name in enumerate(frame) if doubts[j]],
-    )
-    return [columns[j] for j in range(frame.shape[1])]
+        if column := Quantity.of_time(raw) if j == time_position else next(filter(None, detected), None):
+            columns[j] = column
+    rest = [j for j in range(len(raws)) if j not in columns]
+    columns.update(zip(rest, Vocabulary.fit_together([raws[j].distinct for j in rest]), strict=True))
+    return raws, [columns[j] for j in range(len(raws))]
 
 
-def _declared_kinds(frame: pd.DataFrame, categorical_features: Any, text_features: Any) -> dict[int, str]:
+def warn_of_doubts(raws: list[RawColumn], columns: list[Column]) -> None:
+    """Doubtful columns get one warning between them."""
+    findings = []
+    for raw, column in zip(raws, columns, strict=True):
+        doubt = lost_digits(raw.cells) if column.identifier or column.kind == "categorical" else None
+        if not doubt and raw.declared in (None, Quantity.tag):
+            doubt = column.doubt(raw)
+        if doubt:
+            findings.append(f"{raw.name!r} {doubt}")
+    heading = "Some columns are ambiguous. If one does hold categories, name it in categorical_features."
+    warn_of_each(heading, findings)
+
+
+def _declared_kinds(
+    frame: pd.DataFrame, categorical_features: Any, text_features: Any, time_position: int | None
+) -> dict[int, str]:
     """A column's position -> the tag of its kind. A categorical dtype counts as a declaration."""
     names = frame.columns.tolist()
     categorical = _selected_positions(categorical_features, names, "categorical_features")
@@ -55,8 +66,14 @@ def _declared_kinds(frame: pd.DataFrame, categorical_features: Any, text_feature
             f"Both categorical_features and text_features name {listing(names[j] for j in both)}. "
             "Keep it in one: text is also matched by its whole value, as a category is."
         )
+    if time_position in categorical | text:
+        raise ValueError(
+            f"time_feature names {names[time_position]!r}, and so does categorical_features or "
+            "text_features. Remove it there: the time is read as dates or numbers."
+        )
     typed = {j for j, dtype in enumerate(frame.dtypes) if isinstance(dtype, pd.CategoricalDtype)}
-    return dict.fromkeys(categorical | typed, Vocabulary.tag) | dict.fromkeys(text, Text.tag)
+    declared = dict.fromkeys(categorical | typed, Vocabulary.tag) | dict.fromkeys(text, Text.tag)
+    return declared if time_position is None else declared | {time_position: Quantity.tag}
 
 
 def _selected_positions(features: Any, names: list[Hashable], parameter: str) -> set[int]:

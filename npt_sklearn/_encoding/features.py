@@ -1,6 +1,6 @@
 """All the columns of a table, to the arrays that the network reads and back."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -10,9 +10,10 @@ import pandas as pd
 
 from .._progress import progress
 from .._saved import State, pack_value, saved, saved_values
+from .advice import lost_digits
 from .columns import FEW_ROWS, Column, Encoded, RawColumn
 from .containers import rebuild
-from .detection import KINDS, detect_columns
+from .detection import KINDS, detect_columns, warn_of_doubts
 from .evidence import Evidence, Residuals, label_projection
 from .frames import as_frame, check_names
 from .parsing import holds_floats
@@ -53,18 +54,19 @@ class FeatureEncoder:
         text_features: Any = "auto",
         labels: np.ndarray | None = None,
         weights: np.ndarray | None = None,
+        time_position: int | None = None,
     ) -> "FeatureEncoder":
         """Text and IDs need `labels`, (rows, outputs). The label of a row of weight 0 is never looked at."""
         _check_width(frame.shape[1])
-        columns = detect_columns(frame, categorical_features, text_features, has_labels=labels is not None)
-        encoder = cls._with_scaler(frame, columns)
-        if labels is None or not any(column.needs_evidence for column in columns):
-            return encoder
-        evidence = encoder._evidence(frame, labels, np.ones(len(frame)) if weights is None else weights)
-        revised = [
-            column.revise(RawColumn.at(frame, j), evidence) if column.needs_evidence else column
-            for j, column in enumerate(progress(columns, "Weighing text and IDs"))
-        ]
+        has_labels = labels is not None
+        raws, columns = detect_columns(frame, categorical_features, text_features, has_labels, time_position)
+        encoder, revised = cls._with_scaler(frame, columns), list(columns)
+        undecided = [j for j, column in enumerate(columns) if column.needs_evidence and j != time_position]
+        if labels is not None and undecided:
+            evidence = encoder._evidence(frame, labels, np.ones(len(frame)) if weights is None else weights)
+            for j in progress(undecided, "Weighing text and IDs"):
+                revised[j] = columns[j].revise(raws[j], evidence)
+        warn_of_doubts(raws, revised)
         return encoder if revised == columns else cls._with_scaler(frame, revised)
 
     @classmethod
@@ -101,6 +103,15 @@ class FeatureEncoder:
         check_names(frame.columns.tolist(), self.names)
         cells = _read(frame, dict(enumerate(self.columns)))
         return cells._replace(numbers=self._scaler.transform(cells.numbers))
+
+    def later_doubts(self, frame: pd.DataFrame) -> Iterator[tuple[int, str]]:
+        """The positions of rounded IDs and of vectors with junk, in rows after `fit`, and what to say."""
+        for j, (column, dtype) in enumerate(zip(self.columns, frame.dtypes.tolist(), strict=True)):
+            is_id = column.identifier or (column.n_levels and dtype.kind == "f")
+            if is_id or column.kind == "vector":
+                raw = RawColumn.at(frame, j)
+                if doubt := lost_digits(raw.cells) if is_id else column.doubt(raw):
+                    yield j, doubt
 
     def fill(self, X: Any, numbers: np.ndarray, level_scores: np.ndarray) -> Any:
         """A copy of X with its gaps filled.

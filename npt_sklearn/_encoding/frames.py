@@ -148,7 +148,8 @@ def from_polars(column: Any) -> pd.Series:
 
 def _is_packed(dtype: Any) -> bool:
     if isinstance(dtype, pd.ArrowDtype):
-        return hasattr(dtype.pyarrow_dtype, "index_type")  # a dictionary: Arrow's categories
+        # A dictionary is Arrow's categories. Most of pandas fails on a view.
+        return hasattr(dtype.pyarrow_dtype, "index_type") or "_view" in dtype.name
     return isinstance(dtype, pd.SparseDtype) or (isinstance(dtype, np.dtype) and not dtype.isnative)
 
 
@@ -156,7 +157,8 @@ def _unpack(column: pd.Series) -> pd.Series:
     if not _is_packed(column.dtype):
         return column
     if isinstance(column.dtype, pd.ArrowDtype):
-        return pd.Series(column.tolist(), dtype=object).astype("category")
+        cells = pd.Series(column.tolist(), dtype=object)
+        return cells.astype("category") if column.dtype.name.startswith("dictionary") else cells
     values = np.asarray(column)
     dtype = values.dtype.newbyteorder("=")
     return pd.Series(values.astype(dtype, copy=False), dtype=dtype)

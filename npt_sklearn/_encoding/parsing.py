@@ -6,10 +6,10 @@ Times are counted in seconds. A `Notation` covers units, grouped digits and loca
 import datetime as dt
 import math
 import re
-import warnings
-from collections.abc import Hashable, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterator
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,15 +18,15 @@ from pandas.tseries.api import guess_datetime_format
 
 from .._frozen import GAP_WORDS
 from .._saved import saved
-from .values import NUMBER_TYPES, as_text, infinity_error
+from .values import NUMBER_TYPES, Distinct, as_text, infinity_error
 
 # What a float can stand for, with the words that messages use. Dates count from 1970, in UTC if aware.
 MEASURES = {
     "number": "numbers",
     "naive": "dates without a time zone",
     "aware": "dates with a time zone",
-    "duration": "durations",
     "time": "times of day",
+    "duration": "durations",
 }
 EPOCH = dt.datetime(1970, 1, 1)
 DAY = 86_400.0
@@ -36,13 +36,24 @@ _CLOCK = r"\d\d:\d\d(:\d\d(\.\d+)?)?"
 _TIME = re.compile(_CLOCK, re.ASCII)
 _DATE = re.compile(rf"\d{{4}}-\d\d(-\d\d([T ]{_CLOCK}(Z|[+-]\d\d(:?\d\d)?)?)?)?", re.ASCII)
 _CURRENCY = r"[A-Z]{0,2}[$€£¥₹₩₽₺₪฿]|(?:USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|BRL|Rs\.?|kr\.?)"
+_WORD = r"[^\W\d_]{1,12}"
 _AMOUNT = re.compile(
     rf"(?P<before>[-+(]?)(?P<prefix>{_CURRENCY})? ?(?P<sign>[-+(]?)(?P<digits>\d[\d.,' ]*\d|\d|[.,]\d+)"
-    rf" ?(?P<suffix>[%‰$€£¥₹₩₽₺₪฿]|[°/]?[^\W\d_]{{1,12}}(?:[/ ][^\W\d_]{{1,12}})?[.²³]?)?(?P<after>\)?)"
+    rf" ?(?P<suffix>[%‰$€£¥₹₩₽₺₪฿]|(?![eE]\d)[°/]?{_WORD}(?:(?:/\d*| ){_WORD})?[.²³23]?)?(?P<after>\)?)"
 )
 _PLAIN_MARKS = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " ", "’": "'"})
 _GROUPING = {".": ",", ",": "."}  # by the decimal mark
-N_GUESSES = 12
+_WITH_UNIT = re.compile(r".*[^\d\s.,'’()+−-].*")
+_ROUND_THOUSANDS, _UNDER_A_THOUSAND = (
+    re.compile(r"\D*[1-9]\d?\d?\.\d\d0\D*"),
+    re.compile(r"\D*[1-9]\d?\d?\D*"),
+)
+# pandas would also take "1200 - 1300" and "1,5 h" for durations, and misread them.
+_DURATION = re.compile(r"-?(\d+(\.\d+)? ?[dhmsw][a-z]*,? ?)*(\+?\d+(:[0-5]\d){2}(\.\d+)?)?", re.ASCII)
+_DURATION_UNITS = {"d": "D", "w": "W", "hrs": "h", "mins": "m", "secs": "s"}  # as pandas wants them
+_CLOCK_FORMATS = ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p", "%I:%M%p")
+_EPOCH_UNITS = ("s", "ms", "us", "ns")
+_EPOCH_RANGE = tuple(pd.Timestamp(year).timestamp() for year in ("1973", "2100"))
 
 Parsed = tuple[str, float]  # a measure, and an amount of it
 
@@ -142,25 +153,37 @@ class Notation:
     prefix: str = ""
     suffix: str = ""
     decimal: str = ""  # the mark
-    date_format: str = ""
+    formats: tuple[str, ...] = ()  # of dates, the commonest first. "%q" is the quarter
+    epoch_unit: str = ""  # of numbers that count from 1970
 
-    def read(self, values: Sequence[Hashable]) -> list[Parsed | None]:
-        """None for a value that it cannot read."""
-        if self.decimal:
-            return [self._read_number(value) for value in values]
-        results = [read_value(value) for value in values]
-        if self.date_format:
-            texts = {i: text for i, value in enumerate(values) if (text := as_text(value))}
-            zoned = "%z" in self.date_format.lower()
-            dates = pd.to_datetime(list(texts.values()), format=self.date_format, errors="coerce", utc=zoned)
-            for i, date in zip(texts, dates, strict=True):
-                results[i] = results[i] if pd.isna(date) else read_value(date)
-        return results
+    def read(self, column: Distinct, measure: str) -> "Reading":
+        values = column.values
+        results = list(map(self._read_number if self.decimal else read_value, values))
+        amounts = np.array([each[1] if each and each[0] == measure else np.nan for each in results])
+        filled = np.array([not each or each[0] != "gap" for each in results], dtype=bool)
+        if measure != "number" and len(unread := np.flatnonzero(filled & np.isnan(amounts))):
+            amounts[unread] = self.read_times([as_text(values[i]) or str(values[i]) for i in unread], measure)
+        odd = np.append(filled & ~np.isfinite(amounts), False)
+        return Reading(measure, self, np.append(amounts, np.nan)[column.codes], odd[column.codes])
+
+    def read_times(self, texts: list[str], measure: str) -> np.ndarray:
+        """Seconds, and NaN where a text cannot be read."""
+        if measure == "duration":
+            return _seconds(pd.to_timedelta(list(map(_as_duration, texts)), errors="coerce").to_numpy())
+        if self.epoch_unit:
+            counts = np.array([float(text) if _NUMBER.fullmatch(text) else np.nan for text in texts])
+            seconds = counts / (pd.Timedelta(1, "s") / pd.Timedelta(1, self.epoch_unit))
+            return np.where(seconds == seconds.clip(*_EPOCH_RANGE), seconds, np.nan)
+        seconds = np.full(len(texts), np.nan)
+        for date_format in _CLOCK_FORMATS if measure == "time" else self.formats:
+            if unread := [i for i in np.flatnonzero(np.isnan(seconds)) if _may_be(texts[i], date_format)]:
+                seconds[unread] = _read_dates([texts[i] for i in unread], date_format)
+        return seconds % DAY if measure == "time" else seconds
 
     def describe(self) -> str:
         if self.decimal:
             return f"numbers like {self.write_number(12.5)!r}"
-        return f"dates of the form {self.date_format!r}" if self.date_format else "digits"
+        return f"dates of the form {self.formats[0]!r}" if self.formats else "digits"
 
     def write_number(self, number: float) -> str:
         digits = np.format_float_positional(number, trim="-").replace(".", self.decimal)
@@ -181,62 +204,148 @@ class Notation:
         return "number", -amount if sign in ("-", "()") else amount
 
     def get_state(self) -> dict[str, Any]:
-        return asdict(self)
+        return asdict(self) | {"formats": list(self.formats)}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Notation":
-        notation = cls(**{name: saved(state, name, str) for name in cls.__dataclass_fields__})
-        if notation.decimal not in ("", *_GROUPING):
-            raise ValueError("The saved decimal mark of a column is not valid.")
-        return notation
+        prefix, suffix, decimal = (saved(state, name, str) for name in ("prefix", "suffix", "decimal"))
+        formats, unit = tuple(map(str, saved(state, "formats", list))), saved(state, "epoch_unit", str)
+        if decimal not in ("", *_GROUPING) or unit not in ("", *_EPOCH_UNITS):
+            raise ValueError("The saved notation of a column is not valid.")
+        return cls(prefix, suffix, decimal, formats, unit)
 
 
 PLAIN = Notation()
+DATES_IN_DIGITS = [Notation(formats=("%Y%m%d",)), *(Notation(epoch_unit=unit) for unit in _EPOCH_UNITS)]
 
 
-def find_notations(values: Sequence[Hashable]) -> list[Notation]:
-    """Those that read every value, and differ in what they read. With several, the column is ambiguous."""
-    texts = sorted(text for value in values if (text := as_text(value)) and not _is_gap(text))
-    sample = texts[:: len(texts) // N_GUESSES + 1]
-    found: dict[tuple[float, ...], Notation] = {}
-    for notation in _number_notations(texts, sample) + _date_notations(sample):
-        if all(notation.read(sample)) and all(results := notation.read(texts)):
-            found.setdefault(tuple(parsed[1] for parsed in results if parsed), notation)
-    return list(found.values())
+def nine_in_ten(part: int, whole: int) -> bool:
+    """The one rule for kinds: a column is of the kind that this many of its filled cells are."""
+    return bool(part and part / whole >= 0.9)
 
 
-def _number_notations(texts: list[str], sample: list[str]) -> list[Notation]:
-    """All must have one unit, though a zero may go without."""
-    if not all(map(_split, sample)):
+class Reading(NamedTuple):
+    """A column, read in one way."""
+
+    measure: str
+    notation: Notation
+    amounts: np.ndarray  # (rows,), with NaN for gaps
+    odd: np.ndarray  # (rows,): True for a filled cell that is not written in this way
+
+    @property
+    def n_filled(self) -> int:
+        return int((self.odd | ~np.isnan(self.amounts)).sum())
+
+    @property
+    def holds(self) -> bool:
+        return nine_in_ten(self.n_filled - self.odd.sum(), self.n_filled)
+
+
+def find_readings(column: Distinct, dates_in_digits: bool = False) -> list[Reading]:
+    """The different readings that leave the fewest cells odd, the likeliest first. They need not hold."""
+    # Gaps and zeros show no notation, so the sample avoids them if it can.
+    texts = [(as_text(value) or "").lower() for value in column.values]
+    telling = column.per_row([text != "0" and text not in GAP_WORDS for text in texts], False)
+    rows = np.flatnonzero(telling if telling.any() else column.codes >= 0)
+    sample = column.take(np.random.default_rng(0).choice(rows, math.isqrt(len(rows)), replace=False))
+    if all(isinstance(value, str) and not re.search(r"\d|inf", value.lower()) for value in sample.values):
         return []
-    amounts = [parts for parts in map(_split, texts) if parts and parts[0] != "0"]
-    units = {(parts["prefix"] or "", _unit(parts["suffix"])) for parts in amounts}
-    # Numbers with leading zeros are codes.
-    if len(units) != 1 or any(re.match(r"0\d", parts["digits"]) for parts in amounts):
-        return []
-    prefix, suffix = amounts[-1]["prefix"] or "", amounts[-1]["suffix"] or ""
-    # Dollars and pounds are written with a decimal point. Without a unit, "1,2" may be a list.
-    if not prefix + suffix and all(re.fullmatch(r"\d|[1-9],[1-9]", text) for text in texts):
-        return []
-    marks = ["."] if prefix in ("$", "£") else [".", ","]
-    return [Notation(prefix, suffix, mark) for mark in marks]
+    readings = []
+    for measure, notation in _candidates(column, sample, dates_in_digits):
+        if nine_in_ten(np.isnan(notation.read(sample, measure).amounts).sum(), len(sample.codes)):
+            continue
+        readings.append(reading := notation.read(column, measure))
+        if notation.prefix or notation.suffix:  # a bare number is read, but only 0 speaks for the unit
+            reading.odd[(np.abs(reading.amounts) > 0) & ~column.matches(_WITH_UNIT)] = True
+        if notation == PLAIN and not reading.odd.any():
+            break
+    readings.sort(key=lambda each: each.odd.sum())
+    different: dict[bytes, Reading] = {}
+    for each in readings:
+        if each.measure == readings[0].measure and each.odd.sum() == readings[0].odd.sum():
+            different.setdefault(each.amounts.tobytes(), each)
+    return list(different.values())
 
 
-def _date_notations(sample: list[str]) -> list[Notation]:
-    if not all(len(text) < 50 and re.search(r"\d\d", text) for text in sample):
+def _candidates(column: Distinct, sample: Distinct, dates_in_digits: bool) -> Iterator[tuple[str, Notation]]:
+    if dates_in_digits:
+        yield from (("naive", notation) for notation in DATES_IN_DIGITS)
+        return
+    yield from (("number", notation) for notation in _number_notations(column, sample))
+    yield from ((measure, PLAIN) for measure in MEASURES if measure != "number")
+    if _date_notations(sample):
+        yield from _date_notations(column)
+
+
+def _number_notations(column: Distinct, sample: Distinct) -> list[Notation]:
+    """Plain, and in the sample's commonest unit. Dollars and pounds are written with a decimal point."""
+    cells = filter(None, (_split(sample.values[code]) for code in sample.codes))
+    units = Counter((each["prefix"] or "", each["suffix"] or "") for each in cells)
+    prefix, suffix = max(sorted(units), key=units.__getitem__, default=("", ""))
+    point, comma = Notation(prefix, suffix, "."), Notation(prefix, suffix, ",")
+    if prefix in ("$", "£"):
+        return [PLAIN, point]
+    # Beside "950", "1.200" is likelier to be 1200: whoever leaves out ".000" would write "1.2".
+    if units and column.matches(_ROUND_THOUSANDS).any() and column.matches(_UNDER_A_THOUSAND).any():
+        return [comma, PLAIN, point]
+    return [PLAIN, point, comma]
+
+
+def _date_notations(column: Distinct) -> list[tuple[str, Notation]]:
+    """The formats of the commonest shapes: with the day before the month, and after it."""
+    shapes: Counter[str] = Counter()
+    for value, count in zip(column.values, column.counts().tolist(), strict=True):
+        if (text := as_text(value)) and len(text) < 50 and re.search(r"\d\d", text):
+            shapes[_shape(text)] += count
+    formats = list(filter(None, map(_guess_format, sorted(shapes, key=lambda s: (-shapes[s], s))[:100])))
+    if not formats:
         return []
-    with warnings.catch_warnings(action="ignore"):  # of a format that goes against `dayfirst`
-        guesses = {guess_datetime_format(text, dayfirst) for text in sample for dayfirst in (False, True)}
-    formats = {
-        guess for guess in guesses if guess and re.search("%[Yy]", guess) and re.search("%[mbB]", guess)
-    }
-    # The sample may show one order of day and month only, though the column allows both.
-    formats |= {
-        re.sub("%([dm])", lambda m: "%d" if m[1] == "m" else "%m", f)
-        for f in formats
-        if "%d" in f and "%m" in f
-    }
-    return [Notation(date_format=f) for f in sorted(formats) if not re.match(r"%Y\W*%d", f)]
+    zoned = "%z" in formats[0].lower()
+    formats += [re.sub("[ T,]*%[HI].*", "", each) for each in formats]  # midnight may be left out
+    formats += [re.sub("%[bB]", month, each) for each in formats for month in ("%b", "%B")]
+    formats = [each for each in dict.fromkeys(formats) if zoned == ("%z" in each.lower())]
+    day_first = [re.sub(r"^([^Y]*)%m(\W+)%d", r"\1%d\2%m", each) for each in formats]
+    orders = dict.fromkeys([tuple(day_first), tuple(formats)])
+    return [("aware" if zoned else "naive", Notation(formats=order)) for order in orders]
+
+
+def _shape(text: str) -> str:
+    """A date like it, on 10 October 2010 at 10 AM. Of that, pandas can guess the format without a warning."""
+    text = re.sub(r"(?<!\d)\d\d?(?!\d)", "10", re.sub(r"(?<!\d)(19|20)\d\d(?!\d)", "2010", text.title()))
+    return re.sub(r"[AP]m\b", "AM", re.sub("Utc|Gmt", "UTC", text))
+
+
+def _guess_format(shape: str) -> str | None:
+    """pandas guesses only at whole dates: not at a month or a quarter, nor without the century."""
+    if re.fullmatch(r"2010\W?Q10|(Q10\W|10[/-]|[A-Z][a-z]+\W+)2010", shape):
+        with_month_name = re.sub("[A-Z][a-z]+", "%b", shape)
+        return with_month_name.replace("2010", "%Y").replace("Q10", "Q%q").replace("10", "%m")
+    if zone := re.search(r":10( AM)? (?!Oct|Sept)([A-Z][a-z]+t)\b", shape):  # such as EST, which pandas lacks
+        return (_guess_format(shape.replace(zone[2], "UTC")) or "").replace("%Z", zone[2].upper())
+    if not (guess := guess_datetime_format(shape)):
+        with_century = re.sub(r"(?<!\d)10(?=$|[ ,]+10:)", "2010", shape, count=1)
+        guess = (guess_datetime_format(with_century) or "").replace("%Y", "%y")
+    return guess if re.search("%[Yy]", guess) and re.search("%[mbB]", guess) else None
+
+
+def _may_be(text: str, date_format: str) -> bool:
+    """pandas would read "today" in any format, "16:9" as a time, and "202111" as 1 January."""
+    needed = {"%Y%m%d": r"\d{8}", "%H:%M": r":\d\d"}.get(date_format, r"\d")
+    return bool(re.search(needed, text))
+
+
+def _read_dates(texts: list[str], date_format: str) -> np.ndarray:
+    if "%q" in date_format:
+        texts = [re.sub(r"(?<=[Qq])\d", lambda quarter: f"{3 * int(quarter[0]) - 2:02}", t) for t in texts]
+    zoned = "%z" in date_format.lower()
+    dates = pd.to_datetime(texts, format=date_format.replace("%q", "%m"), errors="coerce", utc=zoned)
+    return _seconds(np.asarray(dates, dtype="M8[us]"))
+
+
+def _as_duration(text: str) -> str | None:
+    if not _DURATION.fullmatch(text := text.lower()):
+        return None
+    return re.sub("[a-z]+", lambda unit: _DURATION_UNITS.get(unit[0], unit[0]), text)
 
 
 def _split(value: Hashable) -> re.Match[str] | None:
@@ -249,8 +358,3 @@ def _unit(suffix: str | None) -> str:
     if not suffix or len(suffix) <= 2 or re.match("[mM][A-Z][a-z]", suffix):
         return suffix or ""
     return suffix.casefold().removesuffix("s")
-
-
-def _is_gap(text: str) -> bool:
-    parsed = read_value(text)
-    return parsed is not None and parsed[0] == "gap"

@@ -1,6 +1,7 @@
 """When two cells hold the same value, and in what order values come, whatever their types."""
 
 import datetime as dt
+import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
@@ -113,6 +114,14 @@ class Distinct(NamedTuple):
     def per_row(self, per_value: Sequence[float], gap: float) -> np.ndarray:
         """One result per distinct value -> one per row."""
         return np.array([*per_value, gap])[self.codes]
+
+    def matches(self, pattern: re.Pattern[str]) -> np.ndarray:
+        """(rows,): whether the cell is text, and all of it has the pattern."""
+        return self.per_row([bool(pattern.fullmatch(as_text(v) or "")) for v in self.values], False)
+
+    def quote(self, rows: np.ndarray) -> str:
+        """The cell of the first of these rows, for a message."""
+        return f"{self.values[self.codes[rows.argmax()]]!r:.40}"
 
 
 def infinity_error(name: Hashable) -> ValueError:

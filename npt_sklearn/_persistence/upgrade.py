@@ -128,7 +128,9 @@ def _from_format_2(state: State) -> State:
     """Each part now has its own entry, under the field's name for it. Regions were not stored."""
     of_table = "numbers levels labels ids text_scores weights positions n_given weight_scales usual_weight"
     matching, held_out = state["matching"], state["held_out"]
+    columns = [_column_of_format_2(column) for column in state["features"]["columns"]]
     return state | {
+        "features": state["features"] | {"columns": columns},
         "settings": state["settings"] | {"constants": state["settings"]["constants"] | {"solved_rows": 0}},
         "network": {
             re.sub(r"^readings\.", "target_encodings.", name): w for name, w in state["network"].items()
@@ -140,6 +142,14 @@ def _from_format_2(state: State) -> State:
         "spreading_guard": held_out and held_out | {"max_class_shift": None},
         "regions": None,
     }
+
+
+def _column_of_format_2(column: State) -> State:
+    """Dates had one format, and no vector was read as a gap."""
+    if column["type"] != "quantity":
+        return column | {"lenient": False} if column["type"] == "vector" else column
+    formats = [column["notation"]["date_format"]] if column["notation"]["date_format"] else []
+    return column | {"notation": column["notation"] | {"formats": formats, "epoch_unit": ""}}
 
 
 _STEPS: dict[int, Callable[[State], State]] = {1: _from_format_1, 2: _from_format_2}

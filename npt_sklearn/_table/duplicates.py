@@ -18,8 +18,8 @@ from scipy.sparse.csgraph import connected_components
 from .._encoding.classes import ClassEncoder
 from .._encoding.columns import RawColumn
 from .._encoding.columns.text import looks_like_text
-from .._encoding.columns.vector import Vector, vector_lengths
-from .._encoding.parsing import find_notations, read_value
+from .._encoding.columns.vector import Vector
+from .._encoding.parsing import find_readings
 from .._encoding.values import Distinct, factorize
 from .inputs import FitInputs, Target
 
@@ -183,14 +183,14 @@ def _holds_codes(column: pd.Series) -> bool:
 
 
 def _are_amounts(column: Distinct) -> bool:
-    return all(map(read_value, column.values[:100])) or bool(find_notations(column.values[:100]))
+    return any(reading.holds for reading in find_readings(column))
 
 
 def _codes(column: pd.Series) -> np.ndarray:
     if column.dtype.kind in "iufmM" and column.dtype.itemsize >= 4:
         return pd.factorize(column, use_na_sentinel=False)[0]
-    if len(lengths := vector_lengths(column)) == 1:
-        numbers = np.ascontiguousarray(Vector(lengths.pop()).read(RawColumn(column.name, column)).numbers.T)
+    if vector := Vector.detect(raw := RawColumn(column.name, column)):
+        numbers = np.ascontiguousarray(vector.read(raw).numbers.T)
         return factorize(np.array([row.tobytes() for row in numbers], dtype=object))[0]
     return pd.factorize(factorize(column)[0])[0]
 

@@ -242,8 +242,7 @@ def test_levels_are_bounded_and_the_most_frequent_stay():
         ([*map(str, range(3000)), "<5"], "'<5'.*pd.to_numeric"),
         (["03/04/2021", "05/04/2021 10:00"], "pd.to_datetime"),
         (["03.04.2021", "05.04.2021"], "pd.to_datetime"),
-        (["Mar 4, 2021", "4 March 2021"], "pd.to_datetime"),
-        ([f"2021-02-{day:02}" for day in range(1, 31)], "'2021-02-29'.*pd.to_datetime"),
+        ([f"2021-02-{day:02}" for day in range(1, 31)], "'2021-02-29'.*None"),
     ],
 )
 def test_ambiguous_text_gets_one_warning(values, advice):

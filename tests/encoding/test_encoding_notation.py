@@ -9,7 +9,6 @@ from numpy.testing import assert_array_equal
 
 from npt_sklearn import DataWarning
 from npt_sklearn._encoding.features import FeatureEncoder
-from npt_sklearn._encoding.parsing import find_notations
 
 pytestmark = pytest.mark.filterwarnings("error")
 DAYS = pd.to_datetime(["2021-03-04", "2021-05-21", "2022-12-01"])
@@ -116,5 +115,6 @@ def test_a_gap_is_filled_in_the_columns_own_notation(values, filled):
 
 
 def test_units_that_differ_in_a_prefix_are_not_taken_for_one():
-    assert not find_notations(["5 mWh", "7 MWh"])
-    assert find_notations(["5 kWh", "7 KWH"]) and find_notations(["5 Miles", "7 miles"])
+    with pytest.warns(DataWarning, match="one unit"):
+        assert FeatureEncoder.fit(table([f"{i} {'mM'[i % 2]}Wh" for i in range(1, 20)])).n_numbers == 0
+    assert encoded(["5 kWh", "7 KWH"]).numbers.size and encoded(["5 Miles", "7 miles"]).numbers.size

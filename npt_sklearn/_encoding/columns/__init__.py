@@ -12,6 +12,7 @@ from scipy import sparse
 
 from ..._saved import State
 from ..evidence import Evidence
+from ..parsing import Reading, find_readings
 from ..spelling import Identifier
 from ..values import Distinct
 
@@ -35,6 +36,10 @@ class RawColumn:
     @cached_property
     def distinct(self) -> Distinct:
         return Distinct.of(self.name, self.cells)
+
+    @cached_property
+    def readings(self) -> list[Reading]:
+        return find_readings(self.distinct)
 
     def codes(self, code: Callable[[Hashable], int]) -> np.ndarray:
         """Each cell's code, and 0 for a gap."""

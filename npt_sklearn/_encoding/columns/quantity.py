@@ -2,9 +2,10 @@
 
 import datetime as dt
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +13,20 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from ..._saved import State, saved
-from ..advice import doubt_about_points, misfit_error
+from ..advice import ambiguity, code_cells, doubt_about_digits, lost_digits, misfit_error, oddity
 from ..containers import put_in_gaps
 from ..evidence import Evidence
-from ..parsing import DAY, MEASURES, PLAIN, Notation, check_finite, find_notations, read_typed, read_value
+from ..parsing import (
+    DATES_IN_DIGITS,
+    DAY,
+    MEASURES,
+    PLAIN,
+    Notation,
+    Reading,
+    check_finite,
+    find_readings,
+    read_typed,
+)
 from ..spelling import Identifier
 from ..values import Distinct, as_text
 from . import Column, Encoded, RawColumn
@@ -27,7 +38,7 @@ ROWS_PER_ID = 2.0  # they repeat this often on average, which measurements seldo
 SMOOTH, SOMEWHAT_SMOOTH = 0.6, 0.3  # and consecutive values share less of that effect than this
 VERY_MANY_VALUES = 500  # from here on the higher limit holds, since a network cannot resolve each value
 
-_CODE = re.compile(r"0\d+|\d{16,}")  # leading zeros, or more digits than a float holds
+_SHORT_LIST = re.compile(r"\d|[1-9],[1-9]")  # without a unit, "1,2" may be a list
 
 
 def _since_start_of(unit: str, seconds: np.ndarray) -> np.ndarray:
@@ -65,41 +76,57 @@ class Quantity(Column):
     low: float
     high: float
     notation: Notation = PLAIN
-    lenient: bool = False  # whether text that it cannot read is a gap, as the column may hold codes or ranges
+    lenient: bool = False  # whether a cell that it cannot read is a gap, as the column may hold codes or junk
 
     tag = "quantity"
 
     @classmethod
     def detect(cls, raw: RawColumn) -> "Quantity | None":
-        """Every value must be an amount of the same measure, by its type or as it is written."""
+        """Nine in ten of the filled cells must be amounts of one measure, by their type or as written."""
         if (typed := read_typed(raw.cells)) and not np.isnan(typed[1]).all():
-            return cls._of_amounts(raw, *typed)
-        values = raw.distinct.values
-        texts = [text for text in map(as_text, values) if text]
-        if _is_boolean(raw.cells, raw.distinct) or any(map(_CODE.fullmatch, texts)):
+            return None if _are_long_codes(raw.cells, *typed) else cls._of_amounts(raw, *typed)
+        if not (reading := _settled_reading(raw)) or code_cells(raw.distinct, reading).any():
             return None
-        notations = [PLAIN] if all(map(read_value, values)) else find_notations(values)
-        parsed = notations[0].read(values) if len(notations) == 1 else [None]
-        measures = {each and each[0] for each in parsed} - {"gap"}
-        if measures == {"naive", "aware"}:
-            raise ValueError(
-                f"Column {raw.name!r} mixes dates with and without a time zone. Give each its zone with "
-                "tz_localize or, if all bare ones are UTC, use "
-                "pd.to_datetime(..., utc=True, format='ISO8601')."
-            )
-        if len(measures) != 1 or not (measure := measures.pop()):
+        amounts = reading.amounts
+        if reading.measure == "number" and (
+            infer_dtype(raw.cells[~np.isnan(amounts)]) == "boolean"  # True equals 1, so only its type tells
+            or _are_long_codes(raw.cells, "number", amounts)
+            or (reading.notation.decimal and raw.distinct.matches(_SHORT_LIST)[~np.isnan(amounts)].all())
+        ):
             return None
-        amounts = check_finite(raw.distinct.per_row([each[1] for each in parsed if each], np.nan), raw.name)
-        if not (quantity := cls._of_amounts(raw, measure, amounts)):
-            return None
-        may_be_codes = measure == "number" and quantity.step == 1 and any(map(str.isdigit, texts))
-        return replace(quantity, notation=notations[0], lenient=may_be_codes or notations[0] != PLAIN)
+        return cls._of_reading(raw, reading)
 
     @classmethod
-    def _of_amounts(cls, raw: RawColumn, measure: str, amounts: np.ndarray) -> "Quantity | None":
+    def of_time(cls, raw: RawColumn) -> "Quantity":
+        """Reads a column that is known to be the time: as dates if it can, or else as numbers."""
+        typed = read_typed(raw.cells)
+        if not typed or typed[0] == "number":
+            # ISO dates hold in these notations too, so some cell must need the notation.
+            for each in find_readings(raw.distinct, dates_in_digits=True):
+                if each.holds and PLAIN.read(raw.distinct, "naive").odd.sum() > each.odd.sum():
+                    return cls._of_reading(raw, each)
+        if typed and not np.isnan(typed[1]).all():
+            return cls._of_amounts(raw, *typed)
+        if raw.readings and infer_dtype(raw.cells) != "boolean":
+            if reading := _settled_reading(raw):
+                return cls._of_reading(raw, reading)
+            problem = ambiguity(raw) if raw.readings[0].holds else oddity(raw.distinct, raw.readings[0])
+        else:
+            cell = raw.distinct.quote(raw.distinct.codes >= 0) if raw.distinct.values else "only gaps"
+            problem = f"it has {cell}; name a column of dates or numbers, or convert it with pd.to_datetime"
+        raise ValueError(f"Column {raw.name!r} cannot be the time_feature: {problem}.")
+
+    @classmethod
+    def _of_reading(cls, raw: RawColumn, reading: Reading) -> "Quantity":
+        quantity = cls._of_amounts(raw, reading.measure, _without_infinities(reading.amounts))
+        texts = filter(None, map(as_text, raw.distinct.values))
+        may_be_codes = reading.measure == "number" and quantity.step == 1 and any(map(str.isdigit, texts))
+        lenient = may_be_codes or reading.notation != PLAIN or bool(reading.odd.any())
+        return replace(quantity, notation=reading.notation, lenient=lenient)
+
+    @classmethod
+    def _of_amounts(cls, raw: RawColumn, measure: str, amounts: np.ndarray) -> "Quantity":
         """`amounts` has NaN for gaps, and at least one value."""
-        if _are_long_codes(raw.cells, measure, amounts):
-            return None
         seen = check_finite(amounts, raw.name)[~np.isnan(amounts)]
         low, high = float(seen.min()), float(seen.max())
         parts = ["linear"] if low < high or len(seen) < len(amounts) else []
@@ -113,8 +140,30 @@ class Quantity(Column):
         return cls(measure, tuple(parts), step, low, high)
 
     def doubt(self, raw: RawColumn) -> str | None:
-        doubt = None if read_typed(raw.cells) else doubt_about_points(raw.distinct)
-        return doubt and f"(read as numbers) {doubt}"
+        doubts = "; it also ".join(filter(None, self._doubts(raw)))
+        return doubts and f"(read as {MEASURES[self.measure]}) {doubts}"
+
+    def _doubts(self, raw: RawColumn) -> Iterator[str | None]:
+        if self.lenient:
+            readings = [] if self.notation in DATES_IN_DIGITS else raw.readings
+            reading, *rivals = readings or [self.notation.read(raw.distinct, self.measure)]
+            if rivals:
+                yield f"has {self.notation.decimal or '.'!r} for its decimal mark, though {ambiguity(raw)}"
+            if reading.odd.any():
+                fate = "gaps" if np.isfinite(reading.amounts[reading.odd]).mean() < 1 else "bare numbers"
+                yield f"has {fate} where {oddity(raw.distinct, reading)}"
+        if "%y" in str(self.notation.formats[:1]):  # the century is a guess, and the year may come first
+            first, last = (pd.Timestamp(seconds, unit="s").year for seconds in (self.low, self.high))
+            if last - first > 25:
+                yield f"has two-digit years, read as {first} to {last}; if that is wrong, write them in full"
+        shortest, longest = len(f"{self.low:.0f}"), len(f"{self.high:.0f}")
+        if self.measure == "number" and self.step == 1 and longest >= len("yyyymmdd") and not raw.declared:
+            yield doubt_about_digits(raw)
+            # IDs repeat, have one length and are not round. Measurements seldom are all three.
+            numbers = pd.Series(self.amounts(raw)).dropna()
+            repeat, are_round = numbers.nunique() <= len(numbers) / 2, (numbers % 1000 == 0).all()
+            if repeat and not are_round and shortest == longest:
+                yield lost_digits(raw.cells)
 
     @property
     def needs_evidence(self) -> bool:
@@ -159,33 +208,29 @@ class Quantity(Column):
             return check_finite(typed[1], raw.name)
         if self.measure == "number" and all(type(x) in (int, float) and abs(x) < 1e300 for x in raw.cells):
             return np.asarray(raw.cells, dtype=np.float64)
-        distinct, amounts = raw.distinct, []
-        for value, parsed in zip(distinct.values, self.notation.read(distinct.values), strict=True):
-            if parsed and parsed[0] in (self.measure, "gap"):
-                amounts.append(parsed[1])
-            elif self.lenient and as_text(value):
-                amounts.append(np.nan)
-            else:
-                raise misfit_error(distinct, value, self.measure)
-        return check_finite(distinct.per_row(amounts, np.nan), raw.name)
+        reading = self.notation.read(raw.distinct, self.measure)
+        if self.lenient and not (raw.cells.dtype.kind in "mM" and reading.odd.any()):  # a dtype is no junk
+            return _without_infinities(reading.amounts)
+        check_finite(reading.amounts, raw.name)
+        if reading.odd.any():
+            raise misfit_error(raw, reading.odd, self.measure)
+        return reading.amounts
 
     def unreadable(self, column: Distinct) -> np.ndarray:
         """(rows,): True where a cell is not empty, and is read as a gap only because of `lenient`."""
-        parsed = self.notation.read(column.values)
-        return column.per_row([not each or each[0] not in (self.measure, "gap") for each in parsed], False)
+        return self.notation.read(column, self.measure).odd
 
     def fill(self, raw: RawColumn, numbers: np.ndarray, level_scores: np.ndarray) -> pd.Series | None:
         """A gap gets the nearest amount that training could have had, written as the other cells are."""
-        cells, gaps = raw.cells, np.isnan(self.amounts(raw))
-        if self.lenient:
-            gaps &= ~self.unreadable(raw.distinct)
+        cells, known = raw.cells, ~np.isnan(self.amounts(raw))
+        gaps = ~(known | self.unreadable(raw.distinct)) if self.lenient else ~known
         if not gaps.any():
             return None
         guesses = numbers[gaps, 0] if self.parts else np.zeros(gaps.sum())
         if self.step:
             guesses = np.rint(guesses / self.step) * self.step + 0.0  # adding 0 turns -0.0 into 0.0
         guesses = guesses.clip(self.low, self.high)
-        example = None if gaps.all() else cells.iloc[int(gaps.argmin())]
+        example = cells.iloc[int(known.argmax())] if known.any() else None
         if self.measure != "number":
             values = [_time_like(example, seconds, self) for seconds in guesses.tolist()]
         elif cells.dtype.kind in "iuf":
@@ -222,9 +267,28 @@ def _are_long_codes(column: pd.Series, measure: str, amounts: np.ndarray) -> boo
     return len(np.unique(amounts[~np.isnan(amounts)])) < 0.99 * column[~np.isnan(amounts)].nunique()
 
 
-def _is_boolean(column: pd.Series, distinct: Distinct) -> bool:
-    # True equals 1, so the distinct values cannot tell which of the two the cells hold.
-    return set(distinct.values) <= {0, 1} and infer_dtype(column[distinct.codes >= 0]) == "boolean"
+def _settled_reading(raw: RawColumn) -> Reading | None:
+    """Of two decimal marks the likelier is taken. The order of day and month is never guessed."""
+    if not raw.readings:
+        return None
+    reading = raw.readings[0]
+    if (reading.odd == np.isinf(reading.amounts)).all():  # beside other junk, "inf" is junk too
+        check_finite(reading.amounts, raw.name)
+    if reading.holds:
+        return reading if reading.measure == "number" or len(raw.readings) == 1 else None
+    if reading.measure in ("naive", "aware"):
+        naive, aware = (PLAIN.read(raw.distinct, measure) for measure in ("naive", "aware"))
+        if not (naive.odd & aware.odd).any():
+            raise ValueError(
+                f"Column {raw.name!r} mixes dates with and without a time zone. Give each its zone with "
+                "tz_localize or, if all bare ones are UTC, use "
+                "pd.to_datetime(..., utc=True, format='ISO8601')."
+            )
+    return None
+
+
+def _without_infinities(amounts: np.ndarray) -> np.ndarray:
+    return np.where(np.isinf(amounts), np.nan, amounts)
 
 
 def _text_like(example: str | bytes, text: str) -> str | bytes:
@@ -239,19 +303,43 @@ def _number_like(example: Any, number: float, notation: Notation) -> Any:
     return float(number) if isinstance(example, float | np.floating) else number
 
 
+def _duration_like(example: str, seconds: float) -> str:
+    """The example with other numbers. Each is worth what the example is with 1 there, and 0 elsewhere."""
+    if seconds < 0 or example.startswith("-"):
+        return str(pd.Timedelta(seconds=seconds))
+    template = re.sub(r"[\d.]+", "{}", example).replace(":{}", ":{:02}")
+    places = np.eye(template.count("{"), dtype=int)
+    *units, last = PLAIN.read_times([template.format(*place) for place in places], "duration")
+    counts = []
+    for unit in units:
+        count, seconds = divmod(seconds, unit)
+        counts.append(int(count))
+    return template.format(*counts, round(seconds / last))
+
+
 def _time_like(example: Any, seconds: float, quantity: Quantity) -> Any:
+    notation, text = quantity.notation, as_text(example)
     if quantity.measure == "duration":
+        if text:
+            return _text_like(example, _duration_like(text, seconds))
         if abs(seconds) < 1:  # only here can nanoseconds matter, and they cannot count long spans
             return pd.Timedelta(round(seconds * 1e9))
         return pd.Timedelta(np.timedelta64(round(seconds * 1e6), "us"))
     moment = pd.Timestamp(np.datetime64(round(seconds * 1e6), "us"))
     if quantity.measure == "aware":
         moment = moment.tz_localize("UTC").tz_convert(getattr(example, "tzinfo", None) or "UTC")
-    if (text := as_text(example)) is not None:
+    if notation in DATES_IN_DIGITS and (text.isdigit() if text else isinstance(example, Real)):
+        unit = notation.epoch_unit
+        number = moment.as_unit(unit).asm8.astype(np.int64) if unit else moment.strftime("%Y%m%d")
+        return _number_like(example, int(number), PLAIN)
+    if text is not None:
         if quantity.measure == "time":
-            return _text_like(example, moment.time().isoformat())
-        if quantity.notation.date_format:
-            return _text_like(example, moment.strftime(quantity.notation.date_format))
+            return _text_like(
+                example, moment.strftime("%I:%M %p") if text[-1] in "mM" else moment.time().isoformat()
+            )
+        if notation.formats:
+            date_format = notation.formats[0].replace("%q", str(moment.quarter))
+            return _text_like(example, moment.strftime(date_format))
         full = moment.isoformat(sep="T" if "T" in text else " ")
         date_only = quantity.step == DAY and len(text) <= len("2000-01-01")
         return _text_like(example, full[: len(text)] if date_only else full)

@@ -1,39 +1,52 @@
 """A column whose cells hold several numbers each, such as embeddings."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
+from ..._frozen import GAP_WORDS
 from ..._saved import State, saved
 from ..containers import put_in_gaps
-from ..parsing import check_finite
+from ..parsing import check_finite, nine_in_ten
 from ..values import as_text, canonical
 from . import Column, Encoded, RawColumn
 
 
-def vector_lengths(column: pd.Series) -> set[int]:
-    """The lengths of its cells, if each is a gap or a sequence of numbers. Otherwise none."""
-    lengths = set()
-    for cell in column if column.dtype.kind == "O" else ():
-        if (vector := _as_vector(cell)) is not None:
-            lengths.add(len(vector))
-        elif not _is_gap(cell):
-            return set()
-    return lengths
+def vector_lengths(column: pd.Series) -> np.ndarray:
+    """(rows,): each cell's length, 0 if it is no vector, and -1 for a gap. Empty for text or numbers."""
+    if column.dtype.kind != "O" or not infer_dtype(column).startswith(("mixed", "unknown")):
+        return np.empty(0, dtype=int)
+    return np.array([len(_as_vector(cell)) or -int(_is_gap(cell)) for cell in column])
 
 
 @dataclass(frozen=True, eq=False)
 class Vector(Column):
     length: int
+    lenient: bool = False  # whether a cell that it cannot read is a gap, as some were in `fit`
 
     tag = kind = "vector"
 
     @classmethod
     def detect(cls, raw: RawColumn) -> "Vector | None":
-        return cls(lengths.pop()) if len(lengths := vector_lengths(raw.cells)) == 1 else None
+        lengths = vector_lengths(raw.cells)
+        counts = np.bincount(lengths[lengths >= 0], minlength=1)
+        if (usual := int(counts.argmax())) and nine_in_ten(counts[usual], counts.sum()):
+            return cls(usual, lenient=bool(counts[usual] < counts.sum()))
+        return None
+
+    def doubt(self, raw: RawColumn) -> str | None:
+        if not (self.lenient and (odd := list(filter(self._is_odd, raw.cells)))):
+            return None
+        found = f"{len(odd):,} of its cells are not {self.length} numbers, such as {odd[0]!r:.40}"
+        return f"(read as vectors) has gaps where {found}; correct them, or replace them with None"
+
+    def _is_odd(self, cell: Any) -> bool:
+        return len(_as_vector(cell)) != self.length and not _is_gap(cell)
 
     @property
     def n_numbers(self) -> int:
@@ -42,10 +55,10 @@ class Vector(Column):
     def read(self, raw: RawColumn) -> Encoded:
         numbers = np.full((len(raw.cells), self.length), np.nan)
         for row, cell in enumerate(raw.cells):
-            if (vector := _as_vector(cell)) is not None and len(vector) == self.length:
+            if len(vector := _as_vector(cell)) == self.length:
                 numbers[row] = vector
-            elif not _is_gap(cell):
-                found = f"{cell!r:.80}" if vector is None else f"a cell of {len(vector)}"
+            elif not (self.lenient or _is_gap(cell)):
+                found = f"a cell of {len(vector)}" if len(vector) else f"{cell!r:.80}"
                 raise ValueError(
                     f"Column {raw.name!r} held {self.length} numbers a cell in fit, but now has "
                     f"{found}. Make its cells as in fit, and mark a missing one with None."
@@ -56,7 +69,7 @@ class Vector(Column):
         """Missing cells are filled, and so are the missing numbers within a cell."""
         given = self.read(raw).numbers.T
         missing = np.isnan(given)
-        if not (gaps := missing.any(1)).any():
+        if not (gaps := missing.any(1) & ~np.array(list(map(self._is_odd, raw.cells)))).any():
             return None
         container = type(raw.cells.iloc[int(missing.all(1).argmin())])
         filled = np.where(missing, numbers, given)[gaps]
@@ -64,24 +77,27 @@ class Vector(Column):
         return put_in_gaps(raw.cells, gaps, cells)
 
     def get_state(self) -> State:
-        return {"n_numbers": self.length}
+        return {"n_numbers": self.length, "lenient": self.lenient}
 
     @classmethod
     def from_state(cls, state: State) -> "Vector":
         if (length := saved(state, "n_numbers", int)) < 1:
             raise ValueError("The saved length of a vector column is not valid.")
-        return cls(length)
+        return cls(length, saved(state, "lenient", bool))
 
 
-def _as_vector(cell: Any) -> np.ndarray | None:
-    if isinstance(cell, np.ndarray) and cell.dtype.kind in "biuf":
-        return cell if cell.ndim == 1 and len(cell) else None
-    if not isinstance(cell, list | tuple | np.ndarray) or not np.iterable(cell) or not len(cell):
-        return None
-    if all(issubclass(kind, Real | None) for kind in set(map(type, cell))):
+def _as_vector(cell: Any) -> np.ndarray:
+    """Empty if the cell is no vector."""
+    if isinstance(cell, np.ndarray) and cell.dtype.kind in "biuf" and cell.ndim == 1:
+        return cell
+    cell = cell.tolist() if hasattr(cell, "tolist") else cell  # other arrays, and tensors
+    if not isinstance(cell, list | tuple):
+        return np.empty(0)
+    if all(issubclass(kind, Real | Decimal | None) for kind in set(map(type, cell))):
         return np.array(cell, dtype=np.float64)
-    return None
+    return _as_vector(cell[0]) if len(cell) == 1 else np.empty(0)  # a batch of one
 
 
 def _is_gap(cell: Any) -> bool:
-    return as_text(cell) == "" or canonical(cell) in (None, ())
+    text = as_text(cell)
+    return canonical(cell) in (None, ()) if text is None else not text or text.lower() in GAP_WORDS

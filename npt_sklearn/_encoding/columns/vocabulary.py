@@ -84,7 +84,8 @@ class Vocabulary(Column):
         treatment = "read as categories"
         if not (self.levels or self.identifier):
             treatment = "ignored" if self.ignored else "read only as present or missing"
-        return (doubt := doubt_about(raw)) and f"({treatment}) {doubt}"
+        doubt = doubt_about(raw, has_few_values=len(raw.distinct.values) <= FEW_LEVELS)
+        return doubt and f"({treatment}) {doubt}"
 
     @property
     def needs_evidence(self) -> bool:
