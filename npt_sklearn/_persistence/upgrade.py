@@ -131,7 +131,9 @@ def _from_format_2(state: State) -> State:
     matching, held_out, trend = state["matching"], state["held_out"], state["trend"]
     link = matching and ("log of means" if matching["link"] == "log" else matching["link"])
     unscaled = trend and np.tile(np.array([[0], [1]], np.float32), len(trend["slopes"]))
+    columns = [_column_of_format_2(column) for column in state["features"]["columns"]]
     return state | {
+        "features": state["features"] | {"columns": columns},
         "settings": state["settings"] | {"constants": state["settings"]["constants"] | {"solved_rows": 0}},
         "network": {
             re.sub(r"^readings\.", "target_encodings.", name): w for name, w in state["network"].items()
@@ -144,6 +146,14 @@ def _from_format_2(state: State) -> State:
         "spreading_guard": held_out and held_out | {"max_class_shift": None},
         "regions": None,
     }
+
+
+def _column_of_format_2(column: State) -> State:
+    """Dates had one format, and no vector was read as a gap."""
+    if column["type"] != "quantity":
+        return column | {"lenient": False} if column["type"] == "vector" else column
+    formats = [column["notation"]["date_format"]] if column["notation"]["date_format"] else []
+    return column | {"notation": column["notation"] | {"formats": formats, "epoch_unit": ""}}
 
 
 _STEPS: dict[int, Callable[[State], State]] = {1: _from_format_1, 2: _from_format_2}
