@@ -99,11 +99,60 @@ def imputation(device: str, architecture: Any) -> None:
     close(here.transform(X), cpu.transform(X))
 
 
+def automatic_precision_and_groups(device: str, architecture: Any) -> None:
+    """The defaults: on a recent GPU, bfloat16. Single answers may then differ, so the mean is compared."""
+
+    def check_near(model: Any, *calls: Callable[[Any], Any]) -> None:
+        automatic = [np.asarray(call(model)) for call in calls]
+        cpu = on_both(model)[1]
+        for answers, call in zip(automatic, calls, strict=True):
+            assert np.abs(answers - np.asarray(call(cpu))).mean() < 0.1 * answers.std()
+
+    (X, y), params = table(300), SMALL | {"architecture": architecture, "device": device}
+    numbers, groups = X[["size", "noise"]], np.arange(len(X)) // 5
+    regressor = NPTRegressor(**params).fit(X, y, groups=groups)
+    assert regressor.score(X, y) > 0.6
+    check_near(
+        regressor,
+        lambda model: model.predict(X),
+        lambda model: model.predict(X, quantiles=[0.1, 0.9]),
+        lambda model: model.explain(X[:20])[0],
+        lambda model: model.embed(X),
+        lambda model: model.with_context(X[:99], -y[:99], append=True).predict(X),
+    )
+    classifier = NPTClassifier(**params).fit(numbers, y > 0.5, groups=groups)
+    assert classifier.score(numbers, y > 0.5) > 0.75
+    check_near(classifier, lambda model: model.predict_proba(numbers))
+    gappy = numbers.mask(numbers > 1)
+    check_near(NPTImputer(**params).set_params(max_steps=10).fit(gappy), lambda model: model.transform(gappy))
+
+
+def callers_autocast_and_default_device(device: str) -> None:
+    X, y = table(300)
+    with torch.autocast(torch.device(device).type), torch.device(device):
+        here, cpu = on_both(NPTRegressor(device=device, **SMALL).fit(X, y))
+        answers = here.predict(X)
+    assert here.score(X, y) > 0.7
+    close(answers, cpu.predict(X))
+
+
 CHECKS: dict[str, Callable[[str], None]] = {
-    **{check.__name__: check for check in (read_out_regions_and_tf32, log_link_time_order_and_lamb)},
+    **{
+        check.__name__: check
+        for check in (
+            read_out_regions_and_tf32,
+            log_link_time_order_and_lamb,
+            callers_autocast_and_default_device,
+        )
+    },
     **{
         f"{check.__name__}, {architecture}": partial(check, architecture=architecture)
-        for check in (ids_text_and_explanations, classes_and_the_test_batch, imputation)
+        for check in (
+            ids_text_and_explanations,
+            classes_and_the_test_batch,
+            imputation,
+            automatic_precision_and_groups,
+        )
         for architecture in ("compact", "paper")
     },
 }

@@ -43,13 +43,17 @@ def describe(device: str) -> Rows:
     } | libraries
 
 
-def check(device: str) -> Rows:
-    for name, run in CHECKS.items():
-        try:
-            run(device)
-            yield {"check": name, "result": "passed"}
-        except Exception:  # the other checks may still tell something
-            yield {"check": name, "result": "FAILED", "cause": traceback.format_exc()}
+def alone(kind: str, name: str, rows: Rows) -> Rows:
+    """A failure becomes a row, since what comes later may still tell something."""
+    try:
+        yield from rows
+    except Exception:
+        yield {kind: name, "result": "FAILED", "cause": traceback.format_exc()}
+
+
+def check(device: str, name: str) -> Rows:
+    CHECKS[name](device)
+    yield {"check": name, "result": "passed"}
 
 
 def poker(device: str, n_rows: int = 1_000_000, **params: Any) -> Rows:
@@ -70,29 +74,41 @@ def poker(device: str, n_rows: int = 1_000_000, **params: Any) -> Rows:
 
 
 def compare(gpu: str, row_counts: tuple[int, ...] = (2_000, 50_000), **params: Any) -> Rows:
-    for architecture in "compact", "paper":
-        for n_rows in row_counts:
-            X, y = make_friedman1(n_rows + n_rows // 5, 10, noise=1, random_state=0)
-            cpu_sizes: dict[str, Any] = {}
-            for device, sizes in ("cpu", {}), (gpu, cpu_sizes), (gpu, {}):
-                given: dict[str, Any] = sizes | params | {"architecture": architecture, "device": device}
-                model, began = NPTRegressor(max_time=MAX_TIME, random_state=0, **given), time.perf_counter()
-                model.fit(X[:n_rows], y[:n_rows])
-                fitted, predicted = time.perf_counter(), model.predict(X[n_rows:])
-                yield {
-                    "architecture": architecture,
-                    "rows": n_rows,
-                    "device": device,
-                    "sizes": "the CPU's" if sizes else "automatic",
-                    "precision": model.settings_.precision,
-                    "steps": model.n_steps_,
-                    "steps a second": model.n_steps_ / (fitted - began),
-                    "predict, s": time.perf_counter() - fitted,
-                    "RMSE": root_mean_squared_error(y[n_rows:], predicted),
-                }
-                if not cpu_sizes:
-                    cpu_sizes.update({name: getattr(model.settings_, name) for name in SIZES})
-                    cpu_sizes["max_steps"] = model.n_steps_
+    for architecture, n_rows in itertools.product(("compact", "paper"), row_counts):
+        rows = compare_on_table(gpu, architecture, n_rows, params)
+        yield from alone("comparison", f"{architecture}, {n_rows} rows", rows)
+
+
+def compare_on_table(gpu: str, architecture: str, n_rows: int, params: dict[str, Any]) -> Rows:
+    X, y = make_friedman1(n_rows + n_rows // 5, 10, noise=1, random_state=0)
+    cpu_sizes: dict[str, Any] = {}
+    for device, sizes in ("cpu", {}), (gpu, cpu_sizes), (gpu, {}):
+        given: dict[str, Any] = sizes | params | {"architecture": architecture, "device": device}
+        model, began = NPTRegressor(max_time=MAX_TIME, random_state=0, **given), time.perf_counter()
+        model.fit(X[:n_rows], y[:n_rows])
+        fitted, predicted = time.perf_counter(), model.predict(X[n_rows:])
+        yield {
+            "architecture": architecture,
+            "rows": n_rows,
+            "device": device,
+            "sizes": "the CPU's" if sizes else "automatic",
+            "precision": model.settings_.precision,
+            "steps": model.n_steps_,
+            "steps a second": model.n_steps_ / (fitted - began),
+            "predict, s": time.perf_counter() - fitted,
+            "RMSE": root_mean_squared_error(y[n_rows:], predicted),
+        }
+        if not cpu_sizes:
+            cpu_sizes.update({name: getattr(model.settings_, name) for name in SIZES})
+            cpu_sizes["max_steps"] = model.n_steps_
+
+
+def all_stages(device: str) -> Rows:
+    yield from alone("stage", "describe", describe(device))
+    for name in CHECKS:
+        yield from alone("check", name, check(device, name))
+    yield from alone("stage", "poker", poker(device))
+    yield from compare(device)
 
 
 def main() -> int:
@@ -108,7 +124,7 @@ def main() -> int:
         )
     failed = False
     with args.out.open("w", encoding="utf-8") as file:
-        for row in itertools.chain(*(stage(args.device) for stage in (describe, check, poker, compare))):
+        for row in all_stages(args.device):
             failed |= row.get("result") == "FAILED"
             cells = [
                 f"{name}: {value:.4g}" if isinstance(value, float) else f"{name}: {value}"

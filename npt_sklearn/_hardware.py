@@ -2,15 +2,19 @@
 
 import math
 import os
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from joblib import effective_n_jobs
+
+from ._warnings import warn
 
 
 class Hardware(NamedTuple):
@@ -19,7 +23,7 @@ class Hardware(NamedTuple):
 
     @classmethod
     def resolve(cls, device: str, precision: str, *, training: bool) -> "Hardware":
-        place = _resolve_device(device)
+        place = resolve_device(device)
         if precision == "auto":
             lower = _has_bfloat16(place) and (training or place.type == "cuda")
             precision = "bfloat16" if lower else "float32"
@@ -33,7 +37,8 @@ class Hardware(NamedTuple):
     def autocast(self) -> AbstractContextManager[Any]:
         if self.precision != "bfloat16":
             return nullcontext()
-        return torch.autocast(self.device.type, torch.bfloat16)
+        # Inside a caller's autocast, cached copies of the weights would outlive the step that made them.
+        return torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False)
 
 
 def moved_tensors(holder: Any, device: torch.device, dtype: torch.dtype) -> dict[str, Any]:
@@ -43,23 +48,33 @@ def moved_tensors(holder: Any, device: torch.device, dtype: torch.dtype) -> dict
 
 
 def is_present(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_available() and (device.index or 0) < torch.cuda.device_count()
-    return device.type == "cpu"
+    """Unlike `is_available`, counting the GPUs does not start CUDA, which a forked child could not use."""
+    return device.type == "cpu" or (device.index or 0) < torch.cuda.device_count()
 
 
-def _resolve_device(name: str) -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    kind, _, index = name.partition(":")
-    if name != "cpu" and not (kind == "cuda" and (name == kind or index.isdigit())):
+def check_device(name: str) -> None:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
         raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', got {name!r}.")
-    if not is_present(torch.device(name)):
+    if name != "auto" and not is_present(torch.device(name)):
         raise ValueError(
             f"device={name!r}, but torch {torch.__version__} finds no such GPU. "
             "Use device='auto', or install a CUDA build of torch."
         )
-    return torch.device(name)
+
+
+def resolve_device(name: str) -> torch.device:
+    check_device(name)
+    if name != "auto" or not torch.cuda.is_available():
+        return torch.device("cpu" if name == "auto" else name)
+    # Binary code ("sm") runs on later cards of its generation, and PTX on all later ones. ROCm is trusted.
+    if built := re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list())):
+        card = torch.cuda.get_device_capability()
+        earlier = [(kind, int(major)) for kind, major, minor in built if (int(major), int(minor)) <= card]
+        if not any(kind == "compute" or major == card[0] for kind, major in earlier):
+            problem = f"This build of torch has no code for a GPU of compute capability {card[0]}.{card[1]}"
+            warn(f"{problem}, so the CPU is used. Install one that has, or set device='cpu'.", UserWarning)
+            return torch.device("cpu")
+    return torch.device("cuda")
 
 
 def _has_bfloat16(device: torch.device) -> bool:
@@ -70,70 +85,18 @@ def _has_bfloat16(device: torch.device) -> bool:
     return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())
 
 
-class _Loan:
-    """Changes a global setting for a while. With overlapping calls, the last to end restores the original."""
+class _Calls:
+    """The running calls. They share torch's process-wide settings, so the last to end sets those back."""
 
-    def __init__(self, read: Callable[[], Any], write: Callable[[Any], None]) -> None:
-        self._read, self._write = read, write
-        self.reset()
-
-    def reset(self) -> None:
-        self._lock, self._borrowers, self._original = threading.Lock(), 0, None
-
-    @contextmanager
-    def set_to(self, value: Any) -> Iterator[None]:
-        with self._lock:
-            current = self._read()
-            if not self._borrowers:
-                self._original = current
-            self._borrowers += 1
-            if value != current:
-                self._write(value)
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._borrowers -= 1
-                # Each thread has its own count, which it must set back itself.
-                if (not self._borrowers or self is _thread_count) and self._read() != self._original:
-                    self._write(self._original)
-
-
-def _read_kernels() -> tuple[bool, str | None, str, str]:
-    try:
-        overall = torch.get_float32_matmul_precision()
-    except RuntimeError:  # the user has set the back ends' precisions one by one
-        overall = None
-    return (
-        torch.backends.cuda.cudnn_sdp_enabled(),
-        overall,
-        _MATMULS[0].fp32_precision,
-        _MATMULS[1].fp32_precision,
-    )
-
-
-def _write_kernels(state: tuple[bool, str | None, str, str]) -> None:
-    torch.backends.cuda.enable_cudnn_sdp(state[0])
-    torch.set_float32_matmul_precision(state[1] or "highest")
-    for owner, precision in zip(_MATMULS, state[2:], strict=True):
-        owner.fp32_precision = precision
-
-
-_MATMULS: tuple[Any, Any] = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
-# cuDNN's attention builds a plan for each new shape, and TF32 has too few digits to tell near rows apart.
-_OUR_KERNELS = False, "highest", "ieee", "ieee"
-_thread_count = _Loan(torch.get_num_threads, torch.set_num_threads)
-_kernels = _Loan(_read_kernels, _write_kernels)
-_default_dtype = _Loan(torch.get_default_dtype, torch.set_default_dtype)
-_pool = {"started": False, "lost": False}
+    lock, count, undo = threading.Lock(), 0, ExitStack()
+    callers_threads = 1  # read before any of them changed it, since a new thread inherits the change
+    pool_started = pool_lost = False
 
 
 def _after_fork() -> None:
     """A child inherits OpenMP's pool without its threads, and would wait for them for ever."""
-    for loan in _thread_count, _kernels, _default_dtype:
-        loan.reset()
-    if _pool["started"]:
-        _pool["lost"] = True
+    _Calls.lock, _Calls.count, _Calls.pool_lost = threading.Lock(), 0, _Calls.pool_started
+    if _Calls.pool_lost:
         torch.set_num_threads(1)
 
 
@@ -141,24 +104,64 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
+def _override(read: Callable[[], Any], write: Callable[[Any], None], value: Any, original: Any) -> None:
+    """The original comes back, unless another thread has changed the setting meanwhile."""
+    write(value)
+    ours = read()
+    _Calls.undo.callback(lambda: write(original) if read() == ours else None)
+
+
+def _switch_off_tf32(matmul: Any, inherited: str) -> None:
+    """TF32 has too few digits to tell near rows apart. A flag of "none" reads as the one it inherits."""
+    read, write = partial(getattr, matmul, "fp32_precision"), partial(setattr, matmul, "fp32_precision")
+    if read() not in (full := ("none", "ieee")):
+        # Where "none" will do, it can later be told from an "ieee" that another thread has set.
+        value = "none" if inherited in full else "ieee"
+        _override(read, write, value, original="none" if read() == inherited else read())
+
+
+def _begin_call(on_gpu: bool) -> None:
+    backends: Any = torch.backends
+    with _Calls.lock:
+        if not _Calls.count:
+            _Calls.callers_threads = torch.get_num_threads()
+        _Calls.count += 1
+        if (dtype := torch.get_default_dtype()) != torch.float32:
+            _override(torch.get_default_dtype, torch.set_default_dtype, torch.float32, original=dtype)
+        _switch_off_tf32(backends.mkldnn.matmul, backends.mkldnn.fp32_precision)
+        if on_gpu:
+            _switch_off_tf32(backends.cuda.matmul, backends.cudnn.fp32_precision)
+        if on_gpu and backends.cuda.cudnn_sdp_enabled():  # it builds a plan for each new shape
+            _override(backends.cuda.cudnn_sdp_enabled, backends.cuda.enable_cudnn_sdp, False, original=True)
+
+
+def _end_call() -> None:
+    with _Calls.lock:
+        _Calls.count -= 1
+        if not _Calls.count:
+            _Calls.undo.close()
+
+
 @contextmanager
-def torch_settings(n_jobs: int | None) -> Iterator[None]:
-    """Use `n_jobs` threads, our kernels and float32, and flush denormals, which slow sharp attention."""
-    if _pool["lost"]:
-        n_jobs = 1
-    elif n_jobs is not None and n_jobs < 0:
-        n_jobs = effective_n_jobs(n_jobs)
-    threads = nullcontext() if n_jobs is None else _thread_count.set_to(int(n_jobs))
-    with threads, _kernels.set_to(_OUR_KERNELS), _default_dtype.set_to(torch.float32):
+def torch_settings(n_jobs: int | None, device: torch.device | None = None) -> Iterator[None]:
+    """Torch's defaults in place of the caller's settings, with `n_jobs` threads."""
+    with torch.inference_mode(False), ExitStack() as stack:  # the first also switches gradients on
+        _begin_call(on_gpu=device is not None and device.type == "cuda")
+        stack.callback(_end_call)
+        if n_jobs is not None and not _Calls.pool_lost:
+            torch.set_num_threads(effective_n_jobs(n_jobs) if n_jobs < 0 else int(n_jobs))
+            stack.callback(torch.set_num_threads, _Calls.callers_threads)
+        for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+            stack.enter_context(torch.autocast(kind, enabled=False))
+        if torch.overrides.has_torch_function([None]):  # only if a default device is set, as it costs time
+            stack.enter_context(torch.device("cpu"))
         threaded = torch.get_num_threads() > 1
-        _pool["started"] |= threaded
-        # Big enough to start torch's worker threads, which would otherwise inherit the flag for good.
-        was_flushing = not torch.full((2**16 if threaded else 1,), 1e-30, dtype=torch.float32).mul_(1e-10)[0]
+        _Calls.pool_started |= threaded
+        # Denormals slow sharp attention. The probe starts torch's threads, or they would flush for good.
+        was_flushing = not torch.full((2**16 if threaded else 1,), 1e-30).mul_(1e-10)[0]
+        stack.callback(torch.set_flush_denormal, was_flushing)
         torch.set_flush_denormal(True)
-        try:
-            yield
-        finally:
-            torch.set_flush_denormal(was_flushing)
+        yield
 
 
 def free_memory(device: torch.device) -> float:

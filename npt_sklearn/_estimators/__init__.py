@@ -2,7 +2,7 @@
 
 import os
 
-from .._hardware import Hardware, torch_settings
+from .._hardware import check_device, torch_settings
 from .._persistence.file import read_file
 from .._persistence.upgrade import upgrade_parameters
 from .classifier import NPTClassifier
@@ -28,7 +28,7 @@ def load(path: str | os.PathLike[str], device: str = "auto") -> NPTClassifier | 
         If the file is cut short, altered, not ours, or from a newer version.
     """
     check_parameters({"device": device})
-    Hardware.resolve(device, "auto", training=False)
+    check_device(device)
     with torch_settings(None):
         name, params, model = read_file(path, check_parameters)
     schema = model.encoder.schema

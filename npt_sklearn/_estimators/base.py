@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._encoding.classes import ClassEncoder
 from .._encoding.frames import frame_by_name
-from .._hardware import Hardware, is_present, torch_settings
+from .._hardware import Hardware, is_present, resolve_device, torch_settings
 from .._model.model import FittedModel, PredictOptions
 from .._model.predictor import LazyRows
 from .._persistence.file import model_state, write_file
@@ -90,7 +90,7 @@ class BaseNPT(BaseEstimator):
         if callable(params.get("scoring")):
             warnings.warn("save leaves out scoring, which is code. Set it again to refit.", stacklevel=2)
             params["scoring"] = None
-        with torch_settings(self.n_jobs), showing_progress(bool(self.verbose)):
+        with torch_settings(self.n_jobs, self._model.network.device), showing_progress(bool(self.verbose)):
             dtype = torch.float64 if self.precision == "float64" else torch.float32
             model = self._model.with_regions(self._max_context(self._model), dtype)
         write_file(path, self._own_class().__name__, params, model)
@@ -107,12 +107,7 @@ class BaseNPT(BaseEstimator):
         validate_data(
             self if earlier else BaseEstimator(), inputs.frame, skip_check_array=True, reset=not earlier
         )
-        with (
-            torch_settings(self.n_jobs),
-            showing_progress(bool(self.verbose)),
-            torch.inference_mode(False),
-            torch.enable_grad(),
-        ):
+        with torch_settings(self.n_jobs, resolve_device(self.device)), showing_progress(bool(self.verbose)):
             model, net = fit(inputs, params, self._target(inputs, earlier), earlier)
             if self.max_time is None:  # or else it is left to the first prediction
                 model.predictor(self._options(model)).warm_up()
@@ -167,8 +162,9 @@ class BaseNPT(BaseEstimator):
             check_is_fitted(self)
         live = ("device", "precision", "transductive", "max_context", "n_jobs")
         check_parameters({name: getattr(self, name) for name in live})
-        with torch_settings(self.n_jobs), showing_progress(bool(self.verbose)):
-            yield self._options(self._model)
+        options = self._options(self._model)
+        with torch_settings(self.n_jobs, options.hardware.device), showing_progress(bool(self.verbose)):
+            yield options
 
     def _source(self, X: Any) -> LazyRows:
         return self._model.source(self._frame(X))

@@ -27,12 +27,9 @@ class Explainer:
         self.absent[:, self.used] = ~coalitions
         table, index = predictor.table, predictor.table.sample(MEAN_CELL_ROWS)
         rows, weights = table.rows[index], table.weights[index] / table.weights[index].sum()
-        with predictor.running():
+        with torch.inference_mode():  # without autocast, which would round the cells
             chunks = zip(predictor.place(rows).split(256), weights.split(256), strict=True)
-            sums = [
-                predictor.network.cells_of(chunk).to(predictor.network.dtype) @ w.to(chunk.labels)
-                for chunk, w in chunks
-            ]
+            sums = [predictor.network.cells_of(chunk) @ w.to(chunk.labels) for chunk, w in chunks]
             predictor.network.mean_cells = torch.stack(sums).sum(0)[..., None]
 
     def explain(
@@ -52,9 +49,8 @@ class Explainer:
                 with showing_progress(False):
                     partial = answer(self._coalitions(source.take(index), between))
                 values[:, 1:-1] = partial.reshape(len(index), len(between), *answers.shape[1:])
-            contributions[index[:, None], self.used] = np.einsum(
-                "uc,rc...->ru...", self.weights, values - base
-            )
+            gains = values - base
+            contributions[index[:, None], self.used] = np.einsum("uc,rc...->ru...", self.weights, gains)
         return contributions, np.repeat(base if len(self.used) else answers[:1], source.n_rows, 0)
 
     def _coalitions(self, rows: Rows, absent: np.ndarray) -> LazyRows:

@@ -19,7 +19,7 @@ from .._networks.network import Network
 from .._networks.rows import Rows
 from .._saved import State, pack_value, saved_array, unpack_value
 from .._settings import Settings, saved_network
-from .._table.data_warnings import warn_of_drift
+from .._table.data_warnings import DriftCheck
 from .._table.duplicates import merge_copies
 from .._table.encoder import RowEncoder
 from .._table.inputs import FitInputs
@@ -87,10 +87,14 @@ class FittedModel:
     _runtimes: dict[tuple[Hardware, int], _Runtime] = field(default_factory=dict, init=False)
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
 
+    @cached_property
+    def drift(self) -> DriftCheck:
+        return DriftCheck(self.encoder, self.table.rows[: len(self.table.own)])
+
     def source(self, frame: pd.DataFrame) -> LazyRows:
         """The first step of every call: encode the rows, and warn once if they have drifted."""
         rows = self.encoder.encode(frame) if len(frame) <= self.encoder.schema.rows_per_block else None
-        warn_of_drift(frame, self.encoder, self.table.level_novelty, rows=rows, statistics=self.statistics)
+        self.drift.warn(frame, rows, self.statistics)
         if rows is not None:
             return LazyRows.of(rows)
         return LazyRows(len(frame), lambda index: self.encoder.encode(frame.iloc[index]))
@@ -190,7 +194,7 @@ class FittedModel:
 
     def _admitting(self, inputs: FitInputs) -> "FittedModel":
         """Warns if new context rows have drifted, and lets answers take the signs of their targets."""
-        warn_of_drift(inputs.frame, self.encoder, self.table.level_novelty)
+        self.drift.warn(inputs.frame, rows=None, statistics=None)
         if not isinstance(target := self.encoder.target, TargetScaler):
             return self
         return replace(self, encoder=replace(self.encoder, target=target.with_range_of(inputs.y)))

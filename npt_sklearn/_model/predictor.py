@@ -151,9 +151,7 @@ class Predictor:
     def _chunks(self, regions: np.ndarray) -> Iterator[tuple[np.ndarray, Region]]:
         group = self.network.size.constants.peer_group
         size, order = max(self.network.chunk_size() // group, 1) * group, np.argsort(regions, kind="stable")
-        by_region = (
-            np.split(order, np.flatnonzero(np.diff(regions[order])) + 1) if len(order) > 1 else [order]
-        )
+        by_region = np.split(order, np.diff(regions[order]).nonzero()[0] + 1) if len(order) > 1 else [order]
         for slots in by_region:
             region = self.region(int(regions[slots[0]]))
             yield from ((slots[start : start + size], region) for start in range(0, len(slots), size))

@@ -26,9 +26,8 @@ def write_file(
 ) -> None:
     arrays: dict[str, np.ndarray] = {}
     packed = {name: _pack_parameter(value) for name, value in params.items()}
-    content = _lift_arrays(
-        {"estimator": estimator, "params": packed, "model": model_state(model)}, "", arrays
-    )
+    whole = {"estimator": estimator, "params": packed, "model": model_state(model)}
+    content = _lift_arrays(whole, "", arrays)
     envelope = {"version": VERSION, "sha256": _checksum(content, arrays), "content": content}
     description = json.dumps(envelope, allow_nan=False)
     if len(description) > MAX_METADATA:
@@ -99,13 +98,15 @@ def _replace(path: Path, partial: Path, data: bytes) -> bool:
     file = partial.open("xb")
     try:
         with file:
-            if path.exists():
+            with contextlib.suppress(FileNotFoundError):  # there is no earlier file
                 shutil.copymode(path, partial)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
         os.replace(partial, path)
     except FileNotFoundError:
+        if partial.exists():
+            raise
         return False
     finally:
         partial.unlink(missing_ok=True)
@@ -157,8 +158,6 @@ def _pack_parameter(value: Any) -> dict[str, Any]:
 def _unpack_parameter(packed: dict[str, Any]) -> Any:
     if "value" in packed:
         return unpack_value(packed["value"])
-    return (
-        dict(map(unpack_value, packed["dict"]))
-        if "dict" in packed
-        else list(map(unpack_value, packed["list"]))
-    )
+    if "dict" in packed:
+        return dict(map(unpack_value, packed["dict"]))
+    return list(map(unpack_value, packed["list"]))

@@ -1,7 +1,6 @@
 """The rows that a model keeps as its context."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -9,7 +8,6 @@ from torch import Tensor
 
 from .._networks.rows import Rows, saved_tensor
 from .._saved import State
-from .data_warnings import level_novelty
 from .encoder import RowEncoder
 from .inputs import FitInputs
 from .split import informative
@@ -66,10 +64,6 @@ class StoredTable:
     @property
     def informative(self) -> Tensor:
         return informative(self.rows, self.weights)
-
-    @cached_property
-    def level_novelty(self) -> np.ndarray:
-        return level_novelty(self.rows.levels[self.own])
 
     def sample(self, count: int) -> Tensor:
         """The positions of some informative rows, the same each time."""

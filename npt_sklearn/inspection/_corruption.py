@@ -41,16 +41,17 @@ def row_corruption(
     if not isinstance(n_repeats, Integral) or n_repeats < 1:
         raise ValueError(f"n_repeats must be a whole number from 1, got {n_repeats!r}.")
     model, rng = estimator._model, check_random_state(random_state)
-    truth = model.encoder.encode(estimator._frame(X), y).labels.numpy()
 
     def error(context: StoredTable) -> float:
-        probe = estimator._with_model(model.with_table(context)).set_params(transductive=False)
-        if isinstance(probe, NPTRegressor):
-            return float(root_mean_squared_error(y, probe.predict(X)))
-        return float(-np.log((probe.predict_proba(X) * truth).sum(1).clip(1e-7)).mean())
+        answers = model.with_table(context).predict(source, options._replace(transductive=False))
+        if isinstance(estimator, NPTRegressor):
+            return float(root_mean_squared_error(y, estimator._decode(answers)))
+        return float(-np.log((answers * truth).sum(1).clip(1e-7)).mean())
 
-    clean = error(model.table)
-    corrupted = np.array([error(_shuffle_columns(model.table, rng)) for _ in range(n_repeats)])
+    with estimator._predicting() as options:
+        source, truth = estimator._source(X), model.encoder.encode(estimator._frame(X), y).labels.numpy()
+        clean = error(model.table)
+        corrupted = np.array([error(_shuffle_columns(model.table, rng)) for _ in range(n_repeats)])
     increase = 0.0 if corrupted.mean() == clean else float(corrupted.mean() / clean - 1)
     return Bunch(clean_error=clean, corrupted_errors=corrupted, increase=increase)
 

@@ -85,8 +85,9 @@ class NeighborsDisplay:
             raise ValueError(f"X must hold one row, such as X.iloc[[0]] or X[:1], but it has {n_rows}.")
         (weights,), (indices,) = estimator.neighbors(X, n_neighbors)
         table = estimator._model.table
-        rows = table.rows[np.searchsorted(table.positions.numpy(), indices)]
-        labels = estimator._decode(estimator._model.with_trend(rows.labels, rows).numpy())
+        with estimator._predicting():
+            rows = table.rows[np.searchsorted(table.positions.numpy(), indices)]
+            labels = estimator._decode(estimator._model.with_trend(rows.labels, rows).numpy())
         display = cls(weights=weights, indices=indices, labels=labels, prediction=estimator.predict(X)[0])
         return display.plot(ax=ax)
 
@@ -95,9 +96,8 @@ class NeighborsDisplay:
         self.figure_ = self.ax_.figure
         self.bars_ = self.ax_.barh([f"Row {index}" for index in self.indices], self.weights)
         # Labels are the user's text, so a dollar sign in one must not start a formula.
-        self.ax_.bar_label(
-            self.bars_, [_as_label(label) for label in self.labels], padding=4, parse_math=False
-        )
+        texts = [_as_label(label) for label in self.labels]
+        self.ax_.bar_label(self.bars_, texts, padding=4, parse_math=False)
         self.ax_.set(xlabel="Share of attention", ylabel="Training row, with its label")
         self.ax_.set_ylim(len(self.indices) - 0.4, -0.6)
         self.ax_.margins(x=0.3)
@@ -182,9 +182,8 @@ class ExplanationDisplay:
         lengths = self.contributions[0] if one_row else np.abs(self.contributions).mean(0)
         names = [_shortened(name) for name in self.feature_names]
         if one_row and self.values is not None:
-            names = [
-                f"{name} = {_shortened(value, 20)}" for name, value in zip(names, self.values, strict=True)
-            ]
+            values = [_shortened(value, 20) for value in self.values]
+            names = [f"{name} = {value}" for name, value in zip(names, values, strict=True)]
         order = np.argsort(-np.abs(lengths), kind="stable")
         shown, rest = np.split(order, [max_display - 1 if len(order) > max_display else len(order)])
         names = [names[j] for j in shown] + [f"{len(rest)} other columns"] * bool(len(rest))
@@ -204,9 +203,8 @@ class ExplanationDisplay:
         kind = "Contribution" if one_row else "Mean size of the contribution"
         self.ax_.set_xlabel(f"{kind} to {self.answer_name}", parse_math=False)
         answer = self.base[0] + self.contributions[0].sum()
-        self.ax_.set_title(
-            f"From a base of {self.base[0]:.4g} to {answer:.4g}" if one_row else f"{len(self.base):,} rows"
-        )
+        title = f"From a base of {self.base[0]:.4g} to {answer:.4g}"
+        self.ax_.set_title(title if one_row else f"{len(self.base):,} rows")
         return self
 
 

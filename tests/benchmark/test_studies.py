@@ -116,6 +116,22 @@ def test_the_gpu_command_writes_what_it_prints_and_fails_with_a_check(monkeypatc
     )
 
 
+def test_each_stage_of_the_gpu_command_fails_alone(monkeypatch, tmp_path, capsys):
+    def regressor(architecture, **params):
+        assert architecture == "paper"
+        return tiny(NPTRegressor, architecture, max_steps=1)
+
+    monkeypatch.setattr(gpu, "CHECKS", {})
+    monkeypatch.setattr(gpu, "poker_hands", lambda *_: 1 / 0)
+    monkeypatch.setattr(gpu, "NPTRegressor", regressor)
+    monkeypatch.setattr(gpu, "compare", partial(gpu.compare, row_counts=(100,)))
+    monkeypatch.setattr(sys, "argv", ["", "--device=cpu", f"--out={tmp_path / 'out'}"])
+    assert gpu.main() == 1
+    printed = capsys.readouterr().out
+    assert "poker; result: FAILED" in printed and "compact, 100 rows; result: FAILED" in printed
+    assert printed.count("architecture: paper") == 3
+
+
 def test_poker_hands_come_as_often_as_they_should():
     hands, kinds = poker.poker_hands(120_000, 0)
     expected = {

@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -37,6 +38,14 @@ def test_a_save_that_another_overtakes_still_ends_whole(model, tmp_path, monkeyp
     model.save(tmp_path / "a")
     assert os.listdir(tmp_path) == ["a"]
     assert_array_equal(load(tmp_path / "a", device="cpu").predict(X), model.predict(X))
+
+
+def test_a_missing_file_that_is_no_race_is_reported(model, tmp_path, monkeypatch):
+    errors = [FileNotFoundError("no such mount"), AssertionError("tried again")]
+    monkeypatch.setattr(os, "replace", Mock(side_effect=errors))
+    with pytest.raises(FileNotFoundError, match="no such mount"):
+        model.save(tmp_path / "a")
+    assert not os.listdir(tmp_path)
 
 
 def test_long_levels_stay_out_of_the_bounded_header(tmp_path):

@@ -1,12 +1,10 @@
-import warnings
-
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from support import coverage, rmse, tiny
 
-from npt_sklearn import DataWarning, NPTRegressor, load
+from npt_sklearn import NPTRegressor, load
 
 rng, days = np.random.default_rng(0), np.arange(800)
 X = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=800), "x": rng.normal(size=800)})
@@ -59,14 +57,3 @@ def test_the_newest_rows_are_trained_on_in_the_end_and_not_before():
     first, second = (tiny(NPTRegressor, **params).fit(X[["x"]], y) for y in (rest, other))
     assert first.history_[0]["train_loss"] == second.history_[0]["train_loss"] and first.n_steps_ == 11
     assert not first.net_.module_.label_head.weight.equal(second.net_.module_.label_head.weight)
-
-
-def test_a_table_that_is_sorted_newest_first_gets_a_warning_unless_another_date_rises():
-    days = pd.date_range("2020", periods=100)
-    X, y = pd.DataFrame({"x": np.arange(100) % 7, "day": days[::-1]}), np.arange(100) % 7
-    model = tiny(NPTRegressor, validation_split="last", max_steps=2)
-    with pytest.warns(DataWarning, match="'day' falls from row to row"):
-        model.fit(X, y)
-    with warnings.catch_warnings(action="error"):
-        model.fit(X[::-1], y[::-1])
-        model.fit(X.assign(sold=days), y)

@@ -1,5 +1,6 @@
 """Fake `meta` tensors refuse to mix with CPU tensors or to give a value, as a GPU would refuse or stall."""
 
+import pickle
 from dataclasses import replace
 
 import device_checks
@@ -8,11 +9,10 @@ import pytest
 import torch
 from device_checks import CHECKS
 from sklearn.base import clone
-from skorch.callbacks import Callback
 from support import random_network, table, tiny
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from npt_sklearn import NPTClassifier, NPTRegressor, _hardware
+from npt_sklearn import NPTClassifier, NPTRegressor, load
 from npt_sklearn._hardware import Hardware
 from npt_sklearn._model.kernels import ColumnKernel, KeyKernel
 from npt_sklearn._model.read_out import ReadOut
@@ -63,9 +63,46 @@ def test_auto_precision_follows_the_cpu_and_predicts_in_float32(monkeypatch, har
     assert Hardware.resolve("cpu", "auto", training=False).precision == "float32"
 
 
-def test_auto_takes_cuda_when_it_is_there(monkeypatch):
-    monkeypatch.setattr(_hardware.torch.cuda, "is_available", lambda: True)
-    assert Hardware.resolve("auto", "float32", training=True).device.type == "cuda"
+@pytest.mark.parametrize(
+    ("card", "built", "expected"),
+    [
+        ((8, 6), "sm_75 sm_80 sm_90a", "cuda"),
+        ((12, 0), "sm_75 sm_90 compute_90", "cuda"),
+        ((9, 0), "gfx90a gfx942", "cuda"),
+        ((6, 1), "sm_75 sm_100 compute_100", "cpu"),
+        ((7, 0), "sm_75 sm_80", "cpu"),
+        ((12, 0), "sm_75 sm_90", "cpu"),
+    ],
+)
+def test_auto_takes_a_gpu_that_torch_has_code_for(monkeypatch, recwarn, card, built, expected):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device=None: card)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", built.split)
+    assert Hardware.resolve("auto", "float32", training=True).device.type == expected
+    assert ["so the CPU is used" in str(each.message) for each in recwarn] == [True] * (expected == "cpu")
+
+
+@pytest.mark.parametrize("device", ["auto", "cuda"])
+def test_loading_and_unpickling_do_not_start_cuda(monkeypatch, tmp_path, device):
+    model = tiny(NPTRegressor, max_steps=1).fit(*table())
+    model.save(tmp_path / "model")
+    pickled = pickle.dumps(model.set_params(device=device))
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    for name in "is_available", "get_device_capability", "_lazy_init":
+        monkeypatch.setattr(torch.cuda, name, lambda *_: pytest.fail("CUDA was started"))
+    assert load(tmp_path / "model", device).device == pickle.loads(pickled).device == device
+    for wrong, message in ("gpu", "must be 'auto'"), ("cuda:1", "no such GPU"):
+        with pytest.raises(ValueError, match=message):
+            load(tmp_path / "model", wrong)
+
+
+def test_the_mean_cells_of_an_explanation_are_not_rounded_to_bfloat16():
+    X, y = table()
+    model, mean_cells = tiny(NPTRegressor, max_steps=1).fit(X, y), []
+    for precision in "float32", "bfloat16":
+        model.set_params(precision=precision).explain(X[:1])
+        mean_cells.append(model._model.predictor(model._options(model._model)).network.mean_cells)
+    torch.testing.assert_close(*mean_cells)
 
 
 def test_bfloat16_learns_and_stays_close_to_float32(architecture):
@@ -99,24 +136,3 @@ def test_ids_text_explanations_and_spreading_stay_on_the_device_without_a_sync()
         context = network.encode_context(rows, rows.labels.new_zeros(2, len(rows)))
         answers = network.predict(rows, context).labels.softmax(-1)
         assert guard.finds_no_harm(network, network.describe(rows), answers).is_meta
-
-
-@pytest.mark.parametrize("setting", ["overall", "one back end"])
-def test_tf32_and_cudnn_are_off_during_a_call_and_left_as_found(setting):
-    matmul, original, seen = torch.backends.cuda.matmul, _hardware._read_kernels(), []
-
-    class Watch(Callback):
-        def on_train_begin(self, net, **_):
-            seen.append((matmul.fp32_precision, torch.backends.cuda.cudnn_sdp_enabled()))
-
-    try:
-        if setting == "overall":
-            torch.set_float32_matmul_precision("high")
-        else:
-            matmul.fp32_precision = "tf32"
-        before = _hardware._read_kernels()
-        tiny(NPTRegressor, max_steps=2, skorch_callbacks=[Watch()]).fit(*table())
-        assert seen == [("ieee", False)] and _hardware._read_kernels() == before
-        assert matmul.fp32_precision == "tf32" and torch.backends.cuda.cudnn_sdp_enabled()
-    finally:
-        _hardware._write_kernels(original)
