@@ -68,7 +68,7 @@ SUMMARY = ["Wins", "Geometric mean", "Median", "Worst", "Fit time"]
 
 
 def headline() -> str:
-    groups = {}
+    groups: dict[str, tuple[str, pd.Index]] = {}
     for study in "everyday", "classic":
         tables = ratios(study).index
         aside = tables[[SOURCES[name].set_aside for name in tables]]

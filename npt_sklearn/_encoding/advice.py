@@ -103,7 +103,7 @@ def oddity(column: Distinct, reading: Reading) -> str:
         fix = "correct them, or make gaps of them with pd.to_numeric(..., errors='coerce')"
     elif reading.measure == "time":
         fix += "; if the column holds durations, write them as h:mm:ss"
-    written = MEASURES[reading.measure] if reading.notation == PLAIN else reading.notation.describe()
+    written = reading.notation.describe(reading.measure)
     extent = f"{reading.odd.sum():,} of its {reading.n_filled:,} filled cells"
     return f"{extent} are not {written}, such as {column.quote(reading.odd)}; {fix}"
 

@@ -40,7 +40,7 @@ class FeatureEncoder:
     """How each column of a table is read, as decided once by `fit`. It never changes afterwards."""
 
     def __init__(self, names: Sequence[Hashable], columns: Sequence[Column], scaler: NumberScaler) -> None:
-        self.names, self.columns, self._scaler = list(names), tuple(columns), scaler
+        self.names, self.columns, self.scaler = list(names), tuple(columns), scaler
         self.sources = _sources(columns)
         self.n_numbers, self.n_ids = len(self.sources.numbers), len(self.sources.ids)
         self.level_counts = tuple(column.n_levels for column in columns if column.n_levels)
@@ -91,7 +91,7 @@ class FeatureEncoder:
         if not self.columns[position].n_numbers:
             return self
         values = self.columns[position].read(RawColumn.at(frame, position)).numbers[0]
-        scaler = self._scaler.widened(int(np.searchsorted(self.sources.numbers, position)), values)
+        scaler = self.scaler.widened(int(np.searchsorted(self.sources.numbers, position)), values)
         return FeatureEncoder(self.names, self.columns, scaler)
 
     @property
@@ -105,13 +105,13 @@ class FeatureEncoder:
     @cached_property
     def saturation(self) -> np.ndarray:
         """(2, numbers): the z-scores at which a number, far outside its training range, stops changing."""
-        return self._scaler.transform(np.tile([-np.inf, np.inf], (self.n_numbers, 1)))[..., 0]
+        return self.scaler.transform(np.tile([-np.inf, np.inf], (self.n_numbers, 1)))[..., 0]
 
     def transform(self, frame: pd.DataFrame) -> Cells:
         """Encodes each row on its own."""
         check_names(frame.columns.tolist(), self.names)
         cells = _read(frame, dict(enumerate(self.columns)))
-        return cells._replace(numbers=self._scaler.transform(cells.numbers))
+        return cells._replace(numbers=self.scaler.transform(cells.numbers))
 
     def later_doubts(self, frame: pd.DataFrame) -> Iterator[tuple[int, str]]:
         """The positions of rounded IDs and of vectors with junk, in rows after `fit`, and what to say."""
@@ -136,7 +136,7 @@ class FeatureEncoder:
                     f"Filling needs finite predictions of shape {(len(frame), width)}; got shape "
                     f"{scores.shape}, with {np.sum(~np.isfinite(scores))} that are not finite."
                 )
-        amounts = np.split(self._scaler.invert(numbers), np.cumsum([c.n_numbers for c in self.columns]), 1)
+        amounts = np.split(self.scaler.invert(numbers), np.cumsum([c.n_numbers for c in self.columns]), 1)
         levels = np.split(level_scores, np.cumsum([c.n_levels for c in self.columns]), 1)
         filled = (c.fill(RawColumn.at(frame, j), amounts[j], levels[j]) for j, c in enumerate(self.columns))
         return rebuild(X, frame, {j: cells for j, cells in enumerate(filled) if cells is not None})
@@ -150,7 +150,7 @@ class FeatureEncoder:
             except TypeError as error:
                 raise TypeError(f"In column {name!r}: {error}") from None
         names = [pack_value(name) for name in self.names]
-        return {"names": names, "columns": columns, "scaler": self._scaler.get_state()}
+        return {"names": names, "columns": columns, "scaler": self.scaler.get_state()}
 
     @classmethod
     def from_state(cls, state: State) -> "FeatureEncoder":

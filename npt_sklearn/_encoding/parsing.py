@@ -180,10 +180,10 @@ class Notation:
                 seconds[unread] = _read_dates([texts[i] for i in unread], date_format)
         return seconds % DAY if measure == "time" else seconds
 
-    def describe(self) -> str:
+    def describe(self, measure: str) -> str:
         if self.decimal:
             return f"numbers like {self.write_number(12.5)!r}"
-        return f"dates of the form {self.formats[0]!r}" if self.formats else "digits"
+        return f"dates of the form {self.formats[0]!r}" if self.formats else MEASURES[measure]
 
     def write_number(self, number: float) -> str:
         digits = np.format_float_positional(number, trim="-").replace(".", self.decimal)

@@ -107,6 +107,7 @@ class DriftCheck:
             rows = self.encoder.encode(frame)
         findings = dict(self._stuck_columns(frame, rows) if len(frame) >= MIN_BATCH_ROWS else ())
         findings |= unreadable | dict(self._new_levels(frame, rows)) | dict(self._outrun_trend(frame, rows))
+        findings |= dict(self.features.later_doubts(frame))
         if len(frame) >= MIN_VALUES:
             findings |= dict(self._far_numbers(frame, rows)) | dict(self._new_words(frame, rows))
             findings |= dict(self._new_ids(frame, rows, statistics)) if statistics else {}
@@ -157,7 +158,8 @@ class DriftCheck:
         with_gaps = sources if rows is None else sources[np.isnan(rows.numbers.numpy()[..., 0]).any(0)]
         for j, column in self.features.of_kind(Quantity).items():
             if column.lenient and j in with_gaps and (odd := column.unreadable(_values(frame, j))).any():
-                problem = f"held {column.notation.describe()}, and {_first(frame, j, odd)} is read as missing"
+                held = column.notation.describe(column.measure)
+                problem = f"held {held}, and {_first(frame, j, odd)} is read as missing"
                 advice = "Write it so or, if these are codes, name the column in categorical_features"
                 yield j, f"{problem}. {advice}"
 
@@ -206,7 +208,7 @@ class DriftCheck:
 
     def _sizes(self, rows: Rows) -> Tensor:
         """(..., numbers): how far each lies from 0, in deviations. NaN for 0, which is so in any unit."""
-        mean, deviation = self.features._scaler.moments.T[:2]
+        mean, deviation = self.features.scaler.moments.T[:2]
         sizes = (rows.numbers[..., 0] + torch.from_numpy(mean / deviation).float()).abs()
         return sizes.where(sizes > 0, torch.nan)
 
