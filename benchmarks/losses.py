@@ -56,11 +56,16 @@ def losses(n_train: int = 4_000) -> Rows:
         yield row
 
 
-def rare(n_train: int = 100_000) -> Rows:
+def rare_class(n_rows: int) -> tuple[Any, np.ndarray, np.ndarray]:
+    """A table with 0.5% positives, its labels, and their true chances."""
     rng = np.random.default_rng(0)
-    X, signal = generate(2 * n_train, rng)
+    X, signal = generate(n_rows, rng)
     chances = expit(2.5 * signal + brentq(lambda shift: expit(2.5 * signal + shift).mean() - 0.005, -20, 0))
-    y = rng.random(len(X)) < chances
+    return X, rng.random(n_rows) < chances, chances
+
+
+def rare(n_train: int = 100_000) -> Rows:
+    X, y, chances = rare_class(2 * n_train)
     for name in "npt", "catboost":
         predicted = get_model(name).build(True).fit(X[:n_train], y[:n_train]).predict_proba(X[n_train:])[:, 1]
         yield {

@@ -19,6 +19,8 @@ class DataWarning(UserWarning):
 def warn(message: str, category: type[Warning] = DataWarning) -> None:
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
+        if frame.f_code.co_name == "partial_dependence":  # which holds a column at one value on purpose
+            return
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 

@@ -8,8 +8,8 @@ from scipy import linalg, sparse
 
 EVIDENCE_ROWS = 100_000  # a larger table is sampled
 N_SIGN_FLIPS = 32
-CLEAR_Z = 3.5  # standard errors
-MAX_PREDICTORS = 256
+CLEAR_Z = 4.0  # standard errors, from which an effect is no chance
+MAX_PREDICTORS = 256  # the most inputs that one linear map is given
 MAX_LABEL_WIDTH = 32
 
 
@@ -31,7 +31,7 @@ def correlations(columns: Any, labels: np.ndarray, weights: np.ndarray) -> np.nd
 
 
 def best_predictors(columns: Any, labels: np.ndarray, weights: np.ndarray) -> Any:
-    """As many of the columns as a linear model has room for. They are ranked, so their order does not count."""
+    """As many columns as a linear model has room for. They are ranked, so their order does not count."""
     room = min(MAX_PREDICTORS, len(labels) // 5)
     return columns[:, np.sort(np.argsort(-correlations(columns, labels, weights))[:room])]
 

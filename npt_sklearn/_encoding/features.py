@@ -17,12 +17,11 @@ from .detection import KINDS, detect_columns, warn_of_doubts
 from .evidence import Evidence, Residuals, evened, label_projection
 from .frames import as_frame, check_names
 from .parsing import holds_floats
-from .scaling import NumberScaler
+from .scaling import DENSE_CELLS, NumberScaler
 from .spelling import Identifier
 from .values import infinity_error
 
 MAX_COLUMNS = 10_000
-EVIDENCE_CELLS = 2_000_000  # the size of the sample on which columns are tested against the labels
 
 Kind = TypeVar("Kind", bound=Column)
 
@@ -79,7 +78,7 @@ class FeatureEncoder:
         return cls(frame.columns.tolist(), columns, NumberScaler.fit(_read(frame, numeric).numbers))
 
     def _evidence(self, frame: pd.DataFrame, labels: np.ndarray, weights: np.ndarray) -> Evidence:
-        rows, room = np.flatnonzero(weights), EVIDENCE_CELLS // max(self.n_numbers + len(self.columns), 20)
+        rows, room = np.flatnonzero(weights), DENSE_CELLS // max(self.n_numbers + len(self.columns), 20)
         rows = np.sort(np.random.default_rng(0).permutation(rows)[:room])
         cells, labels = self.transform(frame.iloc[rows]), labels[rows] @ label_projection(labels.shape[1])
         weights = evened(weights[rows])

@@ -9,7 +9,7 @@ from .._progress import progress
 from .._saved import saved, saved_array
 
 MAX_RANK_KNOTS = 2_000
-_SCALED_CELLS = 2**21  # bounds the float64 temporaries
+DENSE_CELLS = 2**21  # the most numbers that are worked on at once in float64
 
 
 def binary_exponent(values: np.ndarray) -> int:
@@ -46,7 +46,7 @@ class NumberScaler:
         )
 
     def widened(self, number: int, values: np.ndarray) -> "NumberScaler":
-        """With one number's range and ranks stretched over these values too. Its z-scores stay as they are."""
+        """With one number's range and ranks stretched over these values too. Its z-scores do not change."""
         knots = np.split(self.knots, self.ends[:-1], 1)
         new = np.ldexp(values[~np.isnan(values)], -self.exponents[number])
         knots[number] = _knots(np.union1d(knots[number][0], new))
@@ -57,7 +57,7 @@ class NumberScaler:
         """(numbers, rows) -> float32 (rows, numbers, 3)."""
         n_numbers, n_rows = values.shape
         out = np.empty((n_rows, n_numbers, 3), dtype=np.float32)
-        block = max(1, _SCALED_CELLS // max(1, n_numbers))
+        block = max(1, DENSE_CELLS // max(1, n_numbers))
         with np.errstate(over="ignore", under="ignore"):  # what overflows is far out, and is clipped
             for start in progress(range(0, n_rows, block), "Encoding"):
                 for channel, view in enumerate(self._views(values[:, start : start + block])):

@@ -116,11 +116,9 @@ def _moments(target: np.ndarray, weights: np.ndarray, loss: Loss) -> np.ndarray:
     if loss.is_robust:
         low, median, high = target[np.searchsorted(shares.cumsum(), [0.1, 0.5, 0.9])]
         deviations = np.abs(target - median)
-        # Where nearly all targets are equal but for rounding, the others set the scale. A few outliers do not.
-        far = np.sort(deviations)[-math.isqrt(len(target))]
-        return np.array(
-            [median, (high - low) / 2.56 if high - low > NEGLIGIBLE * far else shares @ deviations]
-        )
+        # Where nearly all targets are equal but for rounding, the rest set the scale. A few outliers do not.
+        are_equal = high - low <= NEGLIGIBLE * np.sort(deviations)[-math.isqrt(len(target))]
+        return np.array([median, shares @ deviations if are_equal else (high - low) / 2.56])
     return np.array([mean, np.sqrt(shares @ (target - mean) ** 2)])
 
 

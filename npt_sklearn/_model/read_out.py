@@ -17,7 +17,7 @@ from .._networks.network import Network, side_by_side
 from .._networks.rows import Rows, Schema
 from .._saved import State
 from .._settings import Settings
-from .._table.split import Evaluation
+from .._table.split import ENOUGH_ANSWERS, Evaluation
 from ..nn._layers import full_precision
 from .kernels import ColumnKernel, Kernel, KeyKernel, Solution
 from .regions import Regions
@@ -25,7 +25,6 @@ from .regions import Regions
 PRIOR_SHARES = (0.5, 0.25, 0.25)  # of the network, the column kernel and the key kernel. They count as 2 rows
 MIN_SHARE = 0.02  # a kernel with less is dropped, which saves its time
 SHARPNESS_PRIOR = 0.2  # the prior deviation of its log, so that sharpening needs evidence
-ANSWERED_ROWS = 1_000  # regions are solved until this many held-out rows have an answer
 
 
 class _Scored(NamedTuple):
@@ -118,7 +117,7 @@ class ReadOut:
         """
         each = held_out.answers.repeat(1 + len(self.kernels), 1, 1, 1)
         answered = torch.zeros_like(held_out.weights[: len(held_out.ensembles)], dtype=torch.bool)
-        wanted = ANSWERED_ROWS * min(settings.effort, 1) / len(held_out.ensembles)
+        wanted = ENOUGH_ANSWERS * min(settings.effort, 1) / len(held_out.ensembles)
         for number, members in enumerate(held_out.ensembles):
             keys, queries = network.context_keys(held_out.context)[members], held_out.output.keys[members]
             weights, rows = held_out.context_weights[members[0]], held_out.rows[members[0]]

@@ -45,13 +45,14 @@ class _Compared(NamedTuple):
         if vector := Vector.detect(raw):
             return cls(raw.name, _hash_rows(map(_hash_numbers, vector.read(raw).numbers)), True, False)
         measure, amounts = read_typed(raw.cells) or (None, np.empty(0))
-        if measure not in (None, "number"):
-            return cls(raw.name, hash_array(pd.factorize(amounts)[0]), False, False)
-        if (amounts > np.floor(amounts)).any():
+        if measure == "number" and (amounts > np.floor(amounts)).any():
             return cls(raw.name, _hash_numbers(amounts), True, False)
-        codes = factorize(raw.cells)[0]
-        n_filled = int((codes >= 0).sum())
-        return cls(raw.name, hash_array(codes), False, codes.max() + 1 == n_filled > len(codes) / 2)
+        codes = pd.factorize(amounts)[0] if measure not in (None, "number") else factorize(raw.cells)[0]
+        is_key = codes.max() + 1 == (codes >= 0).sum() > len(codes) / 2
+        if is_key and measure is None:  # written dates and amounts are no more a key than typed ones
+            readings = (each for each in raw.readings if each.holds)
+            is_key = all(each.measure == "number" and not (each.amounts % 1 > 0).any() for each in readings)
+        return cls(raw.name, hash_array(codes), False, is_key and measure in (None, "number"))
 
 
 def merge_copies(inputs: FitInputs, target: Target) -> tuple[FitInputs, np.ndarray]:
@@ -136,11 +137,12 @@ def _chances_of_ties(columns: Sequence[_Compared], cells: np.ndarray) -> np.ndar
 def _warn_of_near_copies(columns: Sequence[_Compared], labels: np.ndarray) -> None:
     """Whether such rows are copies is for the user to say, since the column may really tell them apart."""
     whole = _hash_rows(column.hashes for column in columns)
+    most = len(pd.unique(whole)) * (1 - SELDOM)
     for j, column in enumerate(columns):
         if column.is_measurement or len(columns) == 1:
             continue
         cells, distinct = pd.factorize(whole - _hash_rows([column.hashes], first=j))
-        if len(distinct) > len(cells) * (1 - SELDOM) or not _agree_beyond_chance(cells, labels):
+        if not len(cells) ** 0.5 < len(distinct) <= most or not _agree_beyond_chance(cells, labels):
             continue
         if len(distinct) * _chances_of_ties([*columns[:j], *columns[j + 1 :]], cells).prod() < SELDOM:
             warn(

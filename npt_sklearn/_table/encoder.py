@@ -50,7 +50,7 @@ class RowEncoder:
         return cls(features, target)
 
     def continued(self, frame: pd.DataFrame, target: Target, time_position: int | None) -> "RowEncoder":
-        """For a warm start. In time order, the time's scale grows to these rows, and the trend is left off."""
+        """For a warm start. In time order, the time's scale grows to these rows, and the trend is dropped."""
         if time_position is None:
             return replace(self, target=target)
         return replace(self, features=self.features.widened(frame, time_position), target=target, trend=None)

@@ -14,10 +14,10 @@ from .._networks.rows import Output, Rows
 from .inputs import FitInputs, Target
 
 ROWS_COUNTED = (5_000, 20_000)  # `validation_fraction` applies to at most so many rows. More only cost time
-RARE_ROWS = 50  # unless it takes more to hold out this many of the rarest class
+CLASS_ROWS = 50  # are needed to judge a class by, so more rows are held out if the rarest would have fewer
+ENOUGH_ANSWERS = 1_000  # to held-out rows or cells, to compare models by
 N_FOLDS = 5  # a leave-one-out mean would reveal the row's own label, as the part that it lacks
-N_FOLD_PERIODS = 8  # in time order, a row is encoded from the earlier ones of so many periods
-N_BARRED_PERIODS = 32  # and it attends to no row in its own one of so many
+N_PERIODS = 12  # of a table in time order. A row is encoded from earlier ones, and attends outside its own
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Split:
         if self.in_time_order and not self.inputs.has_users_groups and self.inputs.y is not None:
             # A future row will find no labelled row of its own period, so a training row must do without too.
             first_rows = np.unique(self.units, return_index=True)[1][self.units]
-            groups[:n_own] = first_rows * min(N_BARRED_PERIODS, n_own) // n_own
+            groups[:n_own] = first_rows * min(N_PERIODS, n_own) // n_own
         return groups
 
     def check_groups(self, held_out: np.ndarray) -> None:
@@ -91,12 +91,12 @@ class Split:
             n_earlier = visible.cumsum() - visible
             if not self.inputs.has_users_groups:  # the rows of one moment share a period
                 n_earlier = n_earlier[first_rows[units]]
-            periods = np.where(visible, n_earlier * N_FOLD_PERIODS // visible.sum(), N_FOLD_PERIODS)
+            periods = np.where(visible, n_earlier * N_PERIODS // visible.sum(), N_PERIODS)
             # A fold is barred from every group that it contains. If groups span several periods, one period
             # contains nearly all of them, and would have no rows left to use. So it is cut into folds too.
             groups_span_periods = (periods[first_rows[units]] < periods).mean() > 0.1
             numbers = N_FOLDS * periods + (numbers if groups_span_periods else 0)
-        return Folds(np.where(visible, numbers, N_FOLDS * N_FOLD_PERIODS), groups, visible, periods)
+        return Folds(np.where(visible, numbers, N_FOLDS * N_PERIODS), groups, visible, periods)
 
     def _groups(self, n_rows: int) -> np.ndarray:
         """Each row of X_val and X_unlabeled is a group of its own."""
@@ -107,7 +107,7 @@ class Split:
         classes, units, n_units = self.classes, self.units, len(self.order)
         counted = np.clip(len(units) / (4 if members else 1), *ROWS_COUNTED)
         rarest = np.unique(classes, return_counts=True)[1].min()
-        share = min(self.fraction, max(self.fraction * counted / len(units), RARE_ROWS / rarest))
+        share = min(self.fraction, max(self.fraction * counted / len(units), CLASS_ROWS / rarest))
         n_wanted, at_least = round(share * n_units), 1 if self.inputs.groups is not None and share > 0 else 0
         if self.in_time_order:  # moments can differ greatly in size, so rows are counted
             n_wanted = int((np.bincount(units)[self.order].cumsum() <= round(share * len(units))).sum())

@@ -45,7 +45,7 @@ class StoredTable:
         scales = (np.ones(1) if class_weights is None else class_weights) / mean_merged / largest
         rows = replace(rows, target_encodings=None)
         return cls(
-            rows if len(index) == len(rows) else rows[index],
+            rows if np.array_equal(index, np.arange(len(rows))) else rows[index],
             weights[index] * torch.from_numpy(shares).float(),
             torch.from_numpy(positions),
             len(given.kept),

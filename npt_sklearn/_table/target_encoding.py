@@ -17,7 +17,14 @@ import torch.nn.functional as F
 from scipy import sparse
 from torch import Tensor
 
-from .._encoding.evidence import EVIDENCE_ROWS, MAX_LABEL_WIDTH, Residuals, evened, label_projection
+from .._encoding.evidence import (
+    EVIDENCE_ROWS,
+    MAX_LABEL_WIDTH,
+    MAX_PREDICTORS,
+    Residuals,
+    evened,
+    label_projection,
+)
 from .._encoding.features import FeatureEncoder
 from .._frozen import HASH_MIXER, MAX_RIDGE_CELLS, PRIOR_ROWS
 from .._hardware import moved_tensors
@@ -27,7 +34,7 @@ from .._progress import progress
 from .._saved import State
 from .split import Folds
 
-MAX_PAIRS, MAX_MEANS, MAX_MATCHED_CELLS = 24, 256, 10_000_000
+MAX_PAIRS, MAX_MATCHED_CELLS = 24, 10_000_000
 KEY_Z = 2.5  # standard errors, by which an ID's effect must be above 0, and a pair's above its two columns'
 VARIANCES = (0.001, 2.0)
 ID_RIDGES = (0.1, 0.3, 1.0, 3.0, 10.0)
@@ -289,11 +296,8 @@ class CrossFit:
     def _choose_keys(self, projection: Tensor) -> tuple[Tensor, Tensor]:
         """The IDs that have an effect, and the pairs whose effects most clearly exceed their columns'."""
         assert self.rows.ids is not None
-        visible, n_ids, sources = (
-            np.flatnonzero(self.folds.visible),
-            self.rows.ids.shape[1],
-            self.features.sources,
-        )
+        visible, n_ids = np.flatnonzero(self.folds.visible), self.rows.ids.shape[1]
+        sources = self.features.sources
         # An ID that also has levels counts once, since those levels would explain its effect away.
         others = [*range(n_ids), *(n_ids + np.flatnonzero(~np.isin(sources.levels, sources.ids))).tolist()]
         pairs = [(a, b) for b in others for a in range(min(b, n_ids))]
@@ -301,11 +305,8 @@ class CrossFit:
         n_sampled = min(EVIDENCE_ROWS, 2 * MAX_MATCHED_CELLS // max(len(pairs), 1))
         index = np.random.default_rng(0).permutation(visible)[:n_sampled]
         rows, labels = self.rows[index], self._labels(projection, index)
-        codes, weights = (
-            torch.cat([self.rows.ids[index], rows.levels], 1).numpy(),
-            self.weights[index].numpy(),
-        )
-        levels = codes[:, others[n_ids:]]
+        codes = torch.cat([self.rows.ids[index], rows.levels], 1).numpy()
+        levels, weights = codes[:, others[n_ids:]], self.weights[index].numpy()
         residuals = Residuals.after(rows.numbers.numpy(), levels, labels.numpy(), evened(weights))
         effects = {(a, a): residuals.effect_of(codes[:, a]) for a in range(n_ids)}
         variances, gains = {key: effect.variance for key, effect in effects.items()}, {}
@@ -313,7 +314,8 @@ class CrossFit:
             effect = residuals.effect_of(codes[:, a] * 1_000_003 + codes[:, b])
             variances[a, b] = effect.variance - max(variances[a, a], variances.get((b, b), 0), 0)
             gains[a, b] = variances[a, b] - KEY_Z * effect.standard_error
-        room = min(MAX_PAIRS, MAX_MEANS // labels.shape[1] - n_ids, MAX_MATCHED_CELLS // len(visible) - n_ids)
+        max_keys = min(MAX_PREDICTORS // labels.shape[1], MAX_MATCHED_CELLS // len(visible))
+        room = min(MAX_PAIRS, max_keys - n_ids)
         # Equivalent columns, such as a code and its name, give pairs with equal gains. One of them is enough.
         distinct = {round(gain, 9): pair for pair, gain in gains.items()}
         best = [distinct[gain] for gain in sorted(distinct, reverse=True)[: max(room, 0)]]

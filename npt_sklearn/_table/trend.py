@@ -7,15 +7,14 @@ from scipy import stats
 from torch import Tensor
 
 from .._encoding.columns.quantity import Quantity
-from .._encoding.evidence import EVIDENCE_ROWS, best_predictors, correlations
+from .._encoding.evidence import CLEAR_Z, EVIDENCE_ROWS, best_predictors, correlations
 from .._encoding.features import FeatureEncoder
 from .._encoding.parsing import DAY
 from .._encoding.targets import target_moments
 from .._networks.rows import Rows, Schema
 from .._saved import State, saved_array
+from .split import N_PERIODS
 
-N_TREND_PERIODS = 12  # the slope is fitted to the means of periods, which unlike rows are about independent
-MIN_T = 4.0  # the t-statistic that the slope needs
 STEADINESS = 0.3  # the slope in each of the last two thirds must be at least this share of the whole's
 
 
@@ -54,7 +53,7 @@ class Trend:
         slopes = np.zeros(schema.n_outputs, dtype=np.float32)
         if earlier and earlier.number == number:
             slopes = earlier.slopes.copy()
-        if not schema.classify and len(sample) >= 2 * N_TREND_PERIODS:
+        if not schema.classify and len(sample) >= 2 * N_PERIODS:
             covariates = _covariates(rows[sample], weights[sample], features)
             for target, labels in enumerate(rows.labels[sample].numpy().T.astype(np.float64)):
                 slope = _steady_slope(time[sample], covariates, labels, weights[sample], schema)
@@ -120,20 +119,21 @@ def _unrepeated_seasons(features: FeatureEncoder) -> np.ndarray:
 def _steady_slope(
     time: np.ndarray, covariates: np.ndarray, labels: np.ndarray, weights: np.ndarray, schema: Schema
 ) -> float:
+    """It is fitted to the means of periods, which unlike rows are about independent. 0 if it is unclear."""
     if schema.loss.is_robust:
         labels = labels.clip(*np.quantile(labels, [0.02, 0.98]))
     if not schema.loss.has_log_link:
         design, roots = np.column_stack([np.ones(len(time)), time, covariates]), np.sqrt(weights)
         labels = labels - covariates @ np.linalg.lstsq(design * roots[:, None], labels * roots, None)[0][2:]
-    periods = np.array_split(np.arange(len(time)), N_TREND_PERIODS)
+    periods = np.array_split(np.arange(len(time)), N_PERIODS)
     times, means = (np.array([np.average(x[p], weights=weights[p]) for p in periods]) for x in (time, labels))
     if schema.loss.has_log_link:
         means = np.log(means.clip(1e-3 * means.mean() + 1e-30))
-    later_thirds = np.split(np.arange(N_TREND_PERIODS), 3)[1:]
+    later_thirds = np.split(np.arange(N_PERIODS), 3)[1:]
     if min(np.ptp(times[third]) for third in later_thirds) == 0:
         return 0.0
     whole = stats.linregress(times, means)
-    if abs(whole.slope) <= MIN_T * whole.stderr:
+    if abs(whole.slope) <= CLEAR_Z * whole.stderr:
         return 0.0
     shares = [stats.linregress(times[third], means[third]).slope / whole.slope for third in later_thirds]
     return whole.slope if min(shares) > STEADINESS else 0.0

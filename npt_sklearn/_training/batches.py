@@ -11,12 +11,11 @@ from .._hardware import Hardware, moved_tensors
 from .._networks.network import Network
 from .._networks.rows import Rows, Schema
 from .._settings import Settings
-from .._table.split import Split, informative
+from .._table.split import CLASS_ROWS, Split, informative
 from ..nn._layers import full_precision
 
 RARE_SHARE = 0.1  # a class is drawn as if it had at least this share of an average class's rows
 MAX_OVERSAMPLING = 50
-ROWS_PER_CLASS_FACTOR = 50  # a class's factor is at most its rows over this, or they would be memorised
 CATCH_UP = 3  # in the closing steps, the rows that were held out count this many times
 POOL_ROWS = 8_192
 POOL_STEPS = 50
@@ -92,7 +91,7 @@ def balance_classes(labels: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
 
     counts = labels.nansum(0)
     by_count, by_weight = shortfall(counts), shortfall(weights @ labels.nan_to_num())
-    limits = (counts / ROWS_PER_CLASS_FACTOR).round().clamp(min=1)
+    limits = (counts / CLASS_ROWS).round().clamp(min=1)  # with a larger factor, few rows are memorised
     return (labels @ by_count).nan_to_num(1.0), by_weight.minimum(by_count).minimum(limits)
 
 

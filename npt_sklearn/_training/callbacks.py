@@ -13,11 +13,11 @@ from tqdm.auto import tqdm
 from .._networks.network import Network
 from .._warnings import warn
 from .batches import TrainingTable
+from .schedule import MIN_EPOCH_STEPS
 
 if TYPE_CHECKING:
     from .net import NPTNet
 
-FEW_STEPS = 20
 TOLERANCE = 0.01  # later weights replace earlier ones unless their score is worse by more than this share
 COOL_DOWN = 0.5  # after a rewind, as a share of the steps that the best weights have had
 PATIENCE = 2  # epochs in a row in which no member improves
@@ -97,7 +97,8 @@ class WarnOfTrouble(Callback):
                 f"(now {net.settings.learning_rate:g}).",
                 ConvergenceWarning,
             )
-        if net.schedule_.step < min(FEW_STEPS, net.schedule_.planned_steps) and not net.schedule_.stopped:
+        enough_steps = min(2 * MIN_EPOCH_STEPS, net.schedule_.planned_steps)
+        if net.schedule_.step < enough_steps and not net.schedule_.stopped:
             warn(
                 f"max_time={net.settings.max_time} left room for only {net.schedule_.step} training steps, "
                 "too few to learn from. Raise it.",

@@ -24,10 +24,9 @@ from .masking import MaskedBatch, mask_batch
 from .objectives import LambdaLoss, quantile_loss
 from .optimisers import WeightAverage, make_optimiser
 from .schedule import SIDE_TASK_PERIOD, Schedule
-from .validation import Validation
+from .validation import FINAL_SHARE, Validation
 
 CLOSING_SHARE = 0.15  # of the steps, for training on the newest rows once they have served for validation
-SOLVING_SHARE = 0.2  # of `max_time`, for fitting the read-out
 CLOSING_RATE = 0.25  # of the learning rate
 
 
@@ -70,7 +69,7 @@ class NPTNet(NeuralNet):
             return Schedule(planned, most)
         seconds = 0.0, 0.0
         if validation:
-            share += SOLVING_SHARE * solves
+            share += 2 * FINAL_SHARE * solves
             with Hardware(self.module.device, settings.precision).autocast():
                 seconds = validation.fit_to_time(self.module, solves, deadline)
         return Schedule(planned, most, deadline - share * max(deadline - time.monotonic(), 0), *seconds)

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from .._settings import Settings
 
-WARM_UP_STEPS = 10
-MIN_EPOCH_STEPS = 10
+MIN_EPOCH_STEPS = 10  # the learning rate warms up over the first such epoch
 SIDE_TASK_PERIOD = 4  # the quantile and feature losses are slow, so only one step in this many has them
 GROWTH = 1.5  # of the steps from one validation to the next, and of a schedule that is extended
 MIN_GAIN = 0.25  # it is extended if the validation loss has fallen by this share in the last two epochs
-RATE_CUT = 0.8  # each extension multiplies the learning rate by this
+NOISE_FREE = 0.01  # or if it is under this. In such a table, the finer effects often follow a plateau
 STRENGTHS = (0.05, 3.0)  # the bounds on the factor of dropout. Under the first, it counts as 0
 MASKED_SHARE = 0.6  # of the schedule. The rest hides no features, as a prediction hides none
 
@@ -59,10 +58,10 @@ class Schedule:
     def extend_if_improving(self, loss_before: float, loss: float) -> None:
         """Half way, where the rate would begin to fall, go on instead if validation still improves fast."""
         half_way = 0.5 <= self.step / self.planned_steps < 0.7 and self._time_used() < 0.5 / GROWTH
-        if half_way and loss < (1 - MIN_GAIN) * loss_before and self.planned_steps < self.max_steps:
+        improves = loss < max((1 - MIN_GAIN) * loss_before, NOISE_FREE)
+        if half_way and improves and self.planned_steps < self.max_steps:
             self.planned_steps = min(int(GROWTH * self.planned_steps), self.max_steps)
             self.progress = self.step / self.planned_steps
-            self._peak_rate *= RATE_CUT
 
     def rewind(self, n_steps: int) -> None:
         """Cool down from the present rate to 0 within `n_steps`, and end there."""
@@ -90,7 +89,7 @@ class Schedule:
     @property
     def rate_factor(self) -> float:
         """A short warm-up, flat until half way, then down to 0."""
-        warm_up = max((self.step + 1) / min(WARM_UP_STEPS, self.planned_steps / 5), 5 * self.progress)
+        warm_up = max((self.step + 1) / min(MIN_EPOCH_STEPS, self.planned_steps / 5), 5 * self.progress)
         return self._peak_rate * min(warm_up, self.cool_down)
 
     @property

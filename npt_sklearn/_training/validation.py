@@ -10,15 +10,14 @@ from torch import Tensor
 from .._networks.network import Context, Network
 from .._networks.rows import Output
 from .._settings import Settings
-from .._table.split import Evaluation
+from .._table.split import ENOUGH_ANSWERS, Evaluation
 from .batches import TrainingTable
 from .objectives import feature_loss, label_loss
 
 MAX_SCORED_ROWS = 5_000
 CONTEXT_ROWS, SOLVED_CONTEXT_ROWS = 2_048, 65_536  # during training, and when the read-out is fitted
-MIN_HIDDEN_CELLS = 1_000  # without labels, few held-out rows are repeated under other masks to reach this
 TRIAL_ROWS = 256
-TIME_SHARES = 0.05, 0.1  # of the time that is left: for each validation, and for the work after the last
+FINAL_SHARE = 0.1  # of `max_time`, for `evaluate`. A validation gets half as much, and the read-out twice
 
 
 class Validation:
@@ -40,9 +39,9 @@ class Validation:
         self.n_distinct = min(int(table.held_out.any(0).sum()), int((self.weights > 0).sum()))
 
         self.chosen = None
-        if table.rows.labels.shape[1] == 0:
+        if table.rows.labels.shape[1] == 0:  # few held-out rows are repeated under other masks
             cells = settings.p_feature * n_scored * max(table.rows.observed.shape[1], 1)
-            repeats = min(math.ceil(MIN_HIDDEN_CELLS / cells), 10)
+            repeats = min(math.ceil(ENOUGH_ANSWERS / cells), 10)
             index, self.weights = index.repeat(1, repeats), self.weights.repeat(1, repeats)
             observed = table.rows[index].observed
             self.chosen = observed & (
@@ -114,7 +113,7 @@ class Validation:
         left, sizes, costs = max(deadline - time.monotonic(), 0), [], []
         n_final_rows = self._final_rows(solves) if solves or network.has_quantiles else 0
         wanted = len(self.context), min(n_final_rows, self.max_context)
-        for n_context, share in zip(wanted, TIME_SHARES, strict=True):
+        for n_context, share in zip(wanted, (FINAL_SHARE / 2, FINAL_SHARE), strict=True):
             while n_context > TRIAL_ROWS and seconds(n_context) > share * left:
                 n_context //= 2
             sizes.append(n_context)

@@ -34,6 +34,7 @@ def test_permutation_importance(regressor):
     assert list(X.columns[np.argsort(-importances)[:2]]) == ["size", "colour"]
 
 
+@pytest.mark.filterwarnings("error::npt_sklearn.DataWarning")
 def test_partial_dependence(regressor):
     for feature, categorical in ("size", None), ("colour", ["colour"]):
         display = PartialDependenceDisplay.from_estimator(

@@ -51,7 +51,7 @@ def test_it_gives_probabilities_that_are_as_often_right_as_they_say():
 
 def test_classes_get_a_geometric_mean_raised_to_a_power_and_numbers_a_mean():
     each, blend = torch.tensor([[[0.64, 0.36]], [[1.21, -0.21]]]), ReadOut(shares=(0.5,), sharpness=2.0)
-    expected = torch.tensor([[0.64 * 1.21, 0.36 * 0.01]])
+    expected = torch.tensor([[0.64 * 1.21, 0.36 * 0.025]])  # the kernel's floor
     assert_close(blend._blended(Schema(0, (), 2, True), each), expected / expected.sum())
     assert_close(blend._blended(Schema(0, (), 2, False), each), torch.tensor([[0.925, 0.075]]))
 

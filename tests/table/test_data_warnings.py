@@ -75,7 +75,7 @@ def test_an_unambiguous_respelling_changes_nothing(model, case, padding):
     [
         ({"colour": 2}, "'colour' has values that fit never met, such as 2,.*like 'blue'"),
         ({"zip": "1234"}, "'zip' has values that fit never met, such as '1234'"),
-        ({"sku": "SKU42"}, "'sku' held digits, and 'SKU42' is read as missing.*categorical_features"),
+        ({"sku": "SKU42"}, "'sku' held numbers, and 'SKU42' is read as missing.*categorical_features"),
         ({"size": 1000.0}, "'size' is mostly far outside its range"),
     ],
 )

@@ -78,9 +78,17 @@ def test_copies_that_differ_in_one_column_get_a_warning_whose_advice_works():
 
 
 def test_among_copies_a_duplicate_with_another_label_is_barred_as_well():
-    rows = np.r_[:200, :200, 0]
-    duplicates = find_duplicates(X.iloc[rows], np.r_[classes, classes, 1 - classes[0]])
-    assert duplicates.originals[-1] == 400 and duplicates.groups[-1] == duplicates.groups[0]
+    rows = np.r_[:200, :100, 0]
+    duplicates = find_duplicates(X.iloc[rows], np.r_[classes, classes[:100], 1 - classes[0]])
+    assert duplicates.originals[-1] == 300 and duplicates.groups[-1] == duplicates.groups[0]
+
+
+@pytest.mark.parametrize("written", [False, True])
+def test_rows_that_differ_in_their_time_are_no_copies(written):
+    rows, times = np.r_[:200, :200], pd.date_range("2020", periods=400, freq="h")
+    table = X.iloc[rows].assign(time=times.astype(str) if written else times)
+    with pytest.warns(DataWarning, match="in every column but 'time'"):
+        assert find_duplicates(table, classes[rows]).groups is None
 
 
 @pytest.mark.parametrize(("n_cells", "size", "rate"), [(200, 2, 0.5), (200, 25, 0.03), (12, 100, 0)])

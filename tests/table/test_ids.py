@@ -159,7 +159,7 @@ def test_integers_are_ids_under_very_uneven_weights_too():
 
 
 def test_a_large_batch_does_not_mix_rows_whose_ids_differ():
-    (X, y), later = shops(400, 40), shops(2000, 40, seed=1)[0]
+    (X, y), later = shops(400, 80), shops(2000, 80, seed=1)[0]
     model = tiny(NPTClassifier).fit(X, y > 0)
     assert model._model.spreading_guard is None
     assert_allclose(model.predict_proba(later), model.set_params(transductive=False).predict_proba(later))

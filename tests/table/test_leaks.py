@@ -112,7 +112,7 @@ def test_the_trend_is_fitted_without_the_held_out_labels():
     days, rising = pd.DataFrame({"day": pd.date_range("2020", periods=640)}), 0.1 * ROWS + y
     model = short(validation_split="last")
     before, after = (watched(model, days, t).table for t in (rising, reversed_in(rising, slice(576, None))))
-    assert before.rows.labels.std() < 0.3, "the trend has been taken out"
+    assert abs(np.corrcoef(before.rows.labels[:, 0], ROWS)[0, 1]) < 0.3, "the trend has been taken out"
     assert moved(before.rows.labels, after.rows.labels).tolist() == before.held_out[0].tolist()
 
 

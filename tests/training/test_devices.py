@@ -128,11 +128,17 @@ def test_ids_text_explanations_and_spreading_stay_on_the_device_without_a_sync()
     model = tiny(NPTClassifier).fit(X, y > 0)._model
     meta = torch.device("meta")
     network, statistics = model.network.to(meta), model.statistics.to(meta, torch.float32)
-    rows, guard = model.table.rows.to(meta, torch.float32), model.spreading_guard.to(meta, torch.float32)
+    rows = model.table.rows.to(meta, torch.float32)
     assert rows.text_scores.numel() and len(statistics.encoder.keys)
     with FakeTensorMode(allow_non_fake_inputs=True):
         network.mean_cells = network.cells_of(rows).mean(-1, keepdim=True)
         rows = replace(statistics.encode(rows), left_out=rows.observed)
         context = network.encode_context(rows, rows.labels.new_zeros(2, len(rows)))
-        answers = network.predict(rows, context).labels.softmax(-1)
+        assert network.predict(rows, context).labels.is_meta
+    X, y = table(300)
+    model = tiny(NPTClassifier).fit(X, y > 0)._model
+    network, guard = model.network.to(meta), model.spreading_guard.to(meta, torch.float32)
+    rows = model.table.rows.to(meta, torch.float32)
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        answers = rows.labels.expand(2, -1, -1)
         assert guard.finds_no_harm(network, network.describe(rows), answers).is_meta

@@ -27,7 +27,7 @@ def model(architecture):
     sizes["max_steps"] = 1000 if architecture == "paper" else 200
     task = {"p_feature": 0, "p_target": 0.2, "validation_fraction": 0, "dropout": 0, "transductive": False}
     model = tiny(NPTRegressor, architecture, **sizes, **task, skorch_callbacks=[Redraw()])
-    return model.fit(np.r_[X, X + 1e-12], np.tile(y, 2))  # exact copies would be merged
+    return model.fit(np.r_[X, X + 1e-5], np.tile(y, 2))  # exact copies would be merged
 
 
 def fresh(n_rows, seed):

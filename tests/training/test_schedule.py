@@ -37,7 +37,7 @@ def test_a_deadline_shrinks_the_whole_schedule(monkeypatch):
         (lambda step: 100 / step, 200, 200),
         (lambda step: 100 / min(step, 160), 1000, 450),
         (lambda step: 1 - step / 1e4, 1000, 200),
-        (lambda step: 0.001, 700, 200),
+        (lambda step: 0.001, 700, 700),
     ],
     ids=["improving", "capped", "levelling off", "barely improving", "free of noise"],
 )

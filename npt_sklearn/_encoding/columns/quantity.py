@@ -15,7 +15,7 @@ from pandas.api.types import infer_dtype
 from ..._saved import State, saved
 from ..advice import ambiguity, code_cells, doubt_about_digits, lost_digits, misfit_error, oddity
 from ..containers import put_in_gaps
-from ..evidence import Evidence
+from ..evidence import CLEAR_Z, Evidence
 from ..parsing import (
     DATES_IN_DIGITS,
     DAY,
@@ -30,13 +30,12 @@ from ..parsing import (
 from ..spelling import Identifier
 from ..values import Distinct, as_text
 from . import Column, Encoded, RawColumn
-from .vocabulary import MANY_VALUES, Vocabulary
+from .vocabulary import MANY_VALUES, MAX_LEVELS, Vocabulary
 
 # When integers are taken for IDs:
-INTEGER_ID_Z, MIN_ID_VARIANCE = 5.0, 0.01  # equal values share an effect this clear, and this large
+MIN_ID_VARIANCE = 0.01  # equal values share a clear effect, which is this large
 ROWS_PER_ID = 2.0  # they repeat this often on average, which measurements seldom do
-SMOOTH, SOMEWHAT_SMOOTH = 0.6, 0.3  # and consecutive values share less of that effect than this
-VERY_MANY_VALUES = 500  # from here on the higher limit holds, since a network cannot resolve each value
+SMOOTH = 0.3  # and consecutive values share less of that effect than this
 
 _SHORT_LIST = re.compile(r"\d|[1-9],[1-9]")  # without a unit, "1,2" may be a list
 
@@ -179,10 +178,11 @@ class Quantity(Column):
             return self
         effect = evidence.residuals.take(usual).effect_of(values[usual])
         smoothness = evidence.labels.take(usual).smoothness(values[usual])
-        limit = SMOOTH if len(counts) >= VERY_MANY_VALUES else SOMEWHAT_SMOOTH
-        if effect.z < INTEGER_ID_Z or effect.variance < MIN_ID_VARIANCE or smoothness > limit:
+        # A network cannot resolve each of very many values, so those may be twice as smooth.
+        limit = SMOOTH * (2 if len(counts) > MAX_LEVELS / 2 else 1)
+        if effect.z < CLEAR_Z or effect.variance < MIN_ID_VARIANCE or smoothness > limit:
             return self
-        if smoothness > SOMEWHAT_SMOOTH:
+        if smoothness > SMOOTH:
             return replace(self, identifier=Identifier.fit(raw.distinct))
         return Vocabulary.of_ids(raw.distinct, Identifier.fit(raw.distinct))
 

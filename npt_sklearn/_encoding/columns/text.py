@@ -13,16 +13,15 @@ from scipy import sparse
 from ..._frozen import N_BUCKETS, N_GRAM_CHARACTERS
 from ..._saved import State, saved, saved_array
 from ..advice import doubt_about
-from ..evidence import Evidence
+from ..evidence import EVIDENCE_ROWS, Evidence
 from ..spelling import Identifier, folded
 from ..values import Distinct, as_text
 from . import Column, Encoded, RawColumn
 from .vocabulary import has_many_values
 
 MAX_TERMS = 100_000
-TEXT_ROWS = 50_000  # the sample that chooses the terms
 N_COMPONENTS = 32
-COMPONENT_ROWS, COMPONENT_TERMS = 5_000, 5_000
+SVD_SIDE = 5_000  # the components come from a sample of at most this many rows and terms
 CHARACTERS = (50, 5_000)  # the bounds on how much of a cell is read. The more rows, the less
 TOTAL_CHARACTERS = 20_000_000
 MIN_WORDS = 1.5  # in the average value
@@ -56,16 +55,16 @@ class Text(Column):
         return (doubt := doubt_about(raw)) and f"(read as text) {doubt}"
 
     def revise(self, raw: RawColumn, evidence: Evidence) -> "Text":
-        text, some = self._with_terms(raw.distinct), slice(None, None, len(evidence.rows) // TEXT_ROWS + 1)
-        terms, residuals = text._terms(raw.distinct.take(evidence.rows[some])), evidence.residuals.take(some)
-        candidates = itertools.chain([residuals], residuals.slopes(evidence.ranks[some]))
+        text, residuals = self._with_terms(raw.distinct), evidence.residuals
+        terms = text._terms(raw.distinct.take(evidence.rows))
+        candidates = itertools.chain([residuals], residuals.slopes(evidence.ranks))
         has_effect = any(each.depend_on_one(terms) for each in candidates) or residuals.depend_on_all(terms)
         return text._with_components(terms) if has_effect else self
 
     def _with_terms(self, column: Distinct) -> "Text":
         """A term that only one row has is kept too, since a new row may share it."""
         max_characters = int(np.clip(TOTAL_CHARACTERS // len(column.codes), *CHARACTERS))
-        sample = column.take(slice(None, None, len(column.codes) // TEXT_ROWS + 1))
+        sample = column.take(slice(None, None, len(column.codes) // EVIDENCE_ROWS + 1))
         counts, repeats = _count_terms(sample.values, max_characters), sample.counts()
         n_rows_with = counts.sign().T @ repeats
         seen = np.flatnonzero(n_rows_with)
@@ -78,7 +77,7 @@ class Text(Column):
 
         # Terms of a single row are left out: their components would set training rows apart from new ones.
         n_shared = np.count_nonzero(terms.getnnz(axis=0) > 1)
-        sample = terms[:: terms.shape[0] // COMPONENT_ROWS + 1][:, self._commonest[:n_shared]]
+        sample = terms[:: terms.shape[0] // SVD_SIDE + 1][:, self._commonest[:n_shared]]
         if count := min(N_COMPONENTS, min(sample.shape) // 4):
             directions = randomized_svd(sample, count, n_iter=2, random_state=0)[2]
             return replace(self, components=np.ascontiguousarray(directions.T))
@@ -86,7 +85,7 @@ class Text(Column):
 
     @cached_property
     def _commonest(self) -> np.ndarray:
-        return np.argsort(self.idf, kind="stable")[: len(self.components) or COMPONENT_TERMS]
+        return np.argsort(self.idf, kind="stable")[: len(self.components) or SVD_SIDE]
 
     @property
     def n_numbers(self) -> int:

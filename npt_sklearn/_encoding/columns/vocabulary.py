@@ -23,7 +23,7 @@ FEW_LEVELS = 10  # so few are all kept, since in a tiny table even a real catego
 OPEN_SHARE = 0.2  # with more of its cells pooled, a column is expected to keep bringing new values
 MANY_VALUES = 50  # from here on, a column holds IDs or text
 MAX_ID_LEVELS, ROWS_PER_ID_LEVEL = 200, 20
-SLOPE_Z = 8.0  # standard errors, by which an ID must change the slope of a number to get levels
+SLOPE_Z = 8.0  # standard errors, by which an ID must change the slope of one of many numbers to get levels
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,109 @@
+"""What each rule of a fit is worth: the error without it, over the default's, on the tables that it is for.
+
+Each figure is a geometric mean over three seeds on the first fold. The folder is that of fetch_tables.py.
+"""
+
+import argparse
+import math
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import designed
+import numpy as np
+import pandas as pd
+from harness.datasets import Dataset, Fold
+from harness.fitting import evaluate
+from harness.local import load_table
+from harness.models import get_model
+from harness.study import Rows, print_rows
+from losses import rare_class
+from scipy.stats import gmean
+
+from npt_sklearn._training.objectives import label_loss
+
+IN_TIME_ORDER = "bank_marketing", "king_county"
+
+
+class Rule(NamedTuple):
+    tables: str
+    without: dict[str, Any]  # a name in npt_sklearn -> the value that switches the rule off
+
+
+def nothing(*_: Any) -> None:
+    pass
+
+
+RULES = {
+    "The schedule grows while validation improves fast": Rule(
+        "yacht,grid", {"_training.schedule.Schedule.extend_if_improving": nothing}
+    ),
+    "It also grows on a plateau without noise": Rule("yacht,grid", {"_training.schedule.NOISE_FREE": 0}),
+    "Regularisation follows the validation loss": Rule(
+        "yacht,concrete,credit_g", {"_training.schedule.Schedule.follow_gap": nothing}
+    ),
+    "No features are hidden late in a fit": Rule("yacht,concrete", {"_training.schedule.MASKED_SHARE": 1}),
+    "A row with a hidden cell gets a Huber loss": Rule(
+        "yacht,concrete", {"_training.objectives.label_loss": lambda *given: label_loss(*given[:4])}
+    ),
+    "Batches of near rows": Rule("phoneme,power_plant", {"_training.batches.DENSE_ROWS": math.inf}),
+    "Rare classes are drawn more often and weigh more": Rule("rare", {"_training.batches.RARE_SHARE": 0}),
+    "Closing steps on the newest rows": Rule(",".join(IN_TIME_ORDER), {"_training.net.CLOSING_SHARE": 0}),
+    "An ID or a text is read only if it has an effect": Rule(
+        "junk",
+        {
+            "_table.target_encoding.KEY_Z": -math.inf,
+            "_encoding.evidence.Residuals.depend_on_all": lambda *_: True,
+        },
+    ),
+}
+
+
+@cache
+def load(folder: Path, name: str) -> Dataset:
+    if name == "grid":
+        return designed.generate((10, 4, 4, 5), seed=1)
+    if name == "rare":
+        X, y, _ = rare_class(60_000)
+        halves = Fold(*np.split(np.arange(len(y)), [20_000]))
+        return Dataset(name, pd.DataFrame(X), pd.Series(y, dtype="category"), [halves])
+    if name == "junk":
+        return with_junk(load(folder, "concrete"))
+    table = load_table(next(folder.glob(f"*/{name}.parquet")))
+    by_time = Fold(*np.split(np.arange(len(table.y)), [len(table.y) * 4 // 5]))
+    return Dataset(name, table.X, table.y, [by_time] if name in IN_TIME_ORDER else table.folds)
+
+
+def with_junk(table: Dataset) -> Dataset:
+    """With an ID and a text that are drawn at random."""
+    rng, n_rows = np.random.default_rng(0), len(table.y)
+    words = ["".join(letters) for letters in rng.choice(list("abcdefghij"), (300, 5))]
+    ids, texts = rng.choice(words, n_rows), map(" ".join, rng.choice(words, (n_rows, 6)))
+    return Dataset("junk", table.X.assign(id=ids, text=list(texts)), table.y, table.folds)
+
+
+def error(folder: Path, name: str) -> float:
+    models = [get_model("npt", random_state=seed) for seed in range(3)]
+    models = [model.for_time_order() if name in IN_TIME_ORDER else model for model in models]
+    scores = [evaluate(model, load(folder, name), 0).measures for model in models]
+    return gmean([score.get("log_loss") or score["rmse"] for score in scores])
+
+
+def worth(folder: Path) -> Rows:
+    default: Callable[[Path, str], float] = cache(error)
+    for description, rule in RULES.items():
+        references = {name: default(folder, name) for name in rule.tables.split(",")}
+        with ExitStack() as stack:
+            for name, value in rule.without.items():
+                stack.enter_context(patch(f"npt_sklearn.{name}", value))
+            ratios = [f"{name} {error(folder, name) / usual:.3f}" for name, usual in references.items()]
+        yield {"Rule": description, "Error without it ÷ with it": ", ".join(ratios)}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--data-dir", type=Path, required=True)
+    print_rows(worth(parser.parse_args().data_dir))
