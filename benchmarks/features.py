@@ -144,7 +144,7 @@ def explain(split: Split) -> Rows:
     positions = np.tile(np.arange(len(X))[:, None], X.shape[1])
     explainer = shap.PermutationExplainer(predict, positions[25:], seed=0)
     theirs = explainer(positions[:25], max_evals=8 * X.shape[1] + 8, silent=True).values
-    ours = np.atleast_3d(model.explain(X[:25])[0])[..., -1]
+    ours = np.atleast_3d(model.explain(X[:25], background=X[25:])[0])[..., -1]
     calls = partial(model.explain, split.X_test[:1000]), partial(model.predict, split.X_test[:1000])
     explaining, predicting = (
         min(timeit.repeat(call, timer=time.process_time, number=1, repeat=3)) for call in calls

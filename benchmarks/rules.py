@@ -20,7 +20,7 @@ from harness.fitting import evaluate
 from harness.local import load_table
 from harness.models import get_model
 from harness.study import Rows, print_rows
-from losses import rare_class
+from losses import generate, rare_class
 from scipy.stats import gmean
 
 from npt_sklearn._training.objectives import label_loss
@@ -49,6 +49,9 @@ RULES = {
     "A row with a hidden cell gets a Huber loss": Rule(
         "yacht,concrete", {"_training.objectives.label_loss": lambda *given: label_loss(*given[:4])}
     ),
+    "Rows with more noise weigh less": Rule(
+        "uneven,king_county", {"_training.objectives.PRECISION_RANGE": (1.0, 1.0)}
+    ),
     "Batches of near rows": Rule("phoneme,power_plant", {"_training.batches.DENSE_ROWS": math.inf}),
     "Rare classes are drawn more often and weigh more": Rule("rare", {"_training.batches.RARE_SHARE": 0}),
     "Closing steps on the newest rows": Rule(",".join(IN_TIME_ORDER), {"_training.net.CLOSING_SHARE": 0}),
@@ -70,11 +73,22 @@ def load(folder: Path, name: str) -> Dataset:
         X, y, _ = rare_class(60_000)
         halves = Fold(*np.split(np.arange(len(y)), [20_000]))
         return Dataset(name, pd.DataFrame(X), pd.Series(y, dtype="category"), [halves])
+    if name == "uneven":
+        return with_uneven_noise(3_000)
     if name == "junk":
         return with_junk(load(folder, "concrete"))
     table = load_table(next(folder.glob(f"*/{name}.parquet")))
     by_time = Fold(*np.split(np.arange(len(table.y)), [len(table.y) * 4 // 5]))
     return Dataset(name, table.X, table.y, [by_time] if name in IN_TIME_ORDER else table.folds)
+
+
+def with_uneven_noise(n_train: int) -> Dataset:
+    """The noise differs tenfold between rows. The test rows have none, so the error is the model's own."""
+    rng = np.random.default_rng(0)
+    X, signal = generate(2 * n_train, rng)
+    train, test = np.split(np.arange(2 * n_train), 2)
+    signal[train] += rng.normal(size=n_train) * np.where(np.asarray(X)[train, 0] > 0, 1, 0.1)
+    return Dataset("uneven", pd.DataFrame(X), pd.Series(signal), [Fold(train, test)])
 
 
 def with_junk(table: Dataset) -> Dataset:

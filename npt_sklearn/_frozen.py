@@ -50,5 +50,6 @@ MAX_HARM = 0.7  # standard errors by which spreading may raise the held-out rows
 # Explanations
 EVALUATIONS = 50  # for each explained row, unless one order of the columns and its reverse take more
 EXACT_COLUMNS = 5  # up to here, every order of the columns is evaluated
-MEAN_CELL_ROWS = 2_048  # the stored rows over which a left-out column's cells are averaged
+BASE_ROWS, CENTRING_ROWS = 16_384, 256  # samples of a background, for its mean answer and contributions
+MEAN_CELL_ROWS = 2_048  # up to format 2, the stored rows over which a left-out column's cells are averaged
 IMPORTANCE_EVALUATIONS, IMPORTANCE_ROWS = 20_000, (30, 400)

@@ -259,6 +259,11 @@ def _check_combination(settings: Settings, schema: Schema, given: Mapping[str, A
         )
     if settings.architecture != "paper" and settings.n_inducing is not None:
         raise ValueError("n_inducing needs architecture='paper'. Set that, or leave n_inducing=None.")
+    if schema.constraints and settings.architecture == "paper":
+        raise ValueError(
+            "monotonic_cst needs architecture='compact': in 'paper', every column takes part in the "
+            "attention between datapoints, which cannot be made monotone."
+        )
     if settings.p_target == 0 and not _ARCHITECTURES[settings.architecture].network.scores_context:
         raise ValueError(
             f"p_target must be above 0 with architecture={settings.architecture!r}, which learns only from "

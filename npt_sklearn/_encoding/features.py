@@ -12,7 +12,9 @@ from .._progress import progress
 from .._saved import State, pack_value, saved, saved_values
 from .advice import lost_digits
 from .columns import FEW_ROWS, Column, Encoded, RawColumn
+from .columns.quantity import Quantity
 from .containers import rebuild
+from .declared import Declared
 from .detection import KINDS, detect_columns, warn_of_doubts
 from .evidence import Evidence, Residuals, evened, label_projection
 from .frames import as_frame, check_names
@@ -49,18 +51,18 @@ class FeatureEncoder:
     def fit(
         cls,
         frame: pd.DataFrame,
-        categorical_features: Any = "auto",
-        text_features: Any = "auto",
+        params: Mapping[str, Any] | None = None,
         labels: np.ndarray | None = None,
         weights: np.ndarray | None = None,
         time_position: int | None = None,
     ) -> "FeatureEncoder":
         """Text and IDs need `labels`, (rows, outputs). The label of a row of weight 0 is never looked at."""
         _check_width(frame.shape[1])
-        has_labels = labels is not None
-        raws, columns = detect_columns(frame, categorical_features, text_features, has_labels, time_position)
+        declared = Declared.of(frame, params or {}, time_position)
+        raws, columns = detect_columns(frame, declared, has_labels=labels is not None)
         encoder, revised = cls._with_scaler(frame, columns), list(columns)
-        undecided = [j for j, column in enumerate(columns) if column.needs_evidence and j != time_position]
+        undecided = [j for j, column in enumerate(columns) if column.needs_evidence]
+        undecided = [j for j in undecided if raws[j].declared != Quantity.tag]  # such a column is no ID
         if labels is not None and undecided:
             evidence = encoder._evidence(frame, labels, np.ones(len(frame)) if weights is None else weights)
             for j in progress(undecided, "Weighing text and IDs"):
@@ -100,6 +102,14 @@ class FeatureEncoder:
     def of_kind(self, kind: type[Kind]) -> dict[int, Kind]:
         """By their positions."""
         return {j: column for j, column in enumerate(self.columns) if isinstance(column, kind)}
+
+    @cached_property
+    def constraints(self) -> tuple[tuple[int, int], ...]:
+        """For each monotone number, its position among the numbers and its direction."""
+        directions = {j: column.direction for j, column in self.of_kind(Quantity).items() if column.direction}
+        return tuple(
+            (n, directions[j]) for n, j in enumerate(self.sources.numbers.tolist()) if j in directions
+        )
 
     @cached_property
     def saturation(self) -> np.ndarray:

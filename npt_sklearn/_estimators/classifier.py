@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 
 from .._encoding.classes import ClassEncoder
+from .._encoding.declared import directions_of
 from .._encoding.values import listing
 from .._model.model import FittedModel
 from .._table.inputs import FitInputs
@@ -58,6 +59,11 @@ class NPTClassifier(ClassifierMixin, SupervisedNPT):
             return earlier.encoder.target
         encoder = ClassEncoder.fit(inputs.y)
         _check_classes(inputs.y, encoder.n_outputs)
+        if encoder.n_outputs != 2 and directions_of(self.monotonic_cst, inputs.frame.columns.tolist()):
+            raise ValueError(
+                f"monotonic_cst needs two classes, and y has {encoder.n_outputs}: the probabilities of more "
+                "have no one direction. Merge the classes into two, or use NPTRegressor if they are ordered."
+            )
         return encoder
 
     def _decode(self, outputs: np.ndarray) -> np.ndarray:

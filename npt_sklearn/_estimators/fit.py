@@ -55,6 +55,7 @@ def fit(
 
     # 2. Decide how each column is read, and encode the rows.
     if earlier:
+        earlier.encoder.check_constraints(params.get("monotonic_cst"))
         encoder = earlier.encoder.continued(inputs.frame, target, time_position if follows_time else None)
     else:
         encoder = RowEncoder.fit(inputs, target, params, ~split.shared, time_position)
@@ -89,7 +90,7 @@ def fit(
     network.to(hardware.device, hardware.dtype)
 
     net, calibration, guard = None, Calibration(), None
-    read_out: ReadOut | LocalReadOut = ReadOut() if settings.constants.solved_rows else LocalReadOut()
+    read_out: ReadOut | LocalReadOut = LocalReadOut() if settings.constants.is_before_format_3 else ReadOut()
     if encoder.has_no_features and target is not None:
         history, calibration = _answer_base_rate(network, rows, weights)
     else:

@@ -9,6 +9,7 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import pandas as pd
 from sklearn.metrics import get_scorer_names
 
 from .._losses import LOSSES
@@ -79,6 +80,10 @@ categorical_features : list or "auto", default="auto"
     Names, positions or a mask of columns to read as categories, besides those that are detected.
 text_features : list or "auto", default="auto"
     Names, positions or a mask of columns to read as text, besides those that are detected.
+monotonic_cst : array-like, dict or None, default=None
+    For each column, or by name in a dict: 1 if the answer must never fall as it rises, -1 if it must never
+    rise, and 0 for no constraint. For numbers and dates. Of two classes, the answer is the probability of
+    `classes_[1]`. Not for more classes, nor for "paper".
 loss : {"squared_error", "absolute_error", "poisson", "gamma", "tweedie"}, default="squared_error"
     "absolute_error" predicts the median, and resists outliers. The last three predict the mean through a log
     link: "poisson" for counts and rates, with the exposure as `sample_weight`, "gamma" for amounts above 0,
@@ -169,6 +174,13 @@ def _is_scorer(value: Any) -> bool:
     )
 
 
+def _are_directions(value: Any) -> bool:
+    if isinstance(value, pd.Series) and value.index.dtype.kind != "i":  # its names would be ignored
+        return False
+    directions = value.values() if isinstance(value, Mapping) else value
+    return np.iterable(value) and all(isinstance(each, Real) and each in (-1, 0, 1) for each in directions)
+
+
 _AUTO = _one_of("auto")
 _NONE = _instance("None", type(None))
 _BOOL = _instance("True or False", bool, np.bool_)
@@ -209,6 +221,7 @@ _RULES = {
     "transductive": _BOOL,
     "categorical_features": _COLUMNS | _AUTO,
     "text_features": _COLUMNS | _AUTO,
+    "monotonic_cst": _Rule("1, -1 or 0 for each column, or a dict of those by name", _are_directions) | _NONE,
     "loss": _one_of(*LOSSES),
     "tweedie_power": _number("a number from 1 to 2", lambda v: 1 <= v <= 2),
     "scoring": _Rule("a scorer, a name from sklearn.metrics.get_scorer_names()", _is_scorer) | _NONE,

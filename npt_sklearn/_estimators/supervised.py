@@ -6,8 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._encoding.targets import TargetScaler
-from .._table.inputs import FitInputs
+from .._table.inputs import FitInputs, errors_in
 from .base import Auto, BaseNPT
 
 
@@ -17,6 +16,7 @@ class SupervisedNPT(BaseNPT):
     feature_loss_weight: float | Auto = "auto"
     text_features: Any = "auto"
     scoring: Any = None
+    monotonic_cst: Any = None
 
     def fit(
         self,
@@ -89,21 +89,28 @@ class SupervisedNPT(BaseNPT):
             found = self._model.neighbors(None if X is None else self._source(X), options, int(n_neighbors))
         return found[:, 0], found[:, 1].astype(np.int64)
 
-    def explain(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """What each column adds to each row's answer: its Shapley value, against the column's average cell.
+    def explain(self, X: Any, background: Any = None) -> tuple[np.ndarray, np.ndarray]:
+        """What each column adds to each row's answer, against a background: its Shapley value.
+
+        Parameters
+        ----------
+        X : table
+        background : table, optional
+            The rows to compare with, such as the approved applicants, or a single row. By default, the
+            training rows, with their sample weights.
 
         Returns
         -------
         contributions : ndarray of shape (rows, columns of X)
             0 for an ignored column. Classes, or several targets, have one more last axis.
         base : ndarray of shape (rows,)
-            The answer with every column left out, with the same last axis. ``base + contributions.sum(1)`` is
-            what `predict_proba`, or a regressor's `predict`, gives with ``transductive=False``.
+            The background's mean answer, with the same last axis. ``base + contributions.sum(1)`` is what
+            `predict_proba`, or a regressor's `predict`, gives with ``transductive=False``.
         """
         with self._predicting() as options:
-            target = self._model.encoder.target
-            decode = target.inverse if isinstance(target, TargetScaler) else np.asarray
-            return self._model.explain(self._source(X), options, decode)
+            with errors_in("background"):  # it may well be a narrow slice, so it is not checked for drift
+                rows = None if background is None else self._model.encoded(self._frame(background))
+            return self._model.explain(self._source(X), options, rows)
 
     @property
     def feature_importances_(self) -> np.ndarray:

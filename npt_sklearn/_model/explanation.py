@@ -1,71 +1,114 @@
-"""Shapley values of a table's columns, from a few fixed orders in which they are brought in.
+"""Shapley values of a table's columns against a background, from a few fixed orders of bringing them in.
 
-A column that is left out enters the network as the mean of its cells' vectors. Hiding the cell would not do:
-the network takes that for a gap, which may mean something, and it has seldom met many gaps at once.
+A column that is left out enters the model as the mean of its cells' vectors over the background, which costs
+one prediction where trying each background row would cost hundreds. The answer for a mean is not the mean
+answer, so the background's own mean contributions are measured too, and subtracted.
 """
 
 import itertools
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from .._frozen import EVALUATIONS, EXACT_COLUMNS, MEAN_CELL_ROWS
+from .._frozen import BASE_ROWS, CENTRING_ROWS, EVALUATIONS, EXACT_COLUMNS, KEY_WIDTH, MEAN_CELL_ROWS
 from .._networks.rows import Rows
 from .._progress import progress, showing_progress
+from .._table.encoder import RowEncoder
 from .predictor import LazyRows, Predictor
+
+Answer = Callable[[Predictor, LazyRows], np.ndarray]  # (rows, ...)
+
+
+class Background(NamedTuple):
+    rows: LazyRows
+    weights: np.ndarray
 
 
 class Explainer:
-    def __init__(self, predictor: Predictor, sources: dict[str, np.ndarray], n_columns: int) -> None:
-        self.predictor, self.sources, self.n_columns = predictor, sources, n_columns
-        self.used = np.unique(np.concatenate(list(sources.values())))
-        coalitions, self.weights = _plan(len(self.used))
-        # The first coalition has no column, and the last has all.
-        self.absent = np.zeros((len(coalitions), n_columns), dtype=bool)
-        self.absent[:, self.used] = ~coalitions
-        table, index = predictor.table, predictor.table.sample(MEAN_CELL_ROWS)
-        rows, weights = table.rows[index], table.weights[index] / table.weights[index].sum()
-        with torch.inference_mode():  # without autocast, which would round the cells
-            chunks = zip(predictor.place(rows).split(256), weights.split(256), strict=True)
-            sums = [predictor.network.cells_of(chunk) @ w.to(chunk.labels) for chunk, w in chunks]
-            predictor.network.mean_cells = torch.stack(sums).sum(0)[..., None]
+    def __init__(
+        self, predictor: Predictor, encoder: RowEncoder, answer: Answer, background: Background | None
+    ) -> None:
+        """Without a background, as up to format 2, the base is the answer with every column left out."""
+        self.encoder, self.answer = encoder, answer
+        coalitions, weights = plan(len(encoder.used_columns))
+        # The first coalition has no column. It is the same for every row, and so cancels in the centring.
+        self.absent, self.weights = ~coalitions[1:-1], weights[:, min(len(coalitions) - 1, 1) :]
+        if background is None:
+            table, index = predictor.table, predictor.table.sample(MEAN_CELL_ROWS)
+            self.predictor = predictor.around(table.rows[index], table.weights[index])
+            self.reference = table.rows[:1].without_labels().hide(encoder.masks_of(~coalitions[:1]))
+            sample, shares = self._leave_out(self.reference, ~coalitions[:1]), np.ones(1)
+        else:
+            sample, shares = _stand_in(background, predictor, answer)
+            self.predictor = predictor.around(sample, torch.from_numpy(shares))
+            self.reference = sample.mean(torch.from_numpy(shares))
+        self.centre, self.base = (np.tensordot(shares, each, 1) for each in self._uncentred(sample))
 
-    def explain(
-        self, source: LazyRows, answer: Callable[[LazyRows], np.ndarray]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Contributions (rows, columns, ...) and the base (rows, ...), where `answer` gives (rows, ...)."""
-        answers = answer(source)
-        base = answer(LazyRows.of(self._leave_out(source.take(np.arange(1)), self.absent[:1])))
-        contributions = np.zeros((source.n_rows, self.n_columns, *answers.shape[1:]))
-        between = self.absent[1:-1]
-        size = max(self.predictor.network.schema.rows_per_block // max(len(between), 1), 1)
+    def explain(self, source: LazyRows) -> tuple[np.ndarray, np.ndarray]:
+        """Contributions (rows, columns, ...), and the base (rows, ...)."""
+        contributions = np.zeros((source.n_rows, len(self.encoder.features.names), *self.base.shape))
+        size = max(self.encoder.schema.rows_per_block // self.weights.shape[1], 1)
         for start in progress(range(0, source.n_rows, size), "Explaining", always=True):
             index = np.arange(start, min(start + size, source.n_rows))
-            values = np.empty((len(index), len(self.absent), *answers.shape[1:]))
-            values[:, 0], values[:, -1] = base, answers[index]
-            if len(between):
-                with showing_progress(False):
-                    partial = answer(self._coalitions(source.take(index), between))
-                values[:, 1:-1] = partial.reshape(len(index), len(between), *answers.shape[1:])
-            gains = values - base
-            contributions[index[:, None], self.used] = np.einsum("uc,rc...->ru...", self.weights, gains)
-        return contributions, np.repeat(base if len(self.used) else answers[:1], source.n_rows, 0)
+            uncentred, _ = self._uncentred(source.take(index))
+            contributions[index[:, None], self.encoder.used_columns] = uncentred - self.centre
+        return contributions, np.repeat(self.base[None], source.n_rows, 0)
 
-    def _coalitions(self, rows: Rows, absent: np.ndarray) -> LazyRows:
-        def take(index: np.ndarray) -> Rows:
-            return self._leave_out(rows[index // len(absent)], absent[index % len(absent)])
+    def _uncentred(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """The used columns' contributions, each up to a constant; and the answers."""
+        count = len(self.absent)
 
-        return LazyRows(len(rows) * len(absent), take)
+        def coalitions(index: np.ndarray) -> Rows:
+            return self._leave_out(rows[index // count], self.absent[index % count])
+
+        with showing_progress(False):
+            answers = self.answer(self.predictor, LazyRows.of(rows))
+            partial = self.answer(self.predictor, LazyRows(len(rows) * count, coalitions)) if count else []
+        partial = np.reshape(partial, (len(rows), count, *answers.shape[1:]))
+        return np.einsum("uc,rc...->ru...", self.weights, np.hstack([partial, answers[:, None]])), answers
 
     def _leave_out(self, rows: Rows, absent: np.ndarray) -> Rows:
-        """The network gets the mean cell. To target encoding, such a column is a gap or a new ID."""
-        masks = {name: torch.from_numpy(absent[:, source]) for name, source in self.sources.items()}
-        return replace(rows.hide(masks), left_out=torch.cat([masks["numbers"], masks["levels"]], 1))
+        """The network and the kernel get their mean cells. All other parts get the reference's."""
+        masks = self.encoder.masks_of(absent)
+        left_out = torch.cat([masks["numbers"], masks["levels"]], 1)
+        left_out = left_out if rows.left_out is None else left_out | rows.left_out
+        return replace(rows.with_cells_of(self.reference, masks), left_out=left_out)
 
 
-def _plan(n_columns: int) -> tuple[np.ndarray, np.ndarray]:
+def _stand_in(background: Background, predictor: Predictor, answer: Answer) -> tuple[Rows, np.ndarray]:
+    """A few of the rows, and shares under which their mean answer is that of all."""
+    shuffled = np.random.default_rng(0).permutation(background.rows.n_rows)
+    index, shares = _systematic_sample(background.weights[shuffled], BASE_ROWS)
+    rows = LazyRows(len(index), lambda some: background.rows.take(shuffled[index[some]]))
+    if len(index) <= CENTRING_ROWS:
+        return rows.take(np.arange(len(index))), shares
+    answers = answer(predictor, rows).reshape(len(index), -1)
+    keys = predictor.map(lambda chunk: predictor.network.locate(chunk.rows)[:, :KEY_WIDTH], rows)
+    by_answer = np.argsort(answers[:, 0], kind="stable")
+    chosen, rough_shares = _systematic_sample(shares[by_answer], CENTRING_ROWS)
+    chosen = by_answer[chosen]
+
+    # As a survey is calibrated: the least change of the shares that makes the known means exact.
+    known = np.hstack([answers, keys])
+    known = (known - shares @ known)[chosen] / known.std(0).clip(min=1e-300)
+    change = np.linalg.lstsq((known - known.mean(0)).T, -rough_shares @ known, rcond=1e-4)[0]
+    return rows.take(chosen), rough_shares + change - change.mean()
+
+
+def _systematic_sample(weights: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Positions at even steps of the summed weight, or all if they are few; and their shares."""
+    shares = weights / weights.sum()
+    if len(shares) <= size:
+        return np.flatnonzero(shares), shares[shares > 0]
+    steps = (np.arange(size) + 0.5) / size
+    index, counts = np.unique(shares.cumsum().searchsorted(steps), return_counts=True)
+    return index, counts / size
+
+
+def plan(n_columns: int) -> tuple[np.ndarray, np.ndarray]:
     """The coalitions (coalitions, columns), from none to all, and their weights (columns, coalitions).
 
     An order and its reverse are exact for all effects of one column or two.

@@ -58,6 +58,10 @@ class Kernel(ABC):
     def similarity(squares: Tensor) -> Tensor:
         """Of squared distances, which it may overwrite."""
 
+    def around(self, rows: Rows, shares: Tensor) -> "Kernel":
+        """For an explanation: a kernel that takes the mean of these rows for a cell that is left out."""
+        return self
+
     def solve(self, points: Tensor, labels: Tensor, weights: Tensor) -> Solution:
         """A row of weight 0 gets no coefficient, but its label must be finite."""
         dtype, labels, weights = points.dtype, labels.to(points.dtype), weights.to(points.dtype)
@@ -147,6 +151,7 @@ class ColumnKernel(Kernel):
     levels: Tensor  # (2, indicators): the value in `_values` at which each is 1, and how fast it falls to 0
     means: Tensor  # (features,)
     scales: Tensor  # (features,)
+    mean_point: Tensor | None = None  # of an explanation's background
     rounding = 1e-12
 
     @classmethod
@@ -193,7 +198,12 @@ class ColumnKernel(Kernel):
         if rows.left_out is None:
             return points
         numbers = rows.left_out[:, : rows.numbers.shape[1]]
-        return points * ~torch.cat([numbers, numbers, rows.left_out[:, self.columns]], 1)  # 0 is the mean
+        left_out = torch.cat([numbers, numbers, rows.left_out[:, self.columns]], 1)
+        assert self.mean_point is not None
+        return self.mean_point.where(left_out, points)
+
+    def around(self, rows: Rows, shares: Tensor) -> "ColumnKernel":
+        return replace(self, mean_point=shares.double() @ self.points(rows, shares))
 
     @staticmethod
     def similarity(squares: Tensor) -> Tensor:

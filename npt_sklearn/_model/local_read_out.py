@@ -12,7 +12,7 @@ from torch import Tensor
 
 from .._frozen import OUT_OF_REACH, TAPER, TIED_DISTANCE
 from .._networks.network import Network, side_by_side
-from .._networks.rows import Rows, Schema
+from .._networks.rows import Output, Rows, Schema
 from .._saved import State
 from .._table.split import Evaluation
 from ..nn._layers import full_precision
@@ -47,6 +47,9 @@ class LocalReadOut:
     def to(self, device: torch.device, dtype: torch.dtype) -> "LocalReadOut":
         return self
 
+    def around(self, rows: Rows, shares: Tensor) -> "LocalReadOut":
+        return self
+
     def trained_on(self, n_rows: int) -> "LocalReadOut":
         return self
 
@@ -54,18 +57,16 @@ class LocalReadOut:
         """In a warm start with X_val. It stays as it is, and answers those rows for the calibration."""
         keys, weights = network.context_keys(held_out.context), held_out.context_weights[0]
         candidates = self.solve(network, held_out.context_rows, keys, weights)
-        answers = self.answer(
-            network, candidates, held_out.rows[0], held_out.output.keys, held_out.answers[0]
-        )
+        answers = self.answer(network, candidates, held_out.rows[0], held_out.output, held_out.answers[0])
         return self, held_out._replace(answers=answers[None])
 
     def solve(self, network: Network, rows: Rows, keys: Tensor, weights: Tensor) -> Any:
         return Candidates.of(keys, rows, weights, network) if self.share else None
 
-    def answer(self, network: Network, candidates: Any, rows: Rows, keys: Tensor, own: Tensor) -> Tensor:
+    def answer(self, network: Network, candidates: Any, rows: Rows, output: Output, own: Tensor) -> Tensor:
         solved, schema = own, network.schema
         if candidates is not None:
-            solved = solve_locally(candidates, keys, self.ridge).answers(candidates, own)
+            solved = solve_locally(candidates, output.keys, self.ridge).answers(candidates, own)
         if not schema.classify:
             return own.lerp(solved.clamp(min=0) if schema.loss.has_log_link else solved, self.share)
         powers = own.lerp(_positive_shares(solved), self.share) ** self.sharpness

@@ -2,9 +2,8 @@
 
 import copy
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +25,7 @@ from .._table.inputs import FitInputs
 from .._table.stored import StoredTable
 from .._table.target_encoding import TargetStatistics
 from .calibration import Calibration
-from .explanation import Explainer
+from .explanation import Background, Explainer, plan
 from .local_read_out import LocalReadOut
 from .memory import check_memory
 from .neighbors import neighbors_of, neighbors_within
@@ -51,7 +50,7 @@ class _Runtime:
         model.network.to(options.hardware.device)  # so that a move to the CPU frees the GPU
         settings = replace(model.settings, max_context=options.max_context)
         check_memory(model.network, settings, len(model.table), options.hardware, training=False)
-        self.encoder, guard = model.encoder, model.spreading_guard
+        guard = model.spreading_guard
         self.predictor = Predictor(
             model.network,
             model.table,
@@ -65,10 +64,7 @@ class _Runtime:
             Spreader(self.predictor, guard) if guard and len(self.predictor.regions.rows) == 1 else None
         )
         self.importances: np.ndarray | None = None
-
-    @cached_property
-    def explainer(self) -> Explainer:
-        return Explainer(self.predictor, self.encoder.sources, len(self.encoder.features.names))
+        self.explainer: Explainer | None = None  # against the training rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,41 +91,46 @@ class FittedModel:
         """The first step of every call: encode the rows, and warn once if they have drifted."""
         rows = self.encoder.encode(frame) if len(frame) <= self.encoder.schema.rows_per_block else None
         self.drift.warn(frame, rows, self.statistics)
-        if rows is not None:
-            return LazyRows.of(rows)
+        return self.encoded(frame) if rows is None else LazyRows.of(rows)
+
+    def encoded(self, frame: pd.DataFrame) -> LazyRows:
+        if len(frame) <= self.encoder.schema.rows_per_block:
+            return LazyRows.of(self.encoder.encode(frame))
         return LazyRows(len(frame), lambda index: self.encoder.encode(frame.iloc[index]))
 
-    def predict(self, source: LazyRows, options: PredictOptions) -> np.ndarray:
+    def predict(
+        self, source: LazyRows, options: PredictOptions, predictor: Predictor | None = None
+    ) -> np.ndarray:
         """A prediction, step by step: (rows, outputs), class probabilities or scaled targets."""
         # 1. Put the network on its device, and divide the stored rows into regions. Both are kept.
-        runtime, classify = self._runtime(options), self.network.schema.classify
-        predictor, spreader = runtime.predictor, runtime.spreader
-
-        def answer(chunk: Chunk) -> Tensor:
-            # 4. Target-encode the IDs, run the network over the region, and blend in the read-out.
-            _, answers = predictor.attend(chunk)
-            # 5. Mix a class's probability with the unlabelled rows'. Bound a number, and add its trend.
-            if classify:
-                return spreader.with_stored_rows(chunk.rows, answers) if spreader else answers
-            return self.with_trend(answers.clamp(*torch.from_numpy(self.label_range).to(answers)), chunk.rows)
-
+        runtime = self._runtime(options)
+        predictor, spreader = predictor or runtime.predictor, runtime.spreader
         # 2. A classifier with few labels spreads its answers over a large batch, which it takes as a whole.
         answers = spreader.among(source) if spreader and options.transductive else None
         # 3. Otherwise each distinct row goes to its region, a chunk at a time.
         if answers is None:
-            answers = predictor.map(answer, source, options.transductive)
+            answers = predictor.map(partial(self.answer, predictor, spreader), source, options.transductive)
         # 6. Make the probabilities sum to 1 in float64.
-        return answers / answers.sum(1, keepdims=True) if classify else answers
+        return answers / answers.sum(1, keepdims=True) if self.network.schema.classify else answers
+
+    def answer(self, predictor: Predictor, spreader: Spreader | None, chunk: Chunk) -> Tensor:
+        # 4. Target-encode the IDs, run the network over the region, and blend in the read-out.
+        _, answers = predictor.attend(chunk)
+        # 5. Mix a class's probability with the unlabelled rows'. Bound a number, and add its trend.
+        if self.network.schema.classify:
+            return spreader.with_stored_rows(predictor.network, chunk.rows, answers) if spreader else answers
+        return self.with_trend(answers.clamp(*answers.new_tensor(self.label_range)), chunk.rows)
+
+    def knots(self, predictor: Predictor, chunk: Chunk) -> Tensor:
+        """(rows, targets, knots): the network's quantiles, before their calibration."""
+        knots = predictor.network.quantiles(*predictor.attend(chunk)).mean(0)
+        return self.with_trend(knots.movedim(-1, 0), chunk.rows).movedim(0, -1)
 
     def quantiles(self, source: LazyRows, options: PredictOptions, levels: np.ndarray) -> np.ndarray:
         """(rows, targets, levels), as scaled targets."""
         predictor = self.predictor(options)
-
-        def knots(chunk: Chunk) -> Tensor:
-            knots = predictor.network.quantiles(*predictor.attend(chunk)).mean(0)
-            return self.with_trend(knots.movedim(-1, 0), chunk.rows).movedim(0, -1)
-
-        return self.calibration.quantiles(predictor.map(knots, source, options.transductive), levels)
+        knots = predictor.map(partial(self.knots, predictor), source, options.transductive)
+        return self.calibration.quantiles(knots, levels)
 
     def restore(self, source: LazyRows, options: PredictOptions) -> list[np.ndarray]:
         """Each cell as the network expects it: z-scores (rows, numbers), and probabilities (rows, levels)."""
@@ -154,24 +155,42 @@ class FittedModel:
         )
 
     def explain(
-        self, source: LazyRows, options: PredictOptions, decode: Callable[[np.ndarray], np.ndarray]
+        self, source: LazyRows, options: PredictOptions, background: LazyRows | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        alone = options._replace(transductive=False)
-        return self._runtime(options).explainer.explain(
-            source, lambda rows: decode(self.predict(rows, alone))
-        )
+        runtime = self._runtime(options)
+        if background is not None:
+            return self._explainer(options, Background(background, np.ones(background.n_rows))).explain(
+                source
+            )
+        runtime.explainer = runtime.explainer or self._explainer(options)
+        return runtime.explainer.explain(source)
+
+    def _explainer(
+        self, options: PredictOptions, background: Background | None = None, scaled: bool = False
+    ) -> Explainer:
+        target, table, own = self.encoder.target, self.table, self.table.own
+
+        def answer(predictor: Predictor, rows: LazyRows) -> np.ndarray:
+            answers = self.predict(rows, options._replace(transductive=False), predictor)
+            return target.inverse(answers) if isinstance(target, TargetScaler) and not scaled else answers
+
+        if background is None and not self.settings.constants.is_before_format_3:
+            rows = LazyRows(len(own), lambda index: table.rows[own[index]].without_labels())
+            background = Background(rows, table.sample_weights[own].double().numpy())
+        return Explainer(self.predictor(options), self.encoder, answer, background)
 
     def importances(self, options: PredictOptions) -> np.ndarray:
         """The columns' shares of the mean size of the contributions, over some stored rows."""
         runtime = self._runtime(options)
         if runtime.importances is None:
-            count = np.clip(IMPORTANCE_EVALUATIONS // len(runtime.explainer.absent), *IMPORTANCE_ROWS)
+            coalitions, _ = plan(len(self.encoder.used_columns))
+            count = np.clip(IMPORTANCE_EVALUATIONS // len(coalitions), *IMPORTANCE_ROWS)
             n_spare = int(self.table.informative.sum()) // 3
             index = self.table.sample(max(min(int(count), n_spare), 1))
             # These rows leave the context, or else each would find its own label there.
             others = replace(self.table, weights=self.table.weights.index_fill(0, index[:n_spare], 0))
             rows = LazyRows.of(self.table.rows[index].without_labels())
-            contributions, _ = self.with_table(others).explain(rows, options, np.asarray)
+            contributions, _ = self.with_table(others)._explainer(options, scaled=True).explain(rows)
             sizes = self.table.weights[index].double().numpy() @ np.abs(contributions).sum(2)
             runtime.importances = sizes / sizes.sum() if sizes.any() else np.full(len(sizes), 1 / len(sizes))
         return runtime.importances.copy()
@@ -245,6 +264,7 @@ class FittedModel:
         schema, members = encoder.schema, settings.n_estimators
         table = StoredTable.from_state(state["table"], encoder)
         guard, regions = state["spreading_guard"], state["regions"]
+        read_out = LocalReadOut if settings.constants.is_before_format_3 else ReadOut
         return cls(
             encoder,
             settings,
@@ -253,9 +273,7 @@ class FittedModel:
             table.statistics(encoder, state["statistics"]),
             saved_array(state, "label_range", np.float32, (2, schema.n_outputs), finite=False),
             [{key: unpack_value(value) for key, value in epoch.items()} for epoch in state["history"]],
-            (ReadOut if settings.constants.solved_rows else LocalReadOut).from_state(
-                state["read_out"], schema
-            ),
+            read_out.from_state(state["read_out"], schema),
             Calibration.from_state(state["calibration"], schema),
             guard and SpreadingGuard.from_state(guard, encoder, members),
             regions and Regions.from_state(regions, len(table), members),

@@ -85,13 +85,24 @@ class Predictor:
     def place(self, rows: Rows) -> Rows:
         return rows.to(self.hardware.device, self.hardware.dtype)
 
+    @torch.inference_mode()  # without autocast, which would round the cells
+    def around(self, rows: Rows, weights: Tensor) -> "Predictor":
+        """For an explanation: a view in which a cell that is left out is the mean of those of these rows."""
+        view, rows = copy.copy(self), self.place(rows)
+        shares = (weights / weights.sum()).to(rows.labels)
+        view.network, view.read_out = copy.copy(self.network), self.read_out.around(rows, shares)
+        chunks = zip(rows.split(256), shares.split(256), strict=True)
+        sums = [self.network.cells_of(chunk) @ part for chunk, part in chunks]
+        view.network.mean_cells = torch.stack(sums).sum(0)[..., None]
+        return view
+
     def attend(self, chunk: Chunk) -> tuple[Output, Tensor]:
         """The members' output, and the model's answer: (rows, outputs), probabilities or scaled targets."""
         network, region = self.network, chunk.region
         rows = self.statistics.encode(chunk.rows) if self.statistics else chunk.rows
         output = network.predict(rows, region.context, chunk.transductive)
         own = network.average(output.labels)
-        return output, self.read_out.answer(network, region.solved, rows, output.keys, own)
+        return output, self.read_out.answer(network, region.solved, rows, output, own)
 
     def map(
         self,
@@ -182,5 +193,5 @@ class Predictor:
         context = self.network.encode_context(rows, weights.log().expand(self.network.size.members, -1))
         if not self.read_out.share:
             return Region(index, context, None)
-        keys = self.network.context_keys(context)
+        keys, rows = self.network.context_keys(context), self.network.net_rows(rows)
         return Region(index, context, self.read_out.solve(self.network, rows, keys, weights))

@@ -14,7 +14,7 @@ from torch import Tensor
 from .._frozen import KERNEL_FLOOR
 from .._hardware import moved_tensors
 from .._networks.network import Network, side_by_side
-from .._networks.rows import Rows, Schema
+from .._networks.rows import Output, Rows, Schema
 from .._saved import State
 from .._settings import Settings
 from .._table.split import ENOUGH_ANSWERS, Evaluation
@@ -51,17 +51,23 @@ class ReadOut:
         moved = (replace(kernel, **moved_tensors(kernel, device, dtype)) for kernel in self.kernels)
         return replace(self, kernels=tuple(moved))
 
+    def around(self, rows: Rows, shares: Tensor) -> "ReadOut":
+        return replace(self, kernels=tuple(kernel.around(rows, shares) for kernel in self.kernels))
+
     def solve(self, network: Network, rows: Rows, keys: Tensor, weights: Tensor) -> list[Solution]:
-        """For one region. `keys` is (members, rows, width)."""
+        """For one region, whose rows come from `Network.net_rows`. `keys` is (members, rows, width)."""
         labels, weights = network.schema.loss.clip_outliers(rows.labels.nan_to_num()), weights * rows.labelled
         return [kernel.solve(kernel.points(rows, keys), labels, weights) for kernel in self.kernels]
 
     def answer(
-        self, network: Network, solved: list[Solution], rows: Rows, keys: Tensor, own: Tensor
+        self, network: Network, solved: list[Solution], rows: Rows, output: Output, own: Tensor
     ) -> Tensor:
         """(rows, outputs), like the network's `own` answers: probabilities or scaled targets."""
-        answers = self._blended(network.schema, self._each(solved, rows, keys, own)) if self.kernels else own
-        return _with_floor(answers, self.n_rows) if network.schema.classify else answers
+        schema = network.schema
+        answers = (
+            self._blended(schema, self._each(schema, solved, rows, output, own)) if self.kernels else own
+        )
+        return _with_floor(answers, self.n_rows) if schema.classify else answers
 
     def attention(
         self, solved: list[Solution], rows: Rows, keys: Tensor, weights: Tensor, itself: Tensor, own: Tensor
@@ -73,11 +79,15 @@ class ReadOut:
             blended = blended + share * positive / positive.sum(1, keepdim=True)
         return blended
 
-    def _each(self, solved: list[Solution], rows: Rows, keys: Tensor, own: Tensor) -> Tensor:
+    def _each(
+        self, schema: Schema, solved: list[Solution], rows: Rows, output: Output, own: Tensor
+    ) -> Tensor:
         """(1 + kernels, rows, outputs): the network's answers, and then each kernel's."""
         pairs = zip(self.kernels, solved, strict=True)
-        answers = [kernel.predict(solution, kernel.points(rows, keys)) for kernel, solution in pairs]
-        return torch.stack([own, *answers]).to(own.dtype)
+        answers = [kernel.predict(solution, kernel.points(rows, output.keys)) for kernel, solution in pairs]
+        if schema.constraints:
+            answers = [schema.shift(each.to(own.dtype), output.effects.mean(0)) for each in answers]
+        return torch.stack([own, *(each.to(own.dtype) for each in answers)])
 
     def _blended(self, schema: Schema, each: Tensor) -> Tensor:
         shares, offsets = each.new_tensor([1 - self.share, *self.shares]), each.new_tensor(self.offsets or 0)
@@ -91,8 +101,9 @@ class ReadOut:
     ) -> tuple["ReadOut", Evaluation]:
         """Learn the kernels and their shares. The evaluation that it returns has the blended answers."""
         schema, half_time = network.schema, (time.monotonic() + deadline) / 2
+        net = held_out._replace(context_rows=network.net_rows(held_out.context_rows))
         with torch.enable_grad(), full_precision(held_out.weights):
-            on_columns = ColumnKernel.learn(held_out, schema, settings, half_time)
+            on_columns = ColumnKernel.learn(net, schema, settings, half_time)
         both = ReadOut((on_columns, KeyKernel()), n_rows=self.n_rows)
         on_device = both.to(network.device, network.dtype)
         each, answered = on_device._answer_held_out(network, held_out, settings, deadline)
@@ -128,9 +139,11 @@ class ReadOut:
                 if answered[number].sum() >= wanted or (answered.any() and time.monotonic() > deadline):
                     break
                 index, inside = regions.rows[place], places == place
-                solved = self.solve(network, held_out.context_rows[index], keys[:, index], weights[index])
+                context = network.net_rows(held_out.context_rows[index], members)
+                solved = self.solve(network, context, keys[:, index], weights[index])
+                output = Output(*(part[members][:, inside] for part in held_out.output))
                 own = held_out.answers[number, inside]
-                each[:, number, inside] = self._each(solved, rows[inside], queries[:, inside], own)
+                each[:, number, inside] = self._each(network.schema, solved, rows[inside], output, own)
                 answered[number] |= inside
         return each, answered
 

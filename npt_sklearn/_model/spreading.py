@@ -47,10 +47,12 @@ class SpreadingGuard:
     def fit(cls, network: Network, held_out: Evaluation) -> "SpreadingGuard | None":
         """None, and so no spreading, unless this is a classifier with few labelled rows.
 
-        Nor with target encodings: the graph's space lacks them, so it would mix rows whose IDs differ.
+        Nor with target encodings or monotone columns. The graph's space lacks them, so it would mix rows that
+        differ in them.
         """
         has_few_labels = _is_worth_trying(GRAPH_ROWS, int(held_out.context_rows.labelled.sum()))
-        if not (network.schema.classify and has_few_labels) or network.schema.n_target_encodings:
+        schema = network.schema
+        if not (schema.classify and has_few_labels) or schema.n_target_encodings or schema.constraints:
             return None
         some = slice(None), slice(GRAPH_ROWS // 10)
         rows, answers = held_out.rows.without_extras()[some], held_out.output.labels.softmax(-1)[some]
@@ -81,7 +83,7 @@ class SpreadingGuard:
 
         Each member is tried alone, since the others have seen the labels of the rows that it held out.
         """
-        changes, held_spaces = [], network.describe(self.rows).to(network.dtype)
+        changes, held_spaces = [], _spaces(network, self.rows)
         for member, space in enumerate(spaces):
             before, labels = self.answers[member], self.rows.labels[member].nan_to_num()
             after = Graph.spread(space, answers[member], None)[0].read(held_spaces[member], before)
@@ -119,8 +121,8 @@ class Spreader:
                 if spread := self._spread(rows, judge=True):
                     self.stored = spread[0]
 
-    def with_stored_rows(self, rows: Rows, answers: Tensor) -> Tensor:
-        return self.stored.read(side_by_side(self._spaces(rows)), answers) if self.stored else answers
+    def with_stored_rows(self, network: Network, rows: Rows, answers: Tensor) -> Tensor:
+        return self.stored.read(side_by_side(_spaces(network, rows)), answers) if self.stored else answers
 
     def among(self, source: LazyRows) -> np.ndarray | None:
         """The answers of these rows after spreading among them, or None if that is of no use.
@@ -146,8 +148,8 @@ class Spreader:
         predictor, network, table = self.predictor, self.predictor.network, self.predictor.table
         labelled = predictor.place(table.rows[table.informative])
         weights = table.weights[table.informative].to(labelled.labels)
-        graph = Graph(side_by_side(self._spaces(labelled)), labelled.labels, weights)
-        spaces = self._spaces(rows)
+        graph = Graph(side_by_side(_spaces(network, labelled)), labelled.labels, weights)
+        spaces = _spaces(network, rows)
         if judge and not graph.resembles(side_by_side(spaces)):
             return None
         chunks = [
@@ -160,8 +162,9 @@ class Spreader:
             return None
         return Graph.spread(side_by_side(spaces), torch.cat([answer for _, answer in chunks]), graph)
 
-    def _spaces(self, rows: Rows) -> Tensor:
-        return self.predictor.network.describe(rows).to(self.predictor.network.dtype)
+
+def _spaces(network: Network, rows: Rows) -> Tensor:
+    return network.describe(rows).to(network.dtype)
 
 
 class Graph(NamedTuple):

@@ -6,6 +6,7 @@
     -> target encodings of its IDs and text   the mean labels of the rows that share them
     -> attention between datapoints (ABD)     the row reads near rows: how far off they lie, and their labels
     -> heads for the label and for the features
+    -> the effect of the monotone columns     which enter here alone
 
 Labels enter as the values of the last ABD layer, where a row is barred from reading itself, and through the
 target encodings, which come from other folds and reach no key. So no path leads from a row's label to its
@@ -14,6 +15,7 @@ own prediction, and every row can be scored while it serves as context.
 Only a model of format 1 has `peers`.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -26,6 +28,7 @@ from .attention_between_attributes import PoolingABA
 from .attention_between_datapoints import DistanceABD, PeerAttention, key_bias
 from .cells import CellEmbedding, NumberBasis
 from .layers import TargetEncodingLayer
+from .monotone import MonotoneEffect
 from .network import Network, Size
 from .rows import NetworkInput, Output, Rows, Schema
 
@@ -67,8 +70,11 @@ class CompactNetwork(Network):
         self.target_encodings = (
             TargetEncodingLayer(schema.n_target_encodings, width, size) if schema.n_target_encodings else None
         )
+        self.monotone = MonotoneEffect(schema, width, size) if schema.constraints else None
 
     def adapt_to(self, rows: Rows) -> None:
+        if self.monotone:
+            self.monotone.mean_label.copy_(rows.labels.nanmean(0))
         self.basis.find_levels(rows.numbers, self.cells.weight)
 
     def answer_only(self, output: Tensor) -> None:
@@ -78,9 +84,10 @@ class CompactNetwork(Network):
     def forward(self, batch: NetworkInput) -> Output:
         groups = batch.groups.view(_count_blocks(len(batch.rows)), -1)
         allowed = groups[:, :, None] != groups[:, None]
-        # Withheld values are zeroed too: in a batch without any context, the softmax still picks a row.
-        values = self._values(batch.rows) * batch.bias.isfinite()[..., None]
         h = self._encode(batch.rows, batch.dropout_scale)
+        effects = self._effects(h, batch.rows)
+        # Withheld values are zeroed too: in a batch without any context, the softmax still picks a row.
+        values = self._values(batch.rows, effects.detach()) * batch.bias.isfinite()[..., None]
         for layer in self._datapoint_layers():
             keys = layer.keys(h)
             memory = torch.cat([keys, key_bias(keys, batch.bias)], -1)
@@ -90,10 +97,11 @@ class CompactNetwork(Network):
             h, vote = layer(
                 h, keys, memory, values if layer is self.last else None, allowed, batch.dropout_scale
             )
-        return self._output(h, vote, keys)
+        return self._output(h, vote, keys, effects)
 
     def encode_context(self, rows: Rows, bias: Tensor) -> CompactContext:
         h = self.describe(rows)
+        values = self._values(rows, self._effects(h, rows))
         positions, memories = torch.arange(len(rows), device=h.device), []
         for layer in self._datapoint_layers():
             keys = layer.keys(h)
@@ -104,24 +112,30 @@ class CompactNetwork(Network):
                     for part in positions.split(1024)
                 ]
                 h = torch.cat(parts, 1)
-        return CompactContext(memories, self._values(rows), rows.fingerprints)
+        return CompactContext(memories, values, rows.fingerprints)
 
     def predict(self, rows: Rows, context: CompactContext, transductive: bool = False) -> Output:
-        h = self._before_labels(rows, context)
-        allowed = None
+        h = self._encode(rows)
+        effects, h, allowed = self._effects(h, rows), self._before_labels(h, context), None
         if not self.schema.n_outputs and rows.levels.ndim == 2:
             # A row that is being filled learns nothing from its own copy, which would take all its attention.
             allowed = (rows.fingerprints[:, None] != context.fingerprints)[None]
         queries, h = self.last.keys(h), self.peers.in_groups(h) if transductive and self.peers else h
         h = self.target_encodings(h, rows) if self.target_encodings else h
         h, vote = self.last(h, queries, context.memories[-1], context.values, allowed)
-        return self._output(h, vote, queries)
+        return self._output(h, vote, queries, effects)
+
+    def net_rows(self, rows: Rows, members: list[int] | slice = slice(None)) -> Rows:
+        if not self.monotone:
+            return rows
+        effects = self._effects(self.describe(rows), rows)[members].mean(0)
+        return replace(self.schema.blank_constrained(rows), labels=self.monotone.net_labels(rows, effects))
 
     def context_keys(self, context: CompactContext) -> Tensor:
         return context.memories[-1][..., :KEY_WIDTH]
 
     def attention(self, rows: Rows, context: CompactContext) -> Tensor:
-        queries = self.last.keys(self._before_labels(rows, context))
+        queries = self.last.keys(self._before_labels(self._encode(rows), context))
         with full_precision(queries):
             return F.pad(queries, (0, 1), value=1.0) @ context.memories[-1].mT
 
@@ -158,7 +172,11 @@ class CompactNetwork(Network):
         return torch.cat([self._encode(chunk) for chunk in rows.split(self.chunk_size())], 1)
 
     def _cells(self, rows: Rows) -> Tensor:
-        return self.cells(self.basis(rows.numbers), rows.levels, self.basis.weigh(self.cells.weight))
+        numbers = rows.numbers.index_fill(-2, self.monotone.positions, 0) if self.monotone else rows.numbers
+        return self.cells(self.basis(numbers), rows.levels, self.basis.weigh(self.cells.weight))
+
+    def _effects(self, h: Tensor, rows: Rows) -> Tensor:
+        return self.monotone(h, rows.numbers) if self.monotone else h[..., :0]
 
     def _encode(self, rows: Rows, dropout_scale: float = 0.0) -> Tensor:
         """(members, rows, width), from each row's own features."""
@@ -176,27 +194,27 @@ class CompactNetwork(Network):
             h = layer(h, heads, dropout_scale)
         return h
 
-    def _before_labels(self, rows: Rows, context: CompactContext) -> Tensor:
-        h = self._encode(rows)
+    def _before_labels(self, h: Tensor, context: CompactContext) -> Tensor:
         for layer, memory in zip(self._datapoint_layers()[:-1], context.memories, strict=False):
             h, _ = layer(h, layer.keys(h), memory, None, None)
         return h
 
-    def _values(self, rows: Rows) -> Tensor:
+    def _values(self, rows: Rows, effects: Tensor) -> Tensor:
         """Context rows vote with their labels or, in a table that has none, with their numbers."""
-        if self.schema.n_outputs:
-            return torch.cat(
-                [self.schema.loss.clip_outliers(rows.labels.nan_to_num()), rows.labelled[:, None]], 1
-            )
-        z = rows.numbers[..., 0]
-        return torch.cat([z.nan_to_num(), ~z.isnan()], 1)
-
-    def _output(self, h: Tensor, vote: Tensor, keys: Tensor) -> Output:
         if not self.schema.n_outputs:
-            return Output(h[..., :0], torch.cat([h, vote], -1), keys)
+            z = rows.numbers[..., 0]
+            return torch.cat([z.nan_to_num(), ~z.isnan()], 1)
+        labels = self.monotone.net_labels(rows, effects) if self.monotone else rows.labels
+        shown = rows.labelled[:, None].expand_as(labels[..., :1])
+        return torch.cat([self.schema.loss.clip_outliers(labels.nan_to_num()), shown], -1)
+
+    def _output(self, h: Tensor, vote: Tensor, keys: Tensor, effects: Tensor) -> Output:
+        if not self.schema.n_outputs:
+            return Output(h[..., :0], torch.cat([h, vote], -1), keys, effects)
         with full_precision(h):
-            vote = (vote + 1e-3).log() if self.schema.classify else vote
-            return Output(self.inverse_link(self.label_head(h) + self.vote_scale * vote), h, keys)
+            vote = (vote.clamp(min=0) + 1e-3).log() if self.schema.classify else vote
+            linear = self.label_head(h) + self.vote_scale * vote
+            return Output(self.inverse_link(linear + effects if self.monotone else linear), h, keys, effects)
 
     def _datapoint_layers(self) -> list[DistanceABD]:
         return [layer for layer in (*self.early, self.last) if isinstance(layer, DistanceABD)]

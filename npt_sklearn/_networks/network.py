@@ -45,6 +45,10 @@ class Constants:
             if type(value) is not type(getattr(Constants, name)) or not 0 <= value <= 2**16:
                 raise ValueError(f"{name} cannot be {value!r}.")
 
+    @property
+    def is_before_format_3(self) -> bool:
+        return not self.solved_rows
+
 
 @dataclass(frozen=True)
 class Size:
@@ -92,6 +96,10 @@ class Network(nn.Module, ABC):
     def context_keys(self, context: Context) -> Tensor:
         """(members, context rows, width): as `Output.keys`. Only for a network that `attends_locally`."""
         raise NotImplementedError
+
+    def net_rows(self, rows: Rows, members: list[int] | slice = slice(None)) -> Rows:
+        """As the read-out sees them: without the monotone columns, and without their effect in the labels."""
+        return rows
 
     @abstractmethod
     def attention(self, rows: Rows, context: Context) -> Tensor:

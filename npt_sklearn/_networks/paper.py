@@ -139,7 +139,8 @@ class PaperNetwork(Network):
             state = self.dropout(h.to(self.dtype))
             label_cells = state[..., self.schema.n_columns * self.size.embedding_dim :]
             label_cells = self.target_encodings(label_cells, rows) if self.target_encodings else label_cells
-            return Output(self.inverse_link(self.label_head(label_cells)), state, state[..., :0])
+            nothing = state[..., :0]
+            return Output(self.inverse_link(self.label_head(label_cells)), state, nothing, nothing)
 
     def _layers(self) -> list[_Layer]:
         return [layer for layer in self.layers if isinstance(layer, _Layer)]

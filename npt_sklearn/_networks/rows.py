@@ -26,6 +26,7 @@ class Schema:
     classify: bool
     n_target_encodings: int = 0
     loss: Loss = SQUARED_ERROR  # of a regressor
+    constraints: tuple[tuple[int, int], ...] = ()  # each monotone number's position, and its direction
 
     @property
     def n_columns(self) -> int:
@@ -40,6 +41,20 @@ class Schema:
         if self.classify:
             return -(answers.clamp(min=1e-7).log() * labels).sum(-1)
         return self.loss.errors(answers, labels)
+
+    def shift(self, answers: Tensor, effects: Tensor) -> Tensor:
+        """Probabilities or predicted numbers, with these effects added before the link."""
+        if not (self.classify or self.loss.has_log_link):
+            return answers + effects
+        scaled = answers.clamp(min=0) * effects.clamp(-30, 30).exp()
+        return scaled / scaled.sum(-1, keepdim=True) if self.classify else scaled
+
+    def blank_constrained(self, rows: "Rows") -> "Rows":
+        """With 0 for the monotone numbers, which nothing but their own effect may depend on."""
+        if not self.constraints:
+            return rows
+        positions = rows.levels.new_tensor([position for position, _ in self.constraints])
+        return replace(rows, numbers=rows.numbers.index_fill(-2, positions, 0))
 
 
 @dataclass(frozen=True)
@@ -113,6 +128,27 @@ class Rows:
             hidden[name] = tensor.masked_fill(mask, _METADATA[name]["hidden"])
         return replace(self, **hidden)
 
+    def with_cells_of(self, other: "Rows", masks: Mapping[str, Tensor]) -> "Rows":
+        """As `hide`, but the marked cells become those of the `other` rows."""
+        mixed = {}
+        for name, mask in masks.items():
+            own = getattr(self, name)
+            mixed[name] = getattr(other, name).where(mask if mask.ndim == own.ndim else mask[..., None], own)
+        return replace(self, **mixed)
+
+    def mean(self, shares: Tensor) -> "Rows":
+        """One row. A code is kept only where all rows have the same, and is hidden elsewhere."""
+        means = {}
+        for name, tensor in self.tensors.items():
+            if tensor.is_floating_point():
+                total, filled = (
+                    shares @ x.double().flatten(1) for x in (tensor.nan_to_num(), ~tensor.isnan())
+                )
+                means[name] = (total / filled).view(1, *tensor.shape[1:]).to(tensor.dtype)
+            else:
+                means[name] = tensor[:1].where((tensor == tensor[0]).all(0), _METADATA[name]["hidden"])
+        return Rows(**means)
+
     def by_field(self, cells: Tensor) -> dict[str, Tensor]:
         """A mask that is laid out as `observed`, cut into the masks that `hide` takes."""
         numeric, categorical = cells.split([self.numbers.shape[-2], self.levels.shape[-1]], -1)
@@ -184,3 +220,4 @@ class Output(NamedTuple):
     labels: Tensor  # (members, rows, outputs): logits or scaled targets
     state: Tensor  # (members, rows, ...): what the network's other heads read
     keys: Tensor  # (members, rows, width): where the rows lie, for a network that attends by distance
+    effects: Tensor  # (members, rows, outputs): the part of `labels` that monotone columns add. Empty if none

@@ -18,6 +18,7 @@ ADDED_PARAMETERS: dict[str, Any] = {
     "loss": "squared_error",
     "tweedie_power": 1.5,
     "time_feature": "auto",
+    "monotonic_cst": None,
 }
 
 
@@ -153,7 +154,7 @@ def _column_of_format_2(column: State) -> State:
     if column["type"] != "quantity":
         return column | {"lenient": False} if column["type"] == "vector" else column
     formats = [column["notation"]["date_format"]] if column["notation"]["date_format"] else []
-    return column | {"notation": column["notation"] | {"formats": formats, "epoch_unit": ""}}
+    return column | {"notation": column["notation"] | {"formats": formats, "epoch_unit": ""}, "direction": 0}
 
 
 _STEPS: dict[int, Callable[[State], State]] = {1: _from_format_1, 2: _from_format_2}

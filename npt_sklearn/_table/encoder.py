@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import sparse
 from torch import Tensor
 
 from .._encoding.classes import ClassEncoder
+from .._encoding.declared import directions_of
 from .._encoding.features import Cells, FeatureEncoder
 from .._encoding.frames import frame_by_name
 from .._encoding.targets import TargetScaler
@@ -44,10 +46,18 @@ class RowEncoder:
         if target is not None and params["p_target"] != 1:
             labels = target.transform(inputs.y)
             labels = target.loss.clip_outliers(labels) if isinstance(target, TargetScaler) else labels
-        declared = params["categorical_features"], params.get("text_features", "auto")
         weights = visible * inputs.relative_weights
-        features = FeatureEncoder.fit(inputs.frame, *declared, labels, weights, time_position=time_position)
-        return cls(features, target)
+        return cls(FeatureEncoder.fit(inputs.frame, params, labels, weights, time_position), target)
+
+    def check_constraints(self, monotonic_cst: Any) -> None:
+        """For a warm start."""
+        wanted, columns = directions_of(monotonic_cst, self.features.names), self.features.columns
+        in_use = (j for j, column in enumerate(columns) if column.kind != "ignored")
+        if any(getattr(columns[j], "direction", 0) != wanted.get(j, 0) for j in in_use):
+            raise ValueError(
+                "warm_start=True continues the fitted network, so monotonic_cst cannot change. "
+                "Set it back, or set warm_start=False."
+            )
 
     def continued(self, frame: pd.DataFrame, target: Target, time_position: int | None) -> "RowEncoder":
         """For a warm start. In time order, the time's scale grows to these rows, and the trend is dropped."""
@@ -64,6 +74,7 @@ class RowEncoder:
             classify=isinstance(self.target, ClassEncoder),
             n_target_encodings=self.target_encoder.moments.shape[1] if self.target_encoder else 0,
             loss=self.target.training_loss if isinstance(self.target, TargetScaler) else SQUARED_ERROR,
+            constraints=self.features.constraints,
         )
 
     @property
@@ -76,6 +87,15 @@ class RowEncoder:
         numbers, levels, ids, texts = self.features.sources
         matched = {"ids": ids, "text_scores": texts} if self.target_encoder else {}
         return {"numbers": numbers, "levels": levels} | matched
+
+    @cached_property
+    def used_columns(self) -> np.ndarray:
+        return np.unique(np.concatenate(list(self.sources.values())))
+
+    def masks_of(self, marked: np.ndarray) -> dict[str, Tensor]:
+        """From a mask (rows, used columns) to one for each field, as `Rows.hide` takes them."""
+        places = {name: np.searchsorted(self.used_columns, columns) for name, columns in self.sources.items()}
+        return {name: torch.from_numpy(marked[:, columns]) for name, columns in places.items()}
 
     def encode(self, frame: pd.DataFrame, y: Any = None) -> Rows:
         return self._assemble(self.features.transform(frame), y, "y")

@@ -65,6 +65,12 @@ class StoredTable:
     def informative(self) -> Tensor:
         return informative(self.rows, self.weights)
 
+    @property
+    def sample_weights(self) -> Tensor:
+        """(rows,): in the user's unit, and without the class weights."""
+        scales = self.weight_scales[self.rows.labels.argmax(1) if len(self.weight_scales) > 1 else 0]
+        return (self.weights / scales).nan_to_num(self.usual_weight)
+
     def sample(self, count: int) -> Tensor:
         """The positions of some informative rows, the same each time."""
         return random_subset(self.informative, min(count, int(self.informative.sum())), seed=0)
@@ -91,7 +97,7 @@ class StoredTable:
         if encoder.target_encoder is None:
             return None
         useful = slice(None) if self.informative.all() else self.informative
-        rows, weights = self.rows[useful], self.weights[useful]
+        rows, weights = encoder.schema.blank_constrained(self.rows[useful]), self.weights[useful]
         labels = encoder.target_encoder.labels_of(rows, encoder.schema.loss)
         statistics = TargetStatistics.count(encoder.target_encoder, rows, labels, weights)
         return statistics.with_state(saved_ridge) if saved_ridge else statistics.solve(rows, labels, weights)

@@ -285,7 +285,8 @@ class CrossFit:
         return self.schema.loss.clip_outliers(self.rows.labels[index]) @ projection
 
     def _statistics(self, encoder: TargetEncoder, index: np.ndarray) -> TargetStatistics:
-        context = self.rows[index], self._labels(encoder.projection, index), self.weights[index]
+        rows = self.schema.blank_constrained(self.rows[index])  # so the ridge has no coefficient for those
+        context = rows, self._labels(encoder.projection, index), self.weights[index]
         encoder = replace(encoder, text_weights=torch.zeros_like(encoder.text_weights))
         return TargetStatistics.count(encoder, *context).solve(*context, [part[index] for part in self.terms])
 

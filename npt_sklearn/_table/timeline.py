@@ -11,7 +11,7 @@ from scipy.stats import rankdata
 
 from .._encoding.columns import RawColumn
 from .._encoding.columns.quantity import Quantity
-from .._encoding.detection import column_position, declared_kinds
+from .._encoding.declared import Declared, column_position
 from .._encoding.values import listing
 from .._warnings import warn
 from .inputs import FitInputs
@@ -35,9 +35,9 @@ def find_time(frame: pd.DataFrame, params: Mapping[str, Any]) -> int | None:
         return column_position(params["time_feature"], positions, "time_feature")
     if params["validation_split"] != "last":
         return None
-    declared = declared_kinds(frame, params["categorical_features"], params.get("text_features", "auto"))
+    declared = Declared.of(frame, params).tags
     candidates = []
-    for j in set(range(frame.shape[1])) - declared.keys():
+    for j in set(range(frame.shape[1])) - {j for j, tag in declared.items() if tag != Quantity.tag}:
         with suppress(ValueError):  # it is neither dates nor numbers
             candidates.append(_candidate(RawColumn.at(frame, j), j))
     following = [each for each in candidates if abs(each.order) >= MIN_ORDER]

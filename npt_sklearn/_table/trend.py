@@ -57,7 +57,7 @@ class Trend:
             covariates = _covariates(rows[sample], weights[sample], features)
             for target, labels in enumerate(rows.labels[sample].numpy().T.astype(np.float64)):
                 slope = _steady_slope(time[sample], covariates, labels, weights[sample], schema)
-                slopes[target] = slope or slopes[target]
+                slopes[target] = slope if slope and slope * column.direction >= 0 else slopes[target]
         limits, latest = np.array([np.nanmin(robust), np.nanmax(robust)]), time[~np.isnan(time)][-1]
         moments = np.tile(np.array([[0], [1]], np.float32), schema.n_outputs)
         trend = cls(number, slopes, schema.loss.has_log_link, limits, moments, float(latest))

@@ -11,6 +11,8 @@ from .._networks.network import Network
 from .._networks.rows import Output, Rows
 from .masking import MaskedBatch
 
+PRECISION_RANGE = (0.1, 4.0)  # of the factor that a row's predicted noise puts on its weight
+
 
 class Losses(NamedTuple):
     total: Tensor
@@ -30,6 +32,9 @@ class LambdaLoss(nn.Module):
         labels = task = label_loss(network, output, truth, batch.label_weights, masked)
         if batch.class_factors is not None:
             labels = _logit_adjusted_loss(network, output, truth, batch.label_weights, batch.class_factors)
+        elif network.scores_context and network.has_quantiles and network.schema.loss == SQUARED_ERROR:
+            weights = batch.label_weights * _precision(network, output, batch.label_weights)
+            labels = label_loss(network, output, truth, weights, masked)
         if chosen is None or feature_weight == 0:
             return Losses(labels, task)
         features = feature_loss(network, output, truth, chosen, batch.row_weights)
@@ -64,6 +69,17 @@ def _logit_adjusted_loss(
     """
     shifted = output._replace(labels=output.labels + class_factors.log())
     return label_loss(network, shifted, truth, weights * (truth.labels.nan_to_num() * class_factors).sum(1))
+
+
+@torch.no_grad()
+def _precision(network: Network, output: Output, weights: Tensor) -> Tensor:
+    """(members, rows): the mean predicted interval width over each row's own. Noisy rows weigh less.
+
+    It does not depend on the row's label, so the best prediction is still the mean.
+    """
+    quantiles = network.quantiles(output)
+    width = (quantiles[..., -2] - quantiles[..., 1]).mean(2).clamp(min=1e-12)
+    return (_mean(width, weights)[:, None] / width).clamp(*PRECISION_RANGE)
 
 
 def feature_loss(network: Network, output: Output, truth: Rows, chosen: Tensor, weights: Tensor) -> Tensor:

@@ -142,19 +142,20 @@ class ExplanationDisplay:
         cls,
         estimator: NPTClassifier | NPTRegressor,
         X: Any,
+        background: Any = None,
         *,
         target: Any = None,
         max_display: int = 15,
         ax: "Axes | None" = None,
     ) -> Self:
-        """Explain the rows of `X`, and plot that.
+        """Explain the rows of `X` against the `background`, as `explain` does, and plot that.
 
         `target` is a class, or the position of one of several targets. By default it is the first target, the
         second of two classes, or the class that is likeliest over the rows.
         """
         check_fitted(estimator, NPTClassifier, NPTRegressor)
         frame = estimator._frame(X)
-        contributions, base = (np.atleast_3d(part) for part in estimator.explain(frame))
+        contributions, base = (np.atleast_3d(part) for part in estimator.explain(frame, background))
         base = base.reshape(len(frame), -1)
         if isinstance(estimator, NPTClassifier):
             options, likeliest = list(estimator.classes_), (base + contributions.sum(1)).mean(0).argmax()

@@ -23,7 +23,7 @@ def table(values):
 
 
 def fit(values, *args):
-    return FeatureEncoder.fit(table(values), *args)
+    return FeatureEncoder.fit(table(values), {"categorical_features": args[0]} if args else {})
 
 
 def numbers(encoder, values):
@@ -264,13 +264,16 @@ def test_a_file_read_with_the_wrong_separator(sep):
 @pytest.mark.parametrize("features", [["b"], [1], (np.int64(1),), [False, True], pd.Index(["b"]), {"b"}])
 def test_categorical_features(features):
     X = pd.DataFrame({"a": [1, 2], "b": [1, 2]})
-    assert FeatureEncoder.fit(X, features).kinds == {"a": "numeric", "b": "categorical"}
+    assert FeatureEncoder.fit(X, {"categorical_features": features}).kinds == {
+        "a": "numeric",
+        "b": "categorical",
+    }
 
 
 @pytest.mark.parametrize("features", [["z"], [2], [-1], [True], [True, 0], [[0]], [1]])
 def test_bad_categorical_features(features):
     with pytest.raises(ValueError, match="categorical_features"):
-        FeatureEncoder.fit(pd.DataFrame({1: [1, 2], "b": [1, 2]}), features)
+        FeatureEncoder.fit(pd.DataFrame({1: [1, 2], "b": [1, 2]}), {"categorical_features": features})
 
 
 @pytest.mark.parametrize(

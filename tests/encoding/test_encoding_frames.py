@@ -49,7 +49,7 @@ SPELLINGS = {
 
 def encode(X, categorical_features="auto"):
     frame = as_frame(X)
-    return FeatureEncoder.fit(frame, categorical_features).transform(frame)
+    return FeatureEncoder.fit(frame, {"categorical_features": categorical_features}).transform(frame)
 
 
 def assert_same(left, right):

@@ -81,13 +81,15 @@ def replaced(values, cells):
     return [cells.get(row, value) for row, value in enumerate(values)]
 
 
-def fit(values, warning=None, **options):
+def fit(values, warning=None, labels=None, time_position=None, **options):
     """An encoder that has been saved and loaded. There must be this warning, or none."""
     X = values if isinstance(values, pd.DataFrame) else table(values)
     if warning is None:
-        return FeatureEncoder.from_state(FeatureEncoder.fit(X, **options).get_state())
+        return FeatureEncoder.from_state(
+            FeatureEncoder.fit(X, options, labels, time_position=time_position).get_state()
+        )
     with pytest.warns(DataWarning, match=f"'c' .*{warning}") as caught:
-        encoder = FeatureEncoder.fit(X, **options)
+        encoder = FeatureEncoder.fit(X, options, labels, time_position=time_position)
     assert len(caught) == 1
     return FeatureEncoder.from_state(encoder.get_state())
 

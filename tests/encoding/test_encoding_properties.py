@@ -107,7 +107,7 @@ def test_the_table_in_the_manual_is_read_as_it_says():
     page = (Path(__file__).parents[2] / "docs" / "input.md").read_text(encoding="utf-8")
     scope = {}
     exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], scope)
-    assert FeatureEncoder.fit(as_frame(scope["X"]), ["store"]).kinds == {
+    assert FeatureEncoder.fit(as_frame(scope["X"]), {"categorical_features": ["store"]}).kinds == {
         "store": "categorical",
         "charge": "numeric",
         "plan": "categorical",

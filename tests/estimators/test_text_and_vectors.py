@@ -83,7 +83,10 @@ def test_a_vector_is_read_as_its_numbers_are(container):
 
 def test_other_sequences_and_named_vectors_are_categories():
     X = pd.DataFrame({"tags": [("a", "b"), ("c", "d")] * 5, "size": [(2, 3), (4, 5)] * 5})
-    assert FeatureEncoder.fit(X, ["size"]).kinds == {"tags": "categorical", "size": "categorical"}
+    assert FeatureEncoder.fit(X, {"categorical_features": ["size"]}).kinds == {
+        "tags": "categorical",
+        "size": "categorical",
+    }
 
 
 def test_vectors_are_learnt_from_and_filled():

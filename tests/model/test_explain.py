@@ -7,7 +7,7 @@ from sklearn.feature_selection import RFE, RFECV, SelectFromModel
 from support import answers, linear, shops, table, tiny
 
 from npt_sklearn import NPTClassifier, NPTRegressor, load
-from npt_sklearn._model.explanation import _plan
+from npt_sklearn._model.explanation import plan
 from npt_sklearn.inspection import ExplanationDisplay
 
 matplotlib.use("Agg")
@@ -81,7 +81,7 @@ def test_importances_are_of_rows_that_have_left_the_context():
 @pytest.mark.parametrize("n_columns", [1, 4, 30])
 def test_the_orders_give_shapleys_values_for_pairs(n_columns):
     rng = np.random.default_rng(0)
-    pairs, (coalitions, weights) = rng.normal(size=(n_columns, n_columns)), _plan(n_columns)
+    pairs, (coalitions, weights) = rng.normal(size=(n_columns, n_columns)), plan(n_columns)
     worth = np.einsum("ci,ij,cj->c", coalitions, pairs, coalitions)
     assert_allclose(weights @ worth, (pairs.sum(0) + pairs.sum(1)) / 2)
     assert len(coalitions) <= 60
@@ -136,3 +136,40 @@ def test_showing_a_model_in_a_notebook_does_not_work_out_its_importances(monkeyp
     model, calls = tiny(NPTRegressor).fit(*table()), []
     monkeypatch.setattr(type(model._model), "importances", lambda *_: calls.append(1))
     assert "NPTRegressor" in model._repr_html_() and not calls
+
+
+@pytest.mark.parametrize("cls", [NPTClassifier, NPTRegressor])
+def test_the_base_is_the_weighted_mean_answer_of_the_training_rows(cls):
+    X, y = linear(1500, 0.5)
+    weights, params = (
+        np.exp(X["b"].to_numpy() / 2),
+        {"class_weight": "balanced"} if cls is NPTClassifier else {},
+    )
+    model = tiny(cls, max_steps=40, transductive=False, **params)
+    model.fit(X, y > 2 if cls is NPTClassifier else np.exp(y / 2), weights)
+    (contributions, base), found = model.explain(X), answers(model, X)
+    assert_allclose(base[0], np.average(found, 0, weights), atol=0.002 * found.std(0).min())
+    assert np.abs(np.average(contributions, 0, weights)).max() < 0.05 * found.std(0).min()
+
+
+def test_a_background_moves_the_base_and_its_own_contributions_average_zero(model):
+    X = additive(300, 1)[0]
+    chosen = X[X["a"] > 0.5]
+    contributions, base = model.explain(X, background=chosen)
+    assert base[0] == pytest.approx(model.predict(chosen).mean(), abs=1e-4)
+    assert_allclose(contributions[X["a"] > 0.5].mean(0), 0, atol=1e-4)
+    assert contributions[:, 0].mean() == pytest.approx(2 * (X["a"].mean() - chosen["a"].mean()), abs=0.3)
+    assert_array_equal(ExplanationDisplay.from_estimator(model, X[:1], chosen).base, base[:1])
+
+
+def test_against_one_row_only_the_cells_that_differ_contribute():
+    (X, terms), other = every_kind(400, 0), every_kind(1, 1)[0]
+    model = tiny(NPTRegressor, max_steps=30, text_features=["note"]).fit(X, terms.sum(1))
+    for j, name in enumerate(X):
+        changed = X[:1].assign(**{name: X[name][X[name].astype(str) != str(X[name][0])].array[:1]})
+        contributions, base = model.explain(changed, background=X[:1])
+        expected = np.eye(4)[j] * (model.predict(changed) - model.predict(X[:1]))
+        assert_allclose(contributions[0], expected, atol=1e-3)
+        assert base[0] == pytest.approx(model.predict(X[:1])[0], abs=1e-4) and abs(expected[j]) > 0.01
+    with pytest.raises(ValueError, match="In background: .*"):
+        model.explain(other, background=X[["shop"]])

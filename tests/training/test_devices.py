@@ -49,7 +49,7 @@ def test_a_step_and_a_prediction_stay_on_the_device_without_a_sync(architecture,
             kernels = KeyKernel(), ColumnKernel(0.1, 1.0, levels[0].long(), levels, scales, scales)
             read_out, own = ReadOut(kernels, (0.3, 0.3)), network.average(output.labels)
             solved = read_out.solve(network, rows.rows, network.context_keys(context), rows.weights)
-            assert read_out.answer(network, solved, rows.rows, output.keys, own).is_meta
+            assert read_out.answer(network, solved, rows.rows, output, own).is_meta
         with pytest.raises(RuntimeError, match="device"):
             output.labels + torch.ones(output.labels.shape)
     assert step["loss"].is_meta and output.labels.shape[:2] == (2, 24) and attention.shape == (2, 24, 24)

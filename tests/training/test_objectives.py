@@ -8,7 +8,7 @@ from support import random_network, tiny
 from npt_sklearn import NPTRegressor
 from npt_sklearn._training.batches import balance_classes
 from npt_sklearn._training.masking import mask_batch
-from npt_sklearn._training.objectives import LambdaLoss
+from npt_sklearn._training.objectives import LambdaLoss, label_loss
 from npt_sklearn._training.schedule import Rates
 
 
@@ -42,6 +42,19 @@ def test_logit_adjustment_changes_the_gradients_but_not_the_best_probabilities()
     assert gradient(adjusted, masked.truth.labels.mean(0).log()).abs().max() < 1e-9
     even = torch.zeros(3, dtype=torch.float64)
     assert (gradient(adjusted, even) - gradient(masked, even)).abs().max() > 1e-3
+
+
+def test_a_row_counts_less_the_wider_its_predicted_spread(monkeypatch):
+    network, output, masked = step()
+    spread = torch.tensor([1.0, 3.0], dtype=torch.float64).repeat(100)
+    quantiles = (spread[:, None, None] * torch.arange(7)).expand(2, -1, 2, -1)
+    monkeypatch.setattr(network, "quantiles", lambda _: quantiles)
+    losses = LambdaLoss()(network, output, masked, 0)
+    weighed, plain = (
+        label_loss(network, output, masked.truth, masked.label_weights / s) for s in (spread, 1)
+    )
+    torch.testing.assert_close(losses.total, weighed)
+    torch.testing.assert_close(losses.task, plain)
 
 
 def test_skewed_noise_that_grows_with_the_target_leaves_the_prediction_at_the_mean():

@@ -76,6 +76,7 @@ class Quantity(Column):
     high: float
     notation: Notation = PLAIN
     lenient: bool = False  # whether a cell that it cannot read is a gap, as the column may hold codes or junk
+    direction: int = 0  # 1 or -1, if the answer must rise or fall with it
 
     tag = "quantity"
 
@@ -114,6 +115,10 @@ class Quantity(Column):
             cell = raw.distinct.quote(raw.distinct.codes >= 0) if raw.distinct.values else "only gaps"
             problem = f"it has {cell}; name a column of dates or numbers, or convert it with pd.to_datetime"
         raise ValueError(f"Column {raw.name!r} cannot be the time_feature: {problem}.")
+
+    def monotone(self, direction: int) -> "Quantity":
+        """A date loses its cycles, such as the weekday, since those fall again as it rises."""
+        return replace(self, parts=self.parts[:1], direction=direction)
 
     @classmethod
     def _of_reading(cls, raw: RawColumn, reading: Reading) -> "Quantity":
@@ -242,7 +247,7 @@ class Quantity(Column):
         return put_in_gaps(cells, gaps, values)
 
     def get_state(self) -> State:
-        plain = {name: getattr(self, name) for name in ("measure", "step", "low", "high", "lenient")}
+        plain = {name: value for name, value in vars(self).items() if name != "identifier"}
         return plain | {"parts": list(self.parts), "notation": self.notation.get_state()}
 
     @classmethod
@@ -257,7 +262,8 @@ class Quantity(Column):
         ):
             raise ValueError("The saved description of a numeric or date column is not valid.")
         notation = Notation.from_state(saved(state, "notation", dict))
-        return cls(measure, parts, step, low, high, notation, saved(state, "lenient", bool))
+        lenient, direction = saved(state, "lenient", bool), saved(state, "direction", int)
+        return cls(measure, parts, step, low, high, notation, lenient, direction)
 
 
 def _are_long_codes(column: pd.Series, measure: str, amounts: np.ndarray) -> bool:

@@ -1,0 +1,89 @@
+"""What the user's parameters say of the columns, by position."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from .columns.quantity import Quantity
+from .columns.text import Text
+from .columns.vocabulary import Vocabulary
+from .values import listing
+
+
+class Declared(NamedTuple):
+    tags: dict[int, str]  # of the columns' kinds. A categorical dtype counts as a declaration
+    directions: dict[int, int]  # of the monotone columns
+    time: int | None
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, params: Mapping[str, Any], time: int | None = None) -> "Declared":
+        names = frame.columns.tolist()
+        categorical, text = (
+            _selected_positions(params.get(name, "auto"), names, name)
+            for name in ("categorical_features", "text_features")
+        )
+        if both := sorted(categorical & text):
+            raise ValueError(
+                f"Both categorical_features and text_features name {listing(names[j] for j in both)}. "
+                "Keep it in one: text is also matched by its whole value, as a category is."
+            )
+        if time in categorical | text:
+            raise ValueError(
+                f"time_feature names {names[time]!r}, and so does categorical_features or "
+                "text_features. Remove it there: the time is read as dates or numbers."
+            )
+        directions = directions_of(params.get("monotonic_cst"), names)
+        typed = {j for j, dtype in enumerate(frame.dtypes) if isinstance(dtype, pd.CategoricalDtype)}
+        tags = dict.fromkeys(directions, Quantity.tag) | dict.fromkeys(categorical | typed, Vocabulary.tag)
+        tags |= dict.fromkeys(text, Text.tag) | ({} if time is None else {time: Quantity.tag})
+        return cls(tags, directions, time)
+
+
+def directions_of(monotonic_cst: Any, names: list[Hashable]) -> dict[int, int]:
+    """1 or -1, by the position of each constrained column."""
+    if monotonic_cst is None:
+        return {}
+    if isinstance(monotonic_cst, Mapping):
+        positions = {name: j for j, name in enumerate(names)}
+        pairs = [(column_position(name, positions, "monotonic_cst"), d) for name, d in monotonic_cst.items()]
+    elif len(pairs := list(enumerate(monotonic_cst))) != len(names):
+        raise ValueError(
+            f"monotonic_cst has {len(pairs)} entries, and X has {len(names)} columns. "
+            "Give 1, -1 or 0 for each column, or a dict by name."
+        )
+    return {j: int(direction) for j, direction in pairs if direction}
+
+
+def _selected_positions(features: Any, names: list[Hashable], parameter: str) -> set[int]:
+    """The positions that `features`, the value of this `parameter`, selects."""
+    if isinstance(features, str) and features == "auto":
+        return set()
+    features = list(features)
+    if not any(isinstance(feature, bool | np.bool_) for feature in features):
+        positions = {name: j for j, name in enumerate(names)}
+        return {column_position(feature, positions, parameter) for feature in features}
+    if len(features) != len(names) or infer_dtype(features, skipna=False) != "boolean":
+        raise ValueError(
+            f"As a mask, {parameter} needs one boolean for each of the {len(names)} columns; "
+            f"got {len(features)} entries: {listing(features)}."
+        )
+    return set(np.flatnonzero(features).tolist())
+
+
+def column_position(feature: Any, positions: dict[Hashable, int], parameter: str) -> int:
+    if isinstance(feature, int | np.integer) and 0 <= feature < len(positions):
+        if positions.get(feature, feature) != feature:
+            raise ValueError(
+                f"{parameter} has {feature}, which is the position of one column and the name of "
+                "another. Pass a boolean mask instead."
+            )
+        return int(feature)
+    if isinstance(feature, Hashable) and feature in positions:
+        return positions[feature]
+    raise ValueError(
+        f"{parameter} has {feature!r}, which is neither a position from 0 to {len(positions) - 1} "
+        f"nor one of the columns: {listing(positions)}."
+    )

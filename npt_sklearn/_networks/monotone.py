@@ -1,0 +1,68 @@
+"""The effect of the columns that `monotonic_cst` constrains.
+
+Waves, votes, solved weights and the borders of regions could each break monotonicity, so these columns reach
+none of them. They reach only this small network, in which every weight on their way is positive. The rest of
+the row sets its gains and offsets, and so can change the effect's size and shape, but never its direction.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from .._frozen import N_RAMPS
+from ..nn._layers import Linear, full_precision, normal
+from .network import Size
+from .rows import Rows, Schema
+
+N_UNITS = 16
+
+
+class MonotoneEffect(nn.Module):
+    """Each unit sums a rising curve of each column, and bends the sum up or down, so that columns interact."""
+
+    positions: Tensor  # (constrained,): among the numbers
+    directions: Tensor  # (constrained,): 1 or -1
+    mean_label: Tensor  # (outputs,)
+
+    def __init__(self, schema: Schema, width: int, size: Size) -> None:
+        super().__init__()
+        positions, directions = zip(*schema.constraints, strict=True)
+        self.schema, self.rate = schema, size.constants.scale_rate
+        self.register_buffer("positions", torch.tensor(positions), persistent=False)
+        self.register_buffer("directions", torch.tensor(directions), persistent=False)
+        self.register_buffer("mean_label", torch.zeros(schema.n_outputs))
+        n_effects = 1 if schema.classify else schema.n_outputs
+        self.sizes = [len(positions), len(positions), N_UNITS, 2 * N_UNITS * n_effects]
+        self.slopes = nn.Parameter(
+            normal(size.members, len(positions), N_RAMPS + 2, N_UNITS, std=2 / self.rate)
+        )
+        self.state_head = Linear(size.members, width, sum(self.sizes), gain=0.1)
+
+    def forward(self, h: Tensor, numbers: Tensor) -> Tensor:
+        """(members, rows, outputs), before the link. `h` is each row's state, made of its other columns."""
+        with full_precision(h):
+            gains, of_gaps, offsets, bends = self.state_head(h.to(self.slopes.dtype)).split(self.sizes, -1)
+            ramps, is_gap = self._ramps(numbers)
+            curves = ramps @ F.softplus(self.rate * self.slopes) / (N_RAMPS * len(self.positions) ** 0.5)
+            sums = (curves * F.softplus(gains).mT[..., None]).sum(1)
+            # Less its value at the middle of every column, which the rest of the network can learn.
+            convex = F.softplus(offsets + sums) - F.softplus(offsets)
+            concave = F.softplus(-offsets) - F.softplus(-offsets - sums)
+            units = torch.cat([convex, concave], -1)[..., None, :]
+            effects = (F.softplus(bends).unflatten(-1, (-1, 2 * N_UNITS)) * units).sum(-1) / N_UNITS
+            effects = effects + (of_gaps * is_gap).sum(-1, keepdim=True)
+        return torch.cat([-effects, effects], -1) / 2 if self.schema.classify else effects
+
+    def _ramps(self, numbers: Tensor) -> tuple[Tensor, Tensor]:
+        """(constrained, rows, functions), which all rise in the column's direction; and which cells are gaps."""
+        cells = numbers.index_select(-2, self.positions)
+        z, value, rank = (cells * self.directions[:, None]).movedim(-2, -3).split(1, -1)
+        middles = torch.arange(N_RAMPS, device=numbers.device) - (N_RAMPS - 1) / 2
+        ramps = torch.cat([z, value, (N_RAMPS * rank - middles).clamp(-0.5, 0.5)], -1)
+        return ramps.nan_to_num(), cells[..., 0].isnan()
+
+    def net_labels(self, rows: Rows, effects: Tensor) -> Tensor:
+        """(members, rows, outputs): the labels as they would be without these effects."""
+        if self.schema.classify:  # a class cannot be shifted, so it loses what the effect adds on average
+            return rows.labels - self.schema.shift(self.mean_label, effects) + self.mean_label
+        return self.schema.shift(rows.labels, -effects)
