@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -136,6 +137,24 @@ def callers_autocast_and_default_device(device: str) -> None:
     close(answers, cpu.predict(X))
 
 
+def child_rows_and_monotone_columns(device: str) -> None:
+    X, y = table(300)
+    rng = np.random.default_rng(1)
+    orders = [
+        [{"amount": x, "kind": "ab"[x > 0]} for x in rng.normal(size=n % 7).tolist()] for n in range(300)
+    ]
+    X, y = X[["size"]].assign(orders=orders), y + [sum(each["amount"] for each in own) for own in orders]
+    with patch("npt_sklearn._table.pooling.ATTENDING_EFFORT", 0):
+        model = NPTRegressor(device=device, monotonic_cst={"size": 1}, effort=0.1, **SMALL).fit(X, y)
+    here, cpu = on_both(model)
+    assert (
+        here.score(X, y) > 0.7
+        and (here.predict(X.assign(size=X["size"] + 0.5)) > here.predict(X) - 1e-3).all()
+    )
+    close(here.predict(X), cpu.predict(X))
+    close(here.explain(X[:20])[0], cpu.explain(X[:20])[0])
+
+
 CHECKS: dict[str, Callable[[str], None]] = {
     **{
         check.__name__: check
@@ -143,6 +162,7 @@ CHECKS: dict[str, Callable[[str], None]] = {
             read_out_regions_and_tf32,
             log_link_time_order_and_lamb,
             callers_autocast_and_default_device,
+            child_rows_and_monotone_columns,
         )
     },
     **{

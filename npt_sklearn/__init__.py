@@ -5,11 +5,12 @@ from typing import Any
 
 from . import inspection, nn
 from ._estimators import NPTClassifier, NPTImputer, NPTRegressor, load
+from ._nest import nest
 from ._warnings import DataWarning
 
 __version__ = "0.2.0"
 
-__all__ = ["DataWarning", "NPTClassifier", "NPTImputer", "NPTRegressor", "inspection", "load", "nn"]
+__all__ = ["DataWarning", "NPTClassifier", "NPTImputer", "NPTRegressor", "inspection", "load", "nest", "nn"]
 
 
 def _new_estimator(name: str) -> Any:

@@ -22,6 +22,7 @@ FREQUENCIES = (0.1, 0.17, 0.3, 0.5, 0.85, 1.4, 2.4, 4.0)  # of the sine waves th
 N_RAMPS = 24  # the pieces of a number's piecewise linear embedding
 CELLS_PER_ROW = 8  # a row's vector is at least as wide as this many cells
 KEY_WIDTH = 16
+CHILD_WIDTH, CHILD_RAMPS = 32, 8  # of a child's vector, and of the embedding of each of its numbers
 OUT_OF_REACH = -1e20  # stands for -inf inside a dot product, where real logits can lie far below -1e4
 VOTE_FLOOR = 0.25  # keeps the log of the attended mean label finite when all the labels are 0
 KNOTS = (-2.1, -1.4, -0.7, 0.0, 0.7, 1.4, 2.1)  # the quantiles that a network predicts, as normal scores

@@ -12,13 +12,14 @@ from .._warnings import warn_of_each
 from .advice import lost_digits
 from .columns import Column, RawColumn
 from .columns.quantity import Quantity
+from .columns.sets import Sets, with_clock
 from .columns.text import Text
 from .columns.vector import Vector
 from .columns.vocabulary import Vocabulary
 from .declared import Declared
 
 #: They are tried in this order, and the first that detects a column reads it.
-KINDS: tuple[type[Column], ...] = (Vector, Quantity, Text, Vocabulary)
+KINDS: tuple[type[Column], ...] = (Sets, Vector, Quantity, Text, Vocabulary)
 
 
 def detect_columns(
@@ -27,7 +28,9 @@ def detect_columns(
     """Each column, and how to read it. What no kind detects is read as categories."""
     raws, columns = [], {}
     for j, (name, cells) in enumerate(progress(frame.items(), "Reading columns", frame.shape[1])):
-        raws.append(raw := RawColumn(name, cells, declared.tags.get(j), has_labels, frame.shape[1] == 1))
+        raws.append(
+            raw := RawColumn(name, cells, declared.tags.get(j), has_labels, frame.shape[1] == 1, frame)
+        )
         detected = (kind.detect(raw) for kind in KINDS if raw.declared in (None, kind.tag))
         column = Quantity.of_time(raw) if j == declared.time else next(filter(None, detected), None)
         if j in declared.directions and raw.cells.notna().any():
@@ -36,7 +39,7 @@ def detect_columns(
             columns[j] = column
     rest = [j for j in range(len(raws)) if j not in columns]
     columns.update(zip(rest, Vocabulary.fit_together([raws[j].distinct for j in rest]), strict=True))
-    return raws, [columns[j] for j in range(len(raws))]
+    return raws, with_clock(raws, [columns[j] for j in range(len(raws))], declared.time)
 
 
 def _constrained(raw: RawColumn, column: Column | None, direction: int) -> Quantity:

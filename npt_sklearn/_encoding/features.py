@@ -35,6 +35,7 @@ class Cells(NamedTuple):
     levels: np.ndarray  # int64 (rows, categorical columns): codes from 1, and 0 for a gap or an unseen value
     ids: np.ndarray  # int64 (rows, ID columns): hashes, and 0 for a gap
     terms: Any  # for each text column, its TF-IDF as a sparse matrix (rows, terms)
+    children: Any = ()  # for each column of sets that is pooled, its `Children`
 
 
 class FeatureEncoder:
@@ -184,11 +185,11 @@ def _read(frame: pd.DataFrame, columns: Mapping[int, Column]) -> Cells:
     names, few = frame.columns.tolist(), _few_cells(frame)
     plain = _plain_numbers(frame, columns) if few is None else {}
     numbers = np.empty((sum(column.n_numbers for column in columns.values()), len(frame)))
-    levels, ids, terms, start = [], [], [], 0
+    levels, ids, terms, children, start = [], [], [], [], 0
     for j, column in progress(columns.items(), "Encoding columns"):
         is_read = j not in plain and (column.n_numbers or column.n_levels or column.n_terms)
         if is_read or column.identifier:
-            raw = RawColumn(names[j], frame.iloc[:, j] if few is None else few[:, j])
+            raw = RawColumn(names[j], frame.iloc[:, j] if few is None else few[:, j], table=frame)
         encoded = column.read(raw) if is_read else Encoded(plain.get(j))
         if column.n_numbers:
             numbers[start : start + column.n_numbers] = encoded.numbers
@@ -197,10 +198,12 @@ def _read(frame: pd.DataFrame, columns: Mapping[int, Column]) -> Cells:
             levels.append(encoded.levels)
         if column.n_terms:
             terms.append(encoded.terms)
+        if encoded.children is not None:
+            children.append(encoded.children)
         if column.identifier:
             ids.append(raw.codes(column.identifier.code))
     no_codes = np.empty((len(frame), 0), dtype=np.int64)
-    return Cells(numbers, np.column_stack([no_codes, *levels]), np.column_stack([no_codes, *ids]), terms)
+    return Cells(numbers, *(np.column_stack([no_codes, *codes]) for codes in (levels, ids)), terms, children)
 
 
 def _plain_numbers(frame: pd.DataFrame, columns: Mapping[int, Column]) -> dict[int, np.ndarray]:

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from .._frozen import GAP_WORDS
+
 NUMBER_TYPES = (int, float, Decimal, Fraction)
 
 
@@ -136,6 +138,12 @@ def as_text(value: Any) -> str | None:
     if isinstance(value, bytes):
         value = value.decode("utf-8", "replace")
     return value.strip() if isinstance(value, str) else None
+
+
+def is_gap(cell: Any) -> bool:
+    """Among vectors or sets: a missing value, blank text, a word for a gap, or an empty collection."""
+    text = as_text(cell)
+    return canonical(cell) in (None, ()) if text is None else not text or text.lower() in GAP_WORDS
 
 
 def object_array(values: Sequence[Any]) -> np.ndarray:

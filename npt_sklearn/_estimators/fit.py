@@ -24,6 +24,7 @@ from .._table.data_warnings import warn_of_training_table
 from .._table.duplicates import merge_copies
 from .._table.encoder import RowEncoder
 from .._table.inputs import FitInputs, Target
+from .._table.pooling import Budget, Pooling
 from .._table.split import Split, informative
 from .._table.stored import StoredTable
 from .._table.target_encoding import CrossFit
@@ -61,7 +62,7 @@ def fit(
         encoder = RowEncoder.fit(inputs, target, params, ~split.shared, time_position)
     inputs = inputs.with_extra_frames(encoder.features.kinds)
     class_weights = given.class_weights(target, params.get("class_weight"))
-    rows, terms = encoder.encode_inputs(inputs)
+    rows, terms, children = encoder.encode_inputs(inputs)
     weights = inputs.row_weights(rows, class_weights)
 
     # 3. In time order, take a steady trend out of the labels.
@@ -72,7 +73,11 @@ def fit(
         encoder, rows = replace(encoder, trend=trend), trend.take_out(rows) if trend else rows
     weights = encoder.usable_weights(rows, weights)
 
-    # 4. Target-encode the IDs and the text, each row from the labels of other folds.
+    # 4. Learn to pool the children, and target-encode the IDs and the text: each row from other folds' labels.
+    if children and not earlier:
+        budget = Budget(params["effort"], (2 * time.monotonic() + deadline) / 3, hardware, seed)
+        pooling, rows = Pooling.fit(encoder.features, encoder.schema, rows, children, weights, split, budget)
+        encoder = replace(encoder, pooling=pooling)
     if rows.ids is not None:
         folds = split.folds(split.visible(rows, weights))
         cross_fit = CrossFit(rows, terms, weights, encoder.features, encoder.schema, folds)

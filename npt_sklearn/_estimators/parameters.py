@@ -117,7 +117,7 @@ n_features_in_ : int
 feature_names_in_ : ndarray of str
     Only when all column names are strings.
 column_kinds_ : dict
-    How each column was read: "numeric", "categorical", "date", "text", "vector" or "ignored".
+    How each column was read: "numeric", "categorical", "date", "text", "vector", "set" or "ignored".
 settings_ : dataclass
     The sizes and rates of the fit, under their parameters' names, with every "auto" resolved. An automatic
     `max_steps` is the most that the schedule may grow to, from `planned_steps`.

@@ -48,6 +48,8 @@ class _Runtime:
 
     def __init__(self, model: "FittedModel", options: PredictOptions) -> None:
         model.network.to(options.hardware.device)  # so that a move to the CPU frees the GPU
+        if model.encoder.pooling:
+            model.encoder.pooling.networks.to(options.hardware.device)
         settings = replace(model.settings, max_context=options.max_context)
         check_memory(model.network, settings, len(model.table), options.hardware, training=False)
         guard = model.spreading_guard

@@ -27,6 +27,7 @@ class Schema:
     n_target_encodings: int = 0
     loss: Loss = SQUARED_ERROR  # of a regressor
     constraints: tuple[tuple[int, int], ...] = ()  # each monotone number's position, and its direction
+    is_cross_fitted: bool = False  # whether some features are made of other rows' labels
 
     @property
     def n_columns(self) -> int:

@@ -146,6 +146,7 @@ def _from_format_2(state: State) -> State:
         "calibration": {"scores": state["calibration"]},
         "spreading_guard": held_out and held_out | {"max_class_shift": None},
         "regions": None,
+        "pooling": None,
     }
 
 

@@ -141,7 +141,7 @@ class DriftCheck:
         outside = (z <= low) | is_amount & (z >= high)
         for far, where in (rescaled, "larger or smaller than"), (outside, "outside its range"):
             for number in np.flatnonzero(far.sum(0) > half.clamp(min=MIN_VALUES - 1)):
-                if (j := self.sources.numbers[number]) not in self.sources.terms:
+                if self.features.columns[j := self.sources.numbers[number]].kind not in ("text", "set"):
                     example = _first(frame, j, far[:, number].numpy())
                     yield j, f"is mostly far {where} in fit, zeros aside, as with {example}. Check its unit"
 
@@ -189,7 +189,7 @@ class DriftCheck:
                 yield j, f"has only IDs that the context lacks, such as {_first(frame, j, filled)}. {advice}"
 
     def _new_words(self, frame: pd.DataFrame, rows: Rows) -> Findings:
-        for j in self.sources.terms:
+        for j in (j for j in self.sources.terms if self.features.columns[j].kind == "text"):
             unread = rows.numbers[:, self.sources.numbers == j, 0].isnan().any(1).numpy()
             filled = _values(frame, j).codes >= 0
             if (unread & filled).sum() >= max(filled.sum() / 2, MIN_VALUES):

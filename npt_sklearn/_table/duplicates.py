@@ -17,6 +17,7 @@ from scipy.sparse.csgraph import connected_components
 
 from .._encoding.classes import ClassEncoder
 from .._encoding.columns import RawColumn
+from .._encoding.columns.sets import holds_sets
 from .._encoding.columns.vector import Vector
 from .._encoding.parsing import read_typed
 from .._encoding.values import factorize
@@ -42,6 +43,12 @@ class _Compared(NamedTuple):
 
     @classmethod
     def of(cls, raw: RawColumn) -> "_Compared":
+        if holds_sets(raw):  # a sum over the children, so that their order does not count
+            fields = raw.flat.fields.items()
+            hashes = [cls.of(RawColumn(name, cells)).hashes for name, cells in fields if len(cells)]
+            sums = np.zeros(len(raw.cells), np.uint64)
+            np.add.at(sums, raw.flat.parents, hash_array(_hash_rows(hashes)) if hashes else 1)
+            return cls(raw.name, sums, True, False)
         if vector := Vector.detect(raw):
             return cls(raw.name, _hash_rows(map(_hash_numbers, vector.read(raw).numbers)), True, False)
         measure, amounts = read_typed(raw.cells) or (None, np.empty(0))

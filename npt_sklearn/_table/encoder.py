@@ -12,6 +12,7 @@ from scipy import sparse
 from torch import Tensor
 
 from .._encoding.classes import ClassEncoder
+from .._encoding.columns.children import Children
 from .._encoding.declared import directions_of
 from .._encoding.features import Cells, FeatureEncoder
 from .._encoding.frames import frame_by_name
@@ -21,6 +22,7 @@ from .._networks.rows import Rows, Schema
 from .._saved import State
 from .._warnings import warn
 from .inputs import FitInputs, Target, check_length, errors_in
+from .pooling import Pooling
 from .target_encoding import TargetEncoder
 from .trend import Trend
 
@@ -31,6 +33,7 @@ class RowEncoder:
     target: Target
     trend: Trend | None = None
     target_encoder: TargetEncoder | None = None
+    pooling: Pooling | None = None
 
     @classmethod
     def fit(
@@ -75,6 +78,7 @@ class RowEncoder:
             n_target_encodings=self.target_encoder.moments.shape[1] if self.target_encoder else 0,
             loss=self.target.training_loss if isinstance(self.target, TargetScaler) else SQUARED_ERROR,
             constraints=self.features.constraints,
+            is_cross_fitted=bool(self.target_encoder or self.pooling),
         )
 
     @property
@@ -84,7 +88,7 @@ class RowEncoder:
     @property
     def sources(self) -> dict[str, np.ndarray]:
         """For each field of `Rows` that the model reads, the positions of the columns that it comes from."""
-        numbers, levels, ids, texts = self.features.sources
+        numbers, levels, ids, texts, _ = self.features.sources
         matched = {"ids": ids, "text_scores": texts} if self.target_encoder else {}
         return {"numbers": numbers, "levels": levels} | matched
 
@@ -100,8 +104,8 @@ class RowEncoder:
     def encode(self, frame: pd.DataFrame, y: Any = None) -> Rows:
         return self._assemble(self.features.transform(frame), y, "y")
 
-    def encode_inputs(self, inputs: FitInputs) -> tuple[Rows, list[sparse.csr_matrix]]:
-        """The rows of X, X_val and X_unlabeled; and for each text column, their terms."""
+    def encode_inputs(self, inputs: FitInputs) -> tuple[Rows, list[sparse.csr_matrix], list[Children]]:
+        """The rows of X, X_val and X_unlabeled; and column by column, their terms and their children."""
         cells = [self.features.transform(inputs.frame)]
         parts = [self._assemble(cells[0], inputs.y, "y")]
         for name, X, y in ("X_val", inputs.X_val, inputs.y_val), ("X_unlabeled", inputs.X_unlabeled, None):
@@ -110,7 +114,12 @@ class RowEncoder:
                     cells.append(self.features.transform(X))
                     parts.append(self._assemble(cells[-1], y, "y_val"))
         texts = zip(*(part.terms for part in cells), strict=True)
-        return Rows.join(parts), [sparse.vstack(text, "csr") for text in texts]
+        sets = zip(*(part.children for part in cells), strict=True)
+        return (
+            Rows.join(parts),
+            [sparse.vstack(text, "csr") for text in texts],
+            list(map(Children.join, sets)),
+        )
 
     def usable_weights(self, rows: Rows, weights: Tensor) -> Tensor:
         """0 for a label without a time, if there is a trend: how much of it the label holds is unknown."""
@@ -137,6 +146,7 @@ class RowEncoder:
             labels = self.target.transform(y, name)
         check_length(name, len(labels), n_rows)
         rows = Rows(*map(torch.from_numpy, (cells.numbers, cells.levels, labels)))
+        rows = self.pooling.fill(rows, cells.children) if self.pooling else rows
         if self.features.n_ids or cells.terms:
             rows = replace(rows, ids=torch.from_numpy(cells.ids))
         if self.target_encoder:
@@ -150,6 +160,7 @@ class RowEncoder:
             "targets": self.target.get_state() if isinstance(self.target, TargetScaler) else None,
             "trend": self.trend and self.trend.get_state(),
             "target_encoder": self.target_encoder and self.target_encoder.get_state(),
+            "pooling": self.pooling and self.pooling.get_state(),
         }
 
     @classmethod
@@ -162,4 +173,5 @@ class RowEncoder:
             plain,
             trend=trend and Trend.from_state(trend, plain.schema),
             target_encoder=matched and TargetEncoder.from_state(matched, features, plain.schema),
+            pooling=state["pooling"] and Pooling.from_state(state["pooling"], features),
         )

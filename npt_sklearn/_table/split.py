@@ -56,10 +56,10 @@ class Split:
         """(rows,): those whose labels may shape the trend and the target encoding."""
         return np.pad(~self.shared, (0, len(rows) - len(self.shared))) & informative(rows, weights).numpy()
 
-    def held_out(self, rows: Rows, members: int) -> np.ndarray:
+    def held_out(self, rows: Rows, members: int, is_cross_fitted: bool = False) -> np.ndarray:
         """(members, rows), with those of X_val."""
-        # All members get the same target encodings, which must contain no label that any of them holds out.
-        is_shared = self.in_time_order or rows.target_encodings is not None
+        # All members get the same cross-fitted features, which must contain no label that any holds out.
+        is_shared = self.in_time_order or is_cross_fitted
         held = np.tile(rows.labelled.numpy(), (members, 1))
         held[:, : len(self.units)] = self.shared if is_shared else self._cut(members)
         return held
@@ -82,11 +82,15 @@ class Split:
                 "(validation_fraction, X_val), or leave out groups."
             )
 
+    def random_folds(self, n_rows: int, n_folds: int) -> np.ndarray:
+        """(rows,): the fold of each, by whole groups."""
+        distinct, units = np.unique(self._groups(n_rows), return_inverse=True)
+        return np.random.default_rng(self.seed).permutation(len(distinct))[units] % n_folds
+
     def folds(self, visible: np.ndarray) -> "Folds":
         groups = self._groups(len(visible))
         _, first_rows, units = np.unique(groups, return_index=True, return_inverse=True)
-        numbers = np.random.default_rng(self.seed).permutation(len(first_rows))[units] % N_FOLDS
-        periods = None
+        numbers, periods = self.random_folds(len(visible), N_FOLDS), None
         if self.in_time_order:
             n_earlier = visible.cumsum() - visible
             if not self.inputs.has_users_groups:  # the rows of one moment share a period

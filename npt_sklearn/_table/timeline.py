@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.stats import rankdata
 
 from .._encoding.columns import RawColumn
+from .._encoding.columns.children import holds_collections
 from .._encoding.columns.quantity import Quantity
 from .._encoding.declared import Declared, column_position
 from .._encoding.values import listing
@@ -53,6 +54,8 @@ def is_named(time_feature: Any) -> bool:
 
 
 def _candidate(raw: RawColumn, position: int) -> _Candidate:
+    if holds_collections(raw.cells):
+        raise ValueError("It holds sets or vectors.")
     quantity = Quantity.of_time(raw)
     times = quantity.amounts(raw)
     rows = np.flatnonzero(~np.isnan(times))

@@ -41,7 +41,7 @@ class TrainingTable:
     def of(
         cls, rows: Rows, weights: Tensor, split: Split, settings: Settings, schema: Schema
     ) -> "TrainingTable":
-        held_out = split.held_out(rows, settings.n_estimators)
+        held_out = split.held_out(rows, settings.n_estimators, schema.is_cross_fitted)
         if settings.p_target < 1:
             split.check_groups(held_out)
         oversampling, factors = torch.ones(len(rows)), torch.ones(1)

@@ -15,19 +15,21 @@ from ..evidence import Evidence
 from ..parsing import Reading, find_readings
 from ..spelling import Identifier
 from ..values import Distinct
+from .children import Children, Flat, flatten
 
 FEW_ROWS = 4  # up to here, cells are read one by one, which is quicker than through pandas
 
 
 @dataclass
 class RawColumn:
-    """A column as the user gave it. The last three fields are set only in `fit`."""
+    """A column as the user gave it. `declared` and the two fields after it are set only in `fit`."""
 
     name: Hashable
     cells: Any  # a Series or, for a few rows, an array of objects
     declared: str | None = None  # the tag of the kind that the user has named for it
     has_labels: bool = False  # without labels, text and IDs are categories like any other
     is_only_column: bool = False
+    table: Any = None  # the frame that it is from
 
     @classmethod
     def at(cls, frame: pd.DataFrame, position: int) -> "RawColumn":
@@ -40,6 +42,10 @@ class RawColumn:
     @cached_property
     def readings(self) -> list[Reading]:
         return find_readings(self.distinct)
+
+    @cached_property
+    def flat(self) -> Flat:
+        return flatten(self.cells)
 
     def codes(self, code: Callable[[Hashable], int]) -> np.ndarray:
         """Each cell's code, and 0 for a gap."""
@@ -54,6 +60,7 @@ class Encoded(NamedTuple):
     numbers: Any = None  # (numbers, rows), unscaled, with NaN for a gap
     levels: np.ndarray | None = None  # (rows,): codes from 1, and 0 for a gap
     terms: sparse.csr_matrix | None = None  # (rows, terms)
+    children: Children | None = None  # for learnt pooling
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from ..._saved import State, saved
-from ..advice import ambiguity, code_cells, doubt_about_digits, lost_digits, misfit_error, oddity
+from ..advice import ambiguity, code_cells, doubt_about_digits, lost_digits, may_be_tags, misfit_error, oddity
 from ..containers import put_in_gaps
 from ..evidence import CLEAR_Z, Evidence
 from ..parsing import (
@@ -97,7 +97,7 @@ class Quantity(Column):
         return cls._of_reading(raw, reading)
 
     @classmethod
-    def of_time(cls, raw: RawColumn) -> "Quantity":
+    def of_time(cls, raw: RawColumn, role: str = "the time_feature") -> "Quantity":
         """Reads a column that is known to be the time: as dates if it can, or else as numbers."""
         typed = read_typed(raw.cells)
         if not typed or typed[0] == "number":
@@ -114,7 +114,7 @@ class Quantity(Column):
         else:
             cell = raw.distinct.quote(raw.distinct.codes >= 0) if raw.distinct.values else "only gaps"
             problem = f"it has {cell}; name a column of dates or numbers, or convert it with pd.to_datetime"
-        raise ValueError(f"Column {raw.name!r} cannot be the time_feature: {problem}.")
+        raise ValueError(f"Column {raw.name!r} cannot be {role}: {problem}.")
 
     def monotone(self, direction: int) -> "Quantity":
         """A date loses its cycles, such as the weekday, since those fall again as it rises."""
@@ -156,6 +156,8 @@ class Quantity(Column):
             if reading.odd.any():
                 fate = "gaps" if np.isfinite(reading.amounts[reading.odd]).mean() < 1 else "bare numbers"
                 yield f"has {fate} where {oddity(raw.distinct, reading)}"
+        if self.notation.decimal and not raw.declared and may_be_tags(raw.distinct):
+            yield "may hold lists of three-digit tags; if so, name it in text_features"
         if "%y" in str(self.notation.formats[:1]):  # the century is a guess, and the year may come first
             first, last = (pd.Timestamp(seconds, unit="s").year for seconds in (self.low, self.high))
             if last - first > 25:

@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from ..._frozen import GAP_WORDS
 from ..._saved import State, saved
 from ..containers import put_in_gaps
 from ..parsing import check_finite, nine_in_ten
-from ..values import as_text, canonical
+from ..values import is_gap
 from . import Column, Encoded, RawColumn
 
 
@@ -21,7 +20,7 @@ def vector_lengths(column: pd.Series) -> np.ndarray:
     """(rows,): each cell's length, 0 if it is no vector, and -1 for a gap. Empty for text or numbers."""
     if column.dtype.kind != "O" or not infer_dtype(column).startswith(("mixed", "unknown")):
         return np.empty(0, dtype=int)
-    return np.array([len(_as_vector(cell)) or -int(_is_gap(cell)) for cell in column])
+    return np.array([len(_as_vector(cell)) or -int(is_gap(cell)) for cell in column])
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +45,7 @@ class Vector(Column):
         return f"(read as vectors) has gaps where {found}; correct them, or replace them with None"
 
     def _is_odd(self, cell: Any) -> bool:
-        return len(_as_vector(cell)) != self.length and not _is_gap(cell)
+        return len(_as_vector(cell)) != self.length and not is_gap(cell)
 
     @property
     def n_numbers(self) -> int:
@@ -57,7 +56,7 @@ class Vector(Column):
         for row, cell in enumerate(raw.cells):
             if len(vector := _as_vector(cell)) == self.length:
                 numbers[row] = vector
-            elif not (self.lenient or _is_gap(cell)):
+            elif not (self.lenient or is_gap(cell)):
                 found = f"a cell of {len(vector)}" if len(vector) else f"{cell!r:.80}"
                 raise ValueError(
                     f"Column {raw.name!r} held {self.length} numbers a cell in fit, but now has "
@@ -96,8 +95,3 @@ def _as_vector(cell: Any) -> np.ndarray:
     if all(issubclass(kind, Real | Decimal | None) for kind in set(map(type, cell))):
         return np.array(cell, dtype=np.float64)
     return _as_vector(cell[0]) if len(cell) == 1 else np.empty(0)  # a batch of one
-
-
-def _is_gap(cell: Any) -> bool:
-    text = as_text(cell)
-    return canonical(cell) in (None, ()) if text is None else not text or text.lower() in GAP_WORDS

@@ -1,0 +1,235 @@
+"""Learnt pooling: a network turns each parent's children into a few numbers of the parent's row.
+
+It is trained on the labels before the NPT is, since beside the aggregates it would learn too slowly to count.
+It is cross-fitted, as target encoding is: each member leaves out one fold, and gives those rows their numbers,
+so that the NPT sees numbers that are no better than a new row's. New rows get the members' mean. The members
+share one head, which also reads the parent's own columns, and so their numbers mean the same.
+"""
+
+import copy
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .._encoding.columns.children import Children
+from .._encoding.columns.sets import Sets
+from .._encoding.features import FeatureEncoder
+from .._encoding.scaling import NumberScaler
+from .._frozen import CHILD_WIDTH
+from .._hardware import Hardware
+from .._networks.rows import Rows, Schema, saved_tensor
+from .._networks.sets import FieldEmbedding, SetNetwork, mlp
+from .._progress import progress
+from .._saved import State
+from ..nn._layers import drawing_from
+from .split import ENOUGH_ANSWERS, Split
+
+POOLING_MEMBERS = 4
+POOLING_STEPS, POOLING_BATCH, POOLING_RATE = 400, 96, 0.02  # the steps are those of an effort of 1
+SHOWN_CHILDREN = 32  # training sees an even sample of a larger set
+CHUNK_CHILDREN = 4_096
+ATTENDING_EFFORT = 4  # from here on, children attend to each other
+
+
+class _Scaled(NamedTuple):
+    """The children of one column, on the network's device."""
+
+    counts: Tensor  # on the CPU
+    numbers: Tensor
+    levels: Tensor
+
+    @classmethod
+    def of(cls, children: Children, scaler: NumberScaler, device: torch.device) -> "_Scaled":
+        numbers, levels = (
+            torch.from_numpy(scaler.transform(children.numbers)),
+            torch.from_numpy(children.levels),
+        )
+        return cls(torch.from_numpy(children.counts), numbers.to(device), levels.to(device))
+
+    def batch(self, parents: Tensor, limit: int | None = None, offset: float = 0.5) -> tuple[Tensor, ...]:
+        """The arguments of `SetNetwork`. Beyond the `limit`, children are taken at even steps."""
+        counts, starts = self.counts[parents], (self.counts.cumsum(0) - self.counts)[parents]
+        shown = counts if limit is None else counts.clamp(max=limit)
+        own = torch.repeat_interleave(shown)
+        places = torch.arange(len(own)) - (shown.cumsum(0) - shown)[own]
+        index = starts[own] + ((places.double() + offset) * counts[own] / shown[own]).long()
+        index = index.to(self.numbers.device)
+        return self.numbers[index], self.levels[index], shown, counts.to(self.numbers)
+
+    def pooled_by(self, network: SetNetwork) -> Tensor:
+        """(members, parents, outputs), from all the children, a chunk at a time."""
+        chunks = ((self.counts + 1).cumsum(0) // CHUNK_CHILDREN).unique_consecutive(return_counts=True)[1]
+        with torch.no_grad():
+            parts = torch.arange(len(self.counts)).split(chunks.tolist())
+            return torch.cat([network(*self.batch(part)) for part in progress(parts, "Pooling")], 1).cpu()
+
+
+class Budget(NamedTuple):
+    effort: float
+    deadline: float
+    hardware: Hardware
+    seed: int
+
+
+@dataclass(frozen=True, eq=False)
+class Pooling:
+    networks: nn.ModuleList  # one for each column of sets
+    child_scalers: list[NumberScaler]
+    scaler: NumberScaler  # of the pooled numbers
+    places: np.ndarray  # of the pooled numbers, among all of a row
+
+    @classmethod
+    def fit(
+        cls,
+        features: FeatureEncoder,
+        schema: Schema,
+        rows: Rows,
+        children: Sequence[Children],
+        weights: Tensor,
+        split: Split,
+        budget: Budget,
+    ) -> tuple["Pooling", Rows]:
+        """The rows get their pooled numbers. A held-out label is not seen, and its row counts as new."""
+        weights = weights * torch.from_numpy(split.visible(rows, weights))
+        # Two parts in nine form each member's fold. The last part is for early stopping.
+        folds = torch.from_numpy(split.random_folds(len(rows), 2 * POOLING_MEMBERS + 1) // 2)
+        device, scalers = budget.hardware.device, [NumberScaler.fit(each.numbers) for each in children]
+        scaled = [_Scaled.of(each, scaler, device) for each, scaler in zip(children, scalers, strict=True)]
+        own = rows.without_extras()
+        own = replace(
+            own, numbers=own.numbers[:, ~np.isin(features.sources.numbers, list(features.of_kind(Sets)))]
+        )
+        with drawing_from(torch.Generator().manual_seed(budget.seed)):
+            networks = _networks(features, attends=budget.effort >= ATTENDING_EFFORT)
+            learner = _Learner(networks, own.numbers.shape[1], schema)
+        for network, each in zip(networks, children, strict=True):
+            network.sizes = (
+                torch.tensor([each.counts.mean(), np.quantile(each.counts, 0.999)]).float().clamp(min=1)
+            )
+        learner = _train(learner.to(device), own.to(device, torch.float32), scaled, weights, folds, budget)
+
+        pooled = torch.cat(
+            [each.pooled_by(net) for each, net in zip(scaled, learner.networks, strict=True)], 2
+        )
+        answering = folds.where(weights > 0, POOLING_MEMBERS)  # past the members stands their mean
+        values = (
+            torch.cat([pooled, pooled.mean(0)[None]])[answering, torch.arange(len(rows))].double().numpy().T
+        )
+        pooling = cls(learner.networks, scalers, NumberScaler.fit(values[:, weights > 0]), _places(features))
+        return pooling, pooling._filled(rows, values)
+
+    def fill(self, rows: Rows, children: Sequence[Children]) -> Rows:
+        device, parts = next(self.networks.parameters()).device, []
+        for network, scaler, each in zip(self.networks, self.child_scalers, children, strict=True):
+            parts.append(_Scaled.of(each, scaler, device).pooled_by(network).mean(0))
+        return self._filled(rows, torch.cat(parts, 1).double().numpy().T)
+
+    def _filled(self, rows: Rows, values: np.ndarray) -> Rows:
+        numbers = torch.from_numpy(self.scaler.transform(values))
+        return replace(rows, numbers=rows.numbers.index_copy(1, torch.from_numpy(self.places), numbers))
+
+    def get_state(self) -> State:
+        return {
+            "weights": {name: tensor.cpu().numpy() for name, tensor in self.networks.state_dict().items()},
+            "attends": self.networks[0].between is not None,
+            "child_scalers": [scaler.get_state() for scaler in self.child_scalers],
+            "scaler": self.scaler.get_state(),
+        }
+
+    @classmethod
+    def from_state(cls, state: State, features: FeatureEncoder) -> "Pooling":
+        with drawing_from(torch.Generator()):
+            networks = _networks(features, bool(state["attends"]))
+        shapes = networks.state_dict().items()
+        networks.load_state_dict(
+            {name: saved_tensor(state["weights"], name, np.float32, w.shape) for name, w in shapes}
+        )
+        pairs, places = (
+            zip(state["child_scalers"], _columns(features).values(), strict=True),
+            _places(features),
+        )
+        scalers = [NumberScaler.from_state(scaler, column.n_child_numbers) for scaler, column in pairs]
+        return cls(networks, scalers, NumberScaler.from_state(state["scaler"], len(places)), places)
+
+
+def _columns(features: FeatureEncoder) -> dict[int, Sets]:
+    return {j: column for j, column in features.of_kind(Sets).items() if column.n_pooled}
+
+
+def _networks(features: FeatureEncoder, attends: bool) -> nn.ModuleList:
+    shapes = ((c.n_child_numbers, c.level_counts, c.n_pooled) for c in _columns(features).values())
+    return nn.ModuleList(SetNetwork(POOLING_MEMBERS, *shape, attends) for shape in shapes)
+
+
+def _places(features: FeatureEncoder) -> np.ndarray:
+    of_columns = (
+        np.flatnonzero(features.sources.numbers == j)[-c.n_pooled :] for j, c in _columns(features).items()
+    )
+    return np.concatenate(list(of_columns))
+
+
+class _Learner(nn.Module):
+    """The networks, and the head that predicts the label from their numbers and the parent's own columns."""
+
+    def __init__(self, networks: nn.ModuleList, n_own_numbers: int, schema: Schema) -> None:
+        super().__init__()
+        self.networks, self.schema = networks, schema
+        n_pooled = sum(network.linear_head.bias.shape[-1] for network in networks)
+        self.own = FieldEmbedding(1, n_own_numbers, schema.level_counts)
+        self.head = mlp(1, CHILD_WIDTH + n_pooled, 2 * CHILD_WIDTH, schema.n_outputs, gain=0.1)
+
+    def forward(self, rows: Rows, batches: Iterator[tuple[Tensor, ...]]) -> Tensor:
+        """(members, rows): the loss. The first pooled numbers add straight to the outputs."""
+        pooled = [network(*batch) for network, batch in zip(self.networks, batches, strict=True)]
+        own = self.own(rows.numbers, rows.levels).expand(POOLING_MEMBERS, -1, -1)
+        outputs = self.head(torch.cat([own, *pooled], -1)).float()
+        for each in pooled:
+            outputs = outputs + each.float() @ torch.eye(
+                each.shape[-1], outputs.shape[-1], device=each.device
+            )
+        if self.schema.classify:
+            return -(outputs.log_softmax(-1) * rows.labels).sum(-1)
+        answers = outputs.clamp(max=30).exp() if self.schema.loss.has_log_link else outputs
+        return self.schema.errors(answers, rows.labels)
+
+
+def _train(
+    learner: _Learner, rows: Rows, children: list[_Scaled], weights: Tensor, folds: Tensor, budget: Budget
+) -> _Learner:
+    """Returns a running average of the weights, from when it did best on the rows that no member trains on."""
+    rng, n_steps = np.random.default_rng(budget.seed), math.ceil(POOLING_STEPS * budget.effort)
+    trained, checked = (
+        ((weights > 0) & part).nonzero()[:, 0] for part in (folds < POOLING_MEMBERS, folds == POOLING_MEMBERS)
+    )
+    checked = checked[:: len(checked) // ENOUGH_ANSWERS + 1]
+    weights = weights * (folds != torch.arange(POOLING_MEMBERS)[:, None])
+
+    def loss(model: _Learner, parents: Tensor, offset: float = 0.5) -> Tensor:
+        losses = model(rows[parents], (each.batch(parents, SHOWN_CHILDREN, offset) for each in children))
+        shares = weights[:, parents].to(losses)
+        return (losses * shares).sum() / shares.sum().clamp(min=1e-20)
+
+    average, best, scores = copy.deepcopy(learner), learner, [math.inf]
+    optimiser = torch.optim.AdamW(learner.parameters(), weight_decay=0.05, betas=(0.9, 0.99), fused=True)
+    for step in progress(range(1, n_steps + 1), "Learning to pool"):
+        optimiser.param_groups[0]["lr"] = POOLING_RATE * min(step / 10, 1, 2 - 2 * (step - 1) / n_steps)
+        optimiser.zero_grad()
+        parents = trained[rng.choice(len(trained), min(POOLING_BATCH, len(trained)), replace=False)]
+        loss(learner, parents, rng.random()).backward()
+        nn.utils.clip_grad_norm_(learner.parameters(), 1.0)
+        optimiser.step()
+        with torch.no_grad():
+            torch._foreach_lerp_(list(average.parameters()), list(learner.parameters()), 6 / (step + 5))
+            is_last = step == n_steps or time.monotonic() > budget.deadline
+            if len(checked) and (step % 25 == 0 or is_last):
+                scores.append(loss(average, checked).item())
+                best = copy.deepcopy(average) if scores[-1] == min(scores) else best
+        if is_last or min(scores[-3:]) > min(scores):  # three checks in a row have brought no gain
+            break
+    return best.requires_grad_(False)
