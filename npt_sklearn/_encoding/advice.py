@@ -16,7 +16,7 @@ from .values import Distinct, as_text
 _CODE = re.compile(r"0\d+|\d{16,}|[A-Za-z](?![a-z]).*\d|\d+-?[A-Z]")
 _PADDED_AMOUNT = re.compile(r"0\d+\D+")
 _PRINTED_VECTOR = re.compile(r"[\[(]\s*(-?\d*\.\d*(e[-+]?\d+)?[,\s]*){2}.*", re.DOTALL)
-_THREE_DIGIT_TAGS = re.compile(r"[1-9]\d\d([ ,][1-9]\d\d)*")
+_THREE_DIGIT_TAGS = re.compile(r"[1-9]\d{0,2}([ ,][1-9]\d\d)*")
 _DELIMITERS = {";": "semicolons", "\t": "tabs", "|": "vertical bars", ",": "commas"}
 
 
@@ -79,9 +79,10 @@ def doubt_about(raw: RawColumn, has_few_values: bool = False) -> str | None:
     return f"{looks}, but {oddity(column, reading)}" if are_many else None
 
 
-def may_be_tags(column: Distinct) -> bool:
-    """For numbers in groups of digits. Real ones have groups such as "000", and shorter first groups."""
-    return all(_THREE_DIGIT_TAGS.fullmatch(as_text(value) or str(value)) for value in column.values)
+def may_be_tags(column: Distinct, n_needed: int) -> bool:
+    """For numbers in groups of digits. Among `n_needed` real ones, some group would start with a 0."""
+    found = [_THREE_DIGIT_TAGS.fullmatch(as_text(value) or str(value)) for value in column.values]
+    return all(found) and sum(bool(each and each[1]) for each in found) >= n_needed
 
 
 def _are_many(part: int, whole: int) -> bool:

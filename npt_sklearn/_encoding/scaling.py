@@ -77,6 +77,33 @@ class NumberScaler:
         rank[np.isnan(x)] = np.nan  # np.interp loses NaN when there is a single knot
         return score, z / np.sqrt(1 + (z / 3) ** 2), rank.clip(-0.5, 0.5)
 
+    def to_onnx(self, graph: Any, values: str) -> str:
+        """As `transform`, from (rows, numbers)."""
+        x, (mean, sd, median, iqr) = graph.ldexp(values, -self.exponents), self.moments.T
+        firsts, lasts, (points, ranks) = np.append(0, self.ends)[:-1], self.ends - 1, self.knots
+        low, high = points[firsts] - self.margin * sd, points[lasts] + self.margin * sd
+        score = graph.Div(graph.Sub(graph.clip(x, low, high), mean), sd)
+        z = graph.Clip(graph.Div(graph.Sub(x, median), iqr), -1e9, 1e9)
+        robust = graph.Div(z, graph.Sqrt(graph.Add(graph.Div(graph.Mul(z, z), 9.0), 1.0)))
+
+        # Bisection finds the last knot that is not above the value.
+        inside, knots, knot = (
+            graph.clip(x, points[firsts], points[lasts]),
+            graph.constant(points),
+            firsts[None],
+        )
+        for bit in reversed(range(int((lasts - firsts).max()).bit_length())):
+            further = graph.Min(graph.Add(knot, 2**bit), lasts)
+            knot = graph.Where(graph.Less(inside, graph.Gather(knots, further)), knot, further)
+        widths = np.where(np.isin(np.arange(len(points)), lasts), 1, np.diff(points, append=0))
+        share = graph.Div(graph.Sub(inside, graph.Gather(knots, knot)), graph.Gather(widths, knot))
+        rank = graph.Add(
+            graph.Gather(ranks, knot), graph.Mul(share, graph.Gather(np.diff(ranks, append=0), knot))
+        )
+
+        views = graph.Concat(*(graph.Unsqueeze(view, [2]) for view in (score, robust, rank)), axis=2)
+        return graph.cast(graph.Where(graph.Unsqueeze(graph.IsNaN(x), [2]), np.nan, views), np.float32)
+
     def invert(self, scores: np.ndarray) -> np.ndarray:
         """z-scores (rows, numbers) -> their original units, kept below overflow."""
         (mean, sd), largest = self.moments.T[:2], np.nextafter(1, 0)

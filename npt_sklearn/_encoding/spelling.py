@@ -4,7 +4,7 @@ import hashlib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -50,6 +50,19 @@ def plain_spelling(value: Hashable) -> str:
     if isinstance(value, pd.Timestamp) and value.tzinfo:
         value = value.tz_convert("UTC")
     return folded(str(value))
+
+
+def as_strings(codes: Mapping[Hashable, int]) -> dict[str, int]:
+    """For an ONNX file: by what `str` writes for each value, also in the types that `canonical` merges."""
+    others: dict[str, int] = {}
+    for value, code in codes.items():
+        if isinstance(value, int) and abs(value) < 2**53:
+            others[str(float(value))] = code
+        elif isinstance(value, pd.Timestamp) and value == value.normalize():
+            others[str(value.date())] = code
+        elif isinstance(value, float) and float(short := np.float32(value)) == value:
+            others[str(short)] = code
+    return others | {str(value): code for value, code in codes.items()} | {"": 0}
 
 
 @dataclass(frozen=True)

@@ -78,11 +78,19 @@ class TargetScaler:
         """(rows, targets) or (rows, targets, quantiles) -> float64, with no targets axis if y had none."""
         z = np.moveaxis(np.asarray(z, dtype=np.float64), 1, -1)
         mean, sd = self.moments
+        y = np.ldexp(z * sd + mean, self.exponents).clip(*self._bounds)
+        return y[..., 0] if self.flat else np.moveaxis(y, -1, 1)
+
+    def to_onnx(self, graph: Any, z: str) -> str:
+        """As `inverse`, with the targets on the last axis."""
+        mean, sd = self.moments
+        return graph.clip(graph.ldexp(graph.Add(graph.Mul(z, sd), mean), self.exponents), *self._bounds)
+
+    @property
+    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
         least, greatest = self.extremes
         low = np.where(least >= 0, SIGN_MARGIN * least, -np.inf)
-        high = np.where(greatest <= 0, SIGN_MARGIN * greatest, np.inf)
-        y = np.ldexp(z * sd + mean, self.exponents).clip(low, high)
-        return y[..., 0] if self.flat else np.moveaxis(y, -1, 1)
+        return low, np.where(greatest <= 0, SIGN_MARGIN * greatest, np.inf)
 
     def get_state(self) -> dict[str, Any]:
         return asdict(self)

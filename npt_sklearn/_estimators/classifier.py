@@ -1,5 +1,6 @@
 """NPTClassifier."""
 
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,6 +53,19 @@ class NPTClassifier(ClassifierMixin, SupervisedNPT):
         """Probabilities of shape (rows, classes), in the order of `classes_`."""
         with self._predicting() as options:
             return self._model.predict(self._source(X), options)
+
+    def to_onnx(self, path: str | os.PathLike[str], X: Any = None) -> None:
+        """Write the model as one ONNX file, with the outputs `label` and `probabilities`.
+
+        The file holds the keys and labels of the training rows, so share it only with those who may see them.
+
+        Parameters
+        ----------
+        path : str or Path
+        X : table, optional
+            Needed if the model reads IDs, of which it keeps only hashes: the file lists those in this table.
+        """
+        self._to_onnx(path, X)
 
     def _target(self, inputs: FitInputs, earlier: FittedModel | None) -> ClassEncoder:
         if earlier and isinstance(earlier.encoder.target, ClassEncoder):

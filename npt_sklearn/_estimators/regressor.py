@@ -1,11 +1,13 @@
 """NPTRegressor."""
 
+import os
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from .._encoding.targets import TargetScaler
 from .._losses import Loss
@@ -61,14 +63,32 @@ class NPTRegressor(RegressorMixin, SupervisedNPT):
         with self._predicting() as options:
             if quantiles is None:
                 return self._decode(self._model.predict(self._source(X), options))
-            if self._model.calibration.scores is None:
-                warn(
-                    "These quantiles are not calibrated, and are probably too narrow, because no rows were "
-                    "held out from all of the training. Fit afresh with validation_fraction above 0, "
-                    "or pass X_val.",
-                    UserWarning,
-                )
-            return self._decode(self._model.quantiles(self._source(X), options, check_levels(quantiles)))
+            return self._decode(self._model.quantiles(self._source(X), options, self._levels(quantiles)))
+
+    def to_onnx(self, path: str | os.PathLike[str], X: Any = None, quantiles: Any = None) -> None:
+        """Write the model as one ONNX file, with the output `prediction`, of shape (rows, targets).
+
+        The file holds the keys and labels of the training rows, so share it only with those who may see them.
+
+        Parameters
+        ----------
+        path : str or Path
+        X : table, optional
+            Needed if the model reads IDs, of which it keeps only hashes: the file lists those in this table.
+        quantiles : list of float, optional
+            The levels of one more output, `quantiles`, of shape (rows, targets, levels).
+        """
+        check_is_fitted(self)
+        self._to_onnx(path, X, None if quantiles is None else self._levels(quantiles))
+
+    def _levels(self, quantiles: Any) -> np.ndarray:
+        if self._model.calibration.scores is None:
+            warn(
+                "These quantiles are not calibrated, and are probably too narrow, because no rows were held "
+                "out from all of the training. Fit afresh with validation_fraction above 0, or pass X_val.",
+                UserWarning,
+            )
+        return check_levels(quantiles)
 
     def _target(self, inputs: FitInputs, earlier: FittedModel | None) -> TargetScaler:
         loss = Loss.named(self.loss, self.tweedie_power)

@@ -1,7 +1,9 @@
 """What the classifier and the regressor share."""
 
+import os
 from dataclasses import dataclass
 from numbers import Integral
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -149,6 +151,15 @@ class SupervisedNPT(BaseNPT):
                 model = self._model.with_replaced(inputs, getattr(self, "class_weight", None))
             model.predictor(options).warm_up()
         return self._with_model(model)
+
+    def _to_onnx(self, path: str | os.PathLike[str], X: Any, levels: np.ndarray | None = None) -> None:
+        with self._predicting() as options:
+            try:
+                from .._export.file import write_onnx
+            except ImportError as error:
+                fix = "Install it with: pip install onnx onnxscript"
+                raise ImportError(f"to_onnx needs the `onnx` extra ({error}). {fix}") from error
+            write_onnx(Path(path), self._model, options, None if X is None else self._frame(X), levels)
 
 
 def _require(y: Any) -> None:

@@ -224,7 +224,7 @@ class ColumnKernel(Kernel):
 
 def _values(rows: Rows) -> Tensor:
     """(rows, columns): ranks, which lie within ±1/2, with 2 for a gap; and then the levels' codes."""
-    return torch.cat([rows.numbers[..., 2].nan_to_num(2), rows.levels], 1)
+    return torch.cat([rows.numbers[..., 2].nan_to_num(2), rows.levels.to(rows.numbers.dtype)], 1)
 
 
 def _find_indicators(rows: Rows) -> tuple[Tensor, Tensor]:

@@ -43,7 +43,7 @@ class PredictOptions(NamedTuple):
     max_context: int
 
 
-class _Runtime:
+class Runtime:
     """A model on some hardware, with what it has worked out there."""
 
     def __init__(self, model: "FittedModel", options: PredictOptions) -> None:
@@ -82,7 +82,7 @@ class FittedModel:
     calibration: Calibration
     spreading_guard: SpreadingGuard | None
     regions: Regions | None = None  # those that it was loaded with
-    _runtimes: dict[tuple[Hardware, int], _Runtime] = field(default_factory=dict, init=False)
+    _runtimes: dict[tuple[Hardware, int], Runtime] = field(default_factory=dict, init=False)
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
 
     @cached_property
@@ -105,7 +105,7 @@ class FittedModel:
     ) -> np.ndarray:
         """A prediction, step by step: (rows, outputs), class probabilities or scaled targets."""
         # 1. Put the network on its device, and divide the stored rows into regions. Both are kept.
-        runtime = self._runtime(options)
+        runtime = self.runtime(options)
         predictor, spreader = predictor or runtime.predictor, runtime.spreader
         # 2. A classifier with few labels spreads its answers over a large batch, which it takes as a whole.
         answers = spreader.among(source) if spreader and options.transductive else None
@@ -159,7 +159,7 @@ class FittedModel:
     def explain(
         self, source: LazyRows, options: PredictOptions, background: LazyRows | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        runtime = self._runtime(options)
+        runtime = self.runtime(options)
         if background is not None:
             return self._explainer(options, Background(background, np.ones(background.n_rows))).explain(
                 source
@@ -183,7 +183,7 @@ class FittedModel:
 
     def importances(self, options: PredictOptions) -> np.ndarray:
         """The columns' shares of the mean size of the contributions, over some stored rows."""
-        runtime = self._runtime(options)
+        runtime = self.runtime(options)
         if runtime.importances is None:
             coalitions, _ = plan(len(self.encoder.used_columns))
             count = np.clip(IMPORTANCE_EVALUATIONS // len(coalitions), *IMPORTANCE_ROWS)
@@ -227,15 +227,15 @@ class FittedModel:
         return replace(self, table=table, statistics=statistics, label_range=labels, regions=None)
 
     def predictor(self, options: PredictOptions) -> Predictor:
-        return self._runtime(options).predictor
+        return self.runtime(options).predictor
 
-    def _runtime(self, options: PredictOptions) -> _Runtime:
+    def runtime(self, options: PredictOptions) -> Runtime:
         """Made on first use. Only the one for the latest options is kept."""
         key = options.hardware, options.max_context
         with self._lock:
             if key not in self._runtimes:
                 self._runtimes.clear()
-                self._runtimes[key] = _Runtime(self, options)
+                self._runtimes[key] = Runtime(self, options)
             return self._runtimes[key]
 
     def known_regions(self) -> Regions | None:

@@ -142,10 +142,12 @@ class Predictor:
             if source.n_rows > 1:
                 digests[index] = rows.digests()
             if self.regions.partition.centres is not None:
-                rows = self.place(rows)
-                rows = replace(rows, states=self.network.describe(rows).transpose(0, 1).contiguous())
+                rows = self.with_states(self.place(rows))
                 regions[index] = self.regions.partition.place(self.network.locate(rows).cpu())
         return digests, regions, LazyRows.of(rows) if len(rows) == source.n_rows else source
+
+    def with_states(self, rows: Rows) -> Rows:
+        return replace(rows, states=self.network.describe(rows).transpose(0, 1).contiguous())
 
     def region(self, number: int) -> Region:
         """Encoded on first use, and kept if there is room."""

@@ -68,11 +68,10 @@ class NumberBasis(nn.Module):
     def forward(self, numbers: Tensor) -> Tensor:
         """(rows, columns, 3) -> (columns, functions, rows). All but the mask bit are 0 for a hidden cell."""
         z, value, rank = numbers.movedim(-3, -1).unbind(-2)
-        hidden = z.isnan()
-        basis = self.mixing @ torch.stack([hidden, value, rank, ~hidden], -2).nan_to_num_()
-        basis[..., WAVES, :].sin_()
-        basis[..., RAMPS, :].clamp_(-0.5, 0.5)
-        return basis
+        hidden = z.isnan().to(z.dtype)
+        basis = self.mixing @ torch.stack([hidden, value, rank, 1 - hidden], -2).nan_to_num_()
+        plain, waves, ramps = basis.split([WAVES.start, 2 * len(FREQUENCIES), N_RAMPS], -2)
+        return torch.cat([plain, waves.sin(), ramps.clamp(-0.5, 0.5)], -2)
 
     def weigh(self, weight: Tensor) -> Tensor:
         """The weight of each function. That of a step is the difference between its two levels' weights."""

@@ -108,7 +108,7 @@ class Rows:
         return Rows(**{name: torch.cat([part.tensors[name] for part in parts]) for name in parts[0].tensors})
 
     def split(self, size: int) -> list["Rows"]:
-        if len(self) <= size:
+        if self.levels.shape[-2] <= size:  # `len` would fix the number of rows in a trace
             return [self]
         members = (slice(None),) * (self.levels.ndim - 2)
         return [self[(*members, slice(start, start + size))] for start in range(0, len(self), size)]

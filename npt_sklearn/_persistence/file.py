@@ -33,7 +33,7 @@ def write_file(
     if len(description) > MAX_METADATA:
         arrays[_KEY] = np.frombuffer(description.encode(), dtype=np.uint8)
         description = json.dumps({"version": VERSION})
-    _write_atomically(Path(path), safetensors.numpy.save(arrays, {_KEY: description}))
+    write_atomically(Path(path), safetensors.numpy.save(arrays, {_KEY: description}))
 
 
 def read_file(
@@ -80,7 +80,7 @@ def _read(path: str | os.PathLike[str]) -> tuple[str, dict[str, np.ndarray]]:
         ) from error
 
 
-def _write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes) -> None:
     """A crash or a full disk leaves the earlier file whole."""
     path = path.resolve()  # write through a link, not over it
     if not path.parent.is_dir():

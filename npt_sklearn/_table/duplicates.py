@@ -82,7 +82,7 @@ def find_duplicates(frame: pd.DataFrame, labels: np.ndarray, groups: np.ndarray 
     every = [_Compared.of(RawColumn.at(frame, j)) for j in range(frame.shape[1])]
     columns, rows = [column for column in every if not column.is_key], np.arange(len(frame))
     copies, barred = _find_copies(columns, labels)
-    if groups is None and labels.any() and copies.max() > len(rows) * (1 - SELDOM):
+    if groups is None and labels.any() and len(columns) > 1 and copies.max() > len(rows) * (1 - SELDOM):
         _warn_of_near_copies(columns, labels)
     joined = barred if groups is None else _join_groups(groups, barred)
     # A key may be something to learn from, so copies that differ in one are grouped, but not merged.
@@ -146,7 +146,7 @@ def _warn_of_near_copies(columns: Sequence[_Compared], labels: np.ndarray) -> No
     whole = _hash_rows(column.hashes for column in columns)
     most = len(pd.unique(whole)) * (1 - SELDOM)
     for j, column in enumerate(columns):
-        if column.is_measurement or len(columns) == 1:
+        if column.is_measurement:
             continue
         cells, distinct = pd.factorize(whole - _hash_rows([column.hashes], first=j))
         if not len(cells) ** 0.5 < len(distinct) <= most or not _agree_beyond_chance(cells, labels):

@@ -223,7 +223,7 @@ class TargetStatistics:
     def _entries(self, rows: Rows, places: Tensor) -> tuple[Tensor, Tensor]:
         """Each row's coefficients, and what it multiplies them by: 1, or for a number twice its rank."""
         n_numbers = rows.numbers.shape[1]
-        dense = torch.arange(1 + n_numbers, device=places.device).expand(len(rows), -1)
+        dense = torch.arange(1 + n_numbers, device=places.device).expand(places.shape[0], -1)
         slots, first_value = self.encoder.slots_of(rows) + 1 + n_numbers, self.encoder.n_covariates(n_numbers)
         positions = torch.cat([dense, slots, places + first_value], 1)
         padding = 1, positions.shape[1] - 1 - n_numbers

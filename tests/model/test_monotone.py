@@ -60,7 +60,8 @@ TASKS = {
 
 
 @pytest.mark.parametrize(("cls", "params", "target"), TASKS.values(), ids=TASKS)
-def test_no_row_ever_moves_against_a_constraint(cls, params, target, tmp_path):
+def test_no_row_ever_moves_against_a_constraint(cls, params, target, tmp_path, monkeypatch):
+    monkeypatch.setattr("npt_sklearn._model.read_out.MIN_SHARE", 0)
     (X, y), (later, later_y) = hostile(500, 0), hostile(100, 1)
     rows = pd.concat([X.sample(3, random_state=0), later.sample(3, random_state=0)])
     model = tiny(cls, monotonic_cst=CONSTRAINTS, text_features=["note"], max_context=128, **params)

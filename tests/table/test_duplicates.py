@@ -115,6 +115,10 @@ def test_a_catalogue_whose_ids_settle_the_label_is_no_table_of_copies(product):
     assert (find_duplicates(table, classes[product]).originals == np.arange(len(product))).all()
 
 
+def test_a_table_of_nothing_but_a_key_has_no_copies():
+    assert (find_duplicates(DISCRETE["a customer"][["customer"]], classes).originals == np.r_[:200]).all()
+
+
 def test_groups_that_share_copies_are_joined_unless_few_would_be_left():
     rows = np.r_[:200, :200]
     assert (find_duplicates(X.iloc[rows], classes[rows], np.arange(400)).originals == rows).all()

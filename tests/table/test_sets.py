@@ -156,7 +156,7 @@ def tagged(n_rows, seed, n_tags=20):
         lambda tags: [7 * i for i in tags],
         lambda tags: "|".join(f"tag{i}" for i in tags),
         lambda tags: " ".join(f"E{i}" for i in tags),
-        lambda tags: " ".join(str(99 + i) for i in tags),
+        lambda tags: " ".join(str(99 + i) for i in tags[::-1]),
     ],
     ids=["sets", "integers", "bars", "spaces", "digits"],
 )

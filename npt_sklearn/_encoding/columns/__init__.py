@@ -13,7 +13,7 @@ from scipy import sparse
 from ..._saved import State
 from ..evidence import Evidence
 from ..parsing import Reading, find_readings
-from ..spelling import Identifier
+from ..spelling import Identifier, as_strings
 from ..values import Distinct
 from .children import Children, Flat, flatten
 
@@ -61,6 +61,12 @@ class Encoded(NamedTuple):
     levels: np.ndarray | None = None  # (rows,): codes from 1, and 0 for a gap
     terms: sparse.csr_matrix | None = None  # (rows, terms)
     children: Children | None = None  # for learnt pooling
+
+
+class OnnxInput(NamedTuple):
+    dtype: type
+    width: int = 1
+    unit: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +122,24 @@ class Column(ABC):
     def fill(self, raw: RawColumn, numbers: np.ndarray, level_scores: np.ndarray) -> pd.Series | None:
         """The column with its gaps filled, or None to leave it. Both predictions have a row for each cell."""
         return None
+
+    def onnx_input(self, name: Hashable) -> OnnxInput:
+        """How an ONNX file takes the column. Unless a kind says otherwise, as strings."""
+        if self.n_numbers or self.n_terms:
+            raise ValueError(
+                f"to_onnx cannot carry column {name!r}, of the kind {self.kind!r}. Fit without it, or with numbers, "
+                "categories or vectors in its place; or serve the model by load."
+            )
+        return OnnxInput(object)
+
+    def to_onnx(self, graph: Any, cells: str) -> Encoded:
+        """As `read`, by adding nodes to an `_export.Graph`. Each of the results is (rows, width)."""
+        return Encoded()
+
+    def onnx_ids(self, raw: RawColumn) -> dict[Any, int]:
+        """The hashes of these IDs and of a gap, by what the file's input holds for them."""
+        assert self.identifier
+        return as_strings({value: self.identifier.code(value) for value in raw.distinct.values})
 
     @abstractmethod
     def get_state(self) -> State:

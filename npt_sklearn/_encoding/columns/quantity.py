@@ -2,7 +2,7 @@
 
 import datetime as dt
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Real
@@ -29,7 +29,7 @@ from ..parsing import (
 )
 from ..spelling import Identifier
 from ..values import Distinct, as_text
-from . import Column, Encoded, RawColumn
+from . import Column, Encoded, OnnxInput, RawColumn
 from .vocabulary import MANY_VALUES, MAX_LEVELS, Vocabulary
 
 # When integers are taken for IDs:
@@ -65,6 +65,29 @@ _PARTS = {
     "year_sin": _Part(365, lambda seconds: _wave(_since_start_of("Y", seconds) / 365.25)),
     "year_cos": _Part(365, lambda seconds: _wave(_since_start_of("Y", seconds) / 365.25 + 0.25)),
 }
+
+
+_UNITS = {
+    "naive": "seconds since 1970",
+    "aware": "seconds since 1970, in UTC",
+    "time": "seconds since midnight",
+    "duration": "seconds",
+}
+
+
+def _part_to_onnx(graph: Any, name: str, seconds: str) -> str:
+    """A part that follows the date is looked up by the day. The calendar repeats every 400 years."""
+    if name == "linear":
+        return seconds
+    days = graph.Floor(in_days := graph.Div(seconds, DAY))
+    if name in ("day_sin", "day_cos"):
+        return graph.Sin(
+            graph.Mul(graph.Add(graph.Sub(in_days, days), 0.25 * (name == "day_cos")), 2 * np.pi)
+        )
+    cycle = np.arange(7 if name == "weekday" else 146_097)
+    by_day = _PARTS[name].compute(cycle * DAY).astype(np.float32)
+    found = graph.cast(graph.Gather(by_day, graph.Mod(graph.cast(days, np.int64), len(cycle))), np.float64)
+    return graph.Where(graph.IsNaN(seconds), seconds, found)
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +179,7 @@ class Quantity(Column):
             if reading.odd.any():
                 fate = "gaps" if np.isfinite(reading.amounts[reading.odd]).mean() < 1 else "bare numbers"
                 yield f"has {fate} where {oddity(raw.distinct, reading)}"
-        if self.notation.decimal and not raw.declared and may_be_tags(raw.distinct):
+        if self.notation.decimal and not raw.declared and may_be_tags(raw.distinct, MANY_VALUES):
             yield "may hold lists of three-digit tags; if so, name it in text_features"
         if "%y" in str(self.notation.formats[:1]):  # the century is a guess, and the year may come first
             first, last = (pd.Timestamp(seconds, unit="s").year for seconds in (self.low, self.high))
@@ -222,6 +245,18 @@ class Quantity(Column):
         if reading.odd.any():
             raise misfit_error(raw, reading.odd, self.measure)
         return reading.amounts
+
+    def onnx_input(self, name: Hashable) -> OnnxInput:
+        unit = self.notation.prefix + self.notation.suffix
+        return OnnxInput(np.float64, 1, _UNITS.get(self.measure, unit))
+
+    def to_onnx(self, graph: Any, cells: str) -> Encoded:
+        return Encoded([_part_to_onnx(graph, name, cells) for name in self.parts])
+
+    def onnx_ids(self, raw: RawColumn) -> dict[Any, int]:
+        assert self.identifier
+        pairs = zip(self.amounts(raw).tolist(), raw.codes(self.identifier.code).tolist(), strict=True)
+        return {amount: code for amount, code in pairs if amount == amount} | {np.nan: 0}
 
     def unreadable(self, column: Distinct) -> np.ndarray:
         """(rows,): True where a cell is not empty, and is read as a gap only because of `lenient`."""

@@ -1,5 +1,6 @@
 """A column whose cells hold several numbers each, such as embeddings."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -13,7 +14,7 @@ from ..._saved import State, saved
 from ..containers import put_in_gaps
 from ..parsing import check_finite, nine_in_ten
 from ..values import is_gap
-from . import Column, Encoded, RawColumn
+from . import Column, Encoded, OnnxInput, RawColumn
 
 
 def vector_lengths(column: pd.Series) -> np.ndarray:
@@ -63,6 +64,12 @@ class Vector(Column):
                     f"{found}. Make its cells as in fit, and mark a missing one with None."
                 )
         return Encoded(check_finite(numbers.T, raw.name))
+
+    def onnx_input(self, name: Hashable) -> OnnxInput:
+        return OnnxInput(np.float64, self.length)
+
+    def to_onnx(self, graph: Any, cells: str) -> Encoded:
+        return Encoded([cells])
 
     def fill(self, raw: RawColumn, numbers: np.ndarray, level_scores: np.ndarray) -> pd.Series | None:
         """Missing cells are filled, and so are the missing numbers within a cell."""

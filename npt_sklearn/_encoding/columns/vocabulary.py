@@ -13,7 +13,7 @@ from ..._saved import State, pack_value, saved, saved_values
 from ..advice import doubt_about
 from ..containers import put_in_gaps
 from ..evidence import Evidence
-from ..spelling import Identifier, folded, retyped
+from ..spelling import Identifier, as_strings, folded, retyped
 from ..values import Distinct, as_text, canonical, sort_key
 from . import Column, Encoded, RawColumn
 
@@ -119,6 +119,11 @@ class Vocabulary(Column):
         if self.folds_spelling and (text := as_text(value)):
             matches.append(self._folded_codes.get(folded(text)))
         return next(filter(None, matches), self._last_code if self.is_open else 0)
+
+    def to_onnx(self, graph: Any, cells: str) -> Encoded:
+        if not self.n_levels:
+            return Encoded()
+        return Encoded(levels=graph.look_up(cells, as_strings(self._codes), self._last_code * self.is_open))
 
     @property
     def _last_code(self) -> int:

@@ -1,0 +1,97 @@
+"""From a graph's inputs, one for each column in use, to the tensors of `Rows`."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._encoding.columns import RawColumn
+from .._frozen import NEW_ID
+from .._model.model import FittedModel
+from .._warnings import warn
+from .graph import Graph, Value, typed
+
+
+class Inputs:
+    """A call without rows gets one of filler, since not every operator takes an empty tensor."""
+
+    def __init__(
+        self, graph: Graph, model: FittedModel, frame: pd.DataFrame | None, taken: list[str]
+    ) -> None:
+        """`frame` has the IDs to include, and `taken` the outputs' names."""
+        features, matched = model.encoder.features, _matched_ids(model)
+        used = [
+            j
+            for j, c in enumerate(features.columns)
+            if c.n_numbers or c.n_levels or c.n_terms or j in matched
+        ]
+        forms = {j: features.columns[j].onnx_input(features.names[j]) for j in used}
+        names = {j: str(features.names[j]) for j in used}
+        _check_names(list(names.values()), taken)
+        if matched and frame is None:
+            raise ValueError(
+                f"Column {features.names[min(matched)]!r} holds IDs, of which a model keeps only hashes. "
+                "Pass the table that it was fitted on, as in to_onnx(path, X), so that the file can list them."
+            )
+        self.declared = [typed(names[j], form.dtype, ["rows", form.width]) for j, form in forms.items()]
+        self.described = [
+            {"name": names[j], "kind": features.columns[j].kind, "unit": forms[j].unit} for j in used
+        ]
+        self.n_rows = graph.Shape(names[used[0]], end=1)
+        self._graph = graph
+
+        parts = [features.columns[j].to_onnx(graph, names[j]) for j in used]
+        self.tensors: dict[str, Value] = {}
+        if numbers := [value for part in parts for value in part.numbers or []]:
+            self.tensors["numbers"] = features.scaler.to_onnx(graph, self._side_by_side(numbers))
+        if levels := [part.levels for part in parts if part.levels is not None]:
+            self.tensors["levels"] = self._side_by_side(levels)
+        if matched:
+            unread = graph.Expand([[0]], graph.Concat(self.n_rows, [1], axis=0))
+            codes = {j: graph.look_up(names[j], _id_codes(model, frame, j), NEW_ID) for j in matched}
+            self.tensors["ids"] = self._side_by_side([codes.get(j, unread) for j in features.sources.ids])
+        amounts = [names[j] for j, form in forms.items() if form.dtype == np.float64]
+        #: (rows, 1), or None if no input is a number
+        self.has_infinity = (
+            graph.ReduceMax(graph.IsInf(graph.Concat(*amounts, axis=1)), [1]) if amounts else None
+        )
+
+    def _side_by_side(self, columns: list[Any]) -> Value:
+        graph = self._graph
+        n_filler = graph.Max(graph.Sub(1, self.n_rows), 0)
+        return graph.Pad(graph.Concat(*columns, axis=1), graph.Mul(n_filler, [0, 0, 1, 0]))
+
+
+def _matched_ids(model: FittedModel) -> set[int]:
+    """The positions of the columns that target encoding reads as IDs."""
+    columns, encoder = model.encoder.features.sources.ids, model.encoder.target_encoder
+    return (
+        {int(columns[slot]) for slot in encoder.keys.flatten().tolist() if slot < len(columns)}
+        if encoder
+        else set()
+    )
+
+
+def _id_codes(model: FittedModel, frame: Any, position: int) -> dict[Any, int]:
+    features, stored = model.encoder.features, model.table.rows.ids
+    codes = features.columns[position].onnx_ids(RawColumn.at(frame, position))
+    assert stored is not None
+    in_context = stored[model.table.informative, features.sources.ids.tolist().index(position)].numpy()
+    if n_absent := len(np.setdiff1d(in_context, list(codes.values()))):
+        warn(
+            f"X lacks {n_absent:,} of the IDs that the context has in {features.names[position]!r}, so the file "
+            "takes those for new ones. To include them, pass all the rows of fit and of with_context."
+        )
+    return codes
+
+
+def _check_names(names: list[str], taken: list[str]) -> None:
+    if not names:
+        raise ValueError(
+            "The model uses no column of X, so an ONNX file would have no input. Its answer is a constant."
+        )
+    if bad := [name for name in names if not name or name in taken or names.count(name) > 1]:
+        raise ValueError(
+            f"A column named {bad[0]!r} cannot be an ONNX input, which needs a name that no output or other "
+            "input has. Rename it, and fit again."
+        )
