@@ -109,7 +109,8 @@ def automatic_precision_and_groups(device: str, architecture: Any) -> None:
         for answers, call in zip(automatic, calls, strict=True):
             assert np.abs(answers - np.asarray(call(cpu))).mean() < 0.1 * answers.std()
 
-    (X, y), params = table(300), SMALL | {"architecture": architecture, "device": device}
+    X, y = table(300)
+    params: dict[str, Any] = SMALL | {"architecture": architecture, "device": device}
     numbers, groups = X[["size", "noise"]], np.arange(len(X)) // 5
     regressor = NPTRegressor(**params).fit(X, y, groups=groups)
     assert regressor.score(X, y) > 0.6

@@ -26,6 +26,9 @@ from scipy.stats import gmean
 from npt_sklearn._training.objectives import label_loss
 
 IN_TIME_ORDER = "bank_marketing", "king_county"
+SMALL = (
+    "abalone boston cells concrete credit_g email fgl meats oj phoneme quakes sick spambase splice vehicle"
+)
 
 
 class Rule(NamedTuple):
@@ -45,7 +48,7 @@ RULES = {
     "Regularisation follows the validation loss": Rule(
         "yacht,concrete,credit_g", {"_training.schedule.Schedule.follow_gap": nothing}
     ),
-    "No features are hidden late in a fit": Rule("yacht,concrete", {"_training.schedule.MASKED_SHARE": 1}),
+    "No features are hidden late in a fit": Rule("small", {"_training.schedule.MASKED_SHARE": 1}),
     "A row with a hidden cell gets a Huber loss": Rule(
         "yacht,concrete", {"_training.objectives.label_loss": lambda *given: label_loss(*given[:4])}
     ),
@@ -72,7 +75,7 @@ def load(folder: Path, name: str) -> Dataset:
     if name == "rare":
         X, y, _ = rare_class(60_000)
         halves = Fold(*np.split(np.arange(len(y)), [20_000]))
-        return Dataset(name, pd.DataFrame(X), pd.Series(y, dtype="category"), [halves])
+        return Dataset(name, pd.DataFrame(X), pd.Series(y.astype(str), dtype="category"), [halves])
     if name == "uneven":
         return with_uneven_noise(3_000)
     if name == "junk":
@@ -100,15 +103,17 @@ def with_junk(table: Dataset) -> Dataset:
 
 
 def error(folder: Path, name: str) -> float:
+    if name == "small":
+        return gmean([error(folder, each) for each in SMALL.split()])
     models = [get_model("npt", random_state=seed) for seed in range(3)]
     models = [model.for_time_order() if name in IN_TIME_ORDER else model for model in models]
     scores = [evaluate(model, load(folder, name), 0).measures for model in models]
     return gmean([score.get("log_loss") or score["rmse"] for score in scores])
 
 
-def worth(folder: Path) -> Rows:
+def worth(folder: Path, numbers: list[int]) -> Rows:
     default: Callable[[Path, str], float] = cache(error)
-    for description, rule in RULES.items():
+    for description, rule in (list(RULES.items())[number] for number in numbers):
         references = {name: default(folder, name) for name in rule.tables.split(",")}
         with ExitStack() as stack:
             for name, value in rule.without.items():
@@ -120,4 +125,6 @@ def worth(folder: Path) -> Rows:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data-dir", type=Path, required=True)
-    print_rows(worth(parser.parse_args().data_dir))
+    parser.add_argument("--rules", type=int, nargs="+", default=range(len(RULES)), help="positions, from 0")
+    args = parser.parse_args()
+    print_rows(worth(args.data_dir, args.rules))

@@ -55,7 +55,7 @@ started, status = time.time(), pathlib.Path("/proc/self/status").read_text()
 peak = int(re.search(r"VmHWM:\\s*(\\d+)", status)[1]) / 1e3
 batch = pickle.loads(pathlib.Path(path + ".batch").read_bytes())
 def best(rows, number):
-    return min(timeit.repeat(lambda: predict(rows), timer=time.process_time, number=number, repeat=5)) / number
+    return min(timeit.repeat(lambda: predict(rows), timer=time.process_time, number=number)) / number
 print(json.dumps([1e3 * best(record, 200), started, peak, 1e3 * best(batch, 1)]))
 """
 MEASURES = "one record, ms", "start to first answer, s", "peak memory, MB", "10,000 rows, ms"
@@ -81,8 +81,8 @@ def speed(path: Path, folder: Path) -> Rows:
     ours = serve("onnx", folder / "onnx", feed(session, batch[:1]), feed(session, batch))
     X, batch = peer.prepare(X, batch)
     trees = peer.build(table.is_classification).fit(X, y, cat_features=inputs.categorical_columns(X))
-    trees.save_model(folder / "catboost")
-    theirs = serve("catboost", folder / "catboost", batch[:1].to_numpy().tolist(), batch)
+    trees.save_model(str(folder / "catboost"))
+    theirs = serve("catboost", folder / "catboost", batch[:1].astype(object).to_numpy().tolist(), batch)
     for name, own, other in zip(MEASURES, ours, theirs, strict=True):
         yield {"table": table.name, "measure": name, "ours": own, "CatBoost": other, "ratio": own / other}
 

@@ -30,10 +30,10 @@ def nest(
     on : name or list of names
         The key, in both tables. A missing key matches nothing.
     name : default="children"
-        Of the new column. In pandas, a cell is a list of dicts without the key, and in polars a list of structs.
+        Of the new column. A cell is a list of dicts, or in polars of structs, without the key.
     before : (child's column, parent's column), optional
-        Dates or numbers. Only the children that are strictly earlier than their parent are kept, so that no row
-        sees its own future. Where either time is missing, the child is left out.
+        Dates or numbers. Only the children that are strictly earlier than their parent are kept, so that no
+        row sees its own future. Where either time is missing, the child is left out.
 
     Examples
     --------

@@ -1,11 +1,6 @@
 """Decides the kind of each column, from its values and from what the user has declared."""
 
-from collections.abc import Hashable
-from typing import Any
-
-import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
 
 from .._progress import progress
 from .._warnings import warn_of_each
@@ -46,8 +41,8 @@ def _constrained(raw: RawColumn, column: Column | None, direction: int) -> Quant
     if not isinstance(column, Quantity):
         raise ValueError(
             f"monotonic_cst constrains {raw.name!r}, which is not read as numbers or dates: it has "
-            f"{raw.cells.dropna().iloc[0]!r:.40}. Convert it to numbers in the order that you mean, and leave "
-            "it out of categorical_features and text_features; or give it a 0."
+            f"{raw.cells.dropna().iloc[0]!r:.40}. Convert it to numbers in the order that you mean, and "
+            "leave it out of categorical_features and text_features; or give it a 0."
         )
     return column.monotone(direction)
 

@@ -203,7 +203,8 @@ def _read(frame: pd.DataFrame, columns: Mapping[int, Column]) -> Cells:
         if column.identifier:
             ids.append(raw.codes(column.identifier.code))
     no_codes = np.empty((len(frame), 0), dtype=np.int64)
-    return Cells(numbers, *(np.column_stack([no_codes, *codes]) for codes in (levels, ids)), terms, children)
+    level_codes, id_codes = (np.column_stack([no_codes, *codes]) for codes in (levels, ids))
+    return Cells(numbers, level_codes, id_codes, terms, children)
 
 
 def _plain_numbers(frame: pd.DataFrame, columns: Mapping[int, Column]) -> dict[int, np.ndarray]:

@@ -48,16 +48,16 @@ def fit(
     # 1. Merge the copies of rows, order them in time, and draw the split, which hides the held-out labels.
     inputs, places = merge_copies(given, target)
     time_position = find_time(inputs.frame, params)
-    follows_time = time_position is not None and params["validation_split"] == "last"
-    if follows_time:
-        inputs, new_places = put_in_time_order(inputs, time_position, is_named(params["time_feature"]))
+    ordered_by = time_position if params["validation_split"] == "last" else None
+    if ordered_by is not None:
+        inputs, new_places = put_in_time_order(inputs, ordered_by, is_named(params["time_feature"]))
         places = new_places[places]
     split = Split.draw(inputs, target, params, seed)
 
     # 2. Decide how each column is read, and encode the rows.
     if earlier:
         earlier.encoder.check_constraints(params.get("monotonic_cst"))
-        encoder = earlier.encoder.continued(inputs.frame, target, time_position if follows_time else None)
+        encoder = earlier.encoder.continued(inputs.frame, target, ordered_by)
     else:
         encoder = RowEncoder.fit(inputs, target, params, ~split.shared, time_position)
     inputs = inputs.with_extra_frames(encoder.features.kinds)
@@ -66,14 +66,14 @@ def fit(
     weights = inputs.row_weights(rows, class_weights)
 
     # 3. In time order, take a steady trend out of the labels.
-    if follows_time and target is not None:
+    if ordered_by is not None and target is not None:
         seen = weights.numpy() * split.visible(rows, weights)
         before = earlier.encoder.trend if earlier else None
-        trend = Trend.fit(rows, seen, time_position, encoder.features, encoder.schema, before)
+        trend = Trend.fit(rows, seen, ordered_by, encoder.features, encoder.schema, before)
         encoder, rows = replace(encoder, trend=trend), trend.take_out(rows) if trend else rows
     weights = encoder.usable_weights(rows, weights)
 
-    # 4. Learn to pool the children, and target-encode the IDs and the text: each row from other folds' labels.
+    # 4. Learn to pool the children, and target-encode the IDs and the text, each row from other folds.
     if children and not earlier:
         budget = Budget(params["effort"], (2 * time.monotonic() + deadline) / 3, hardware, seed)
         pooling, rows = Pooling.fit(encoder.features, encoder.schema, rows, children, weights, split, budget)

@@ -1,12 +1,13 @@
 """The encoded regions as constants of a graph, and the way from a row to its own."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .._frozen import OUT_OF_REACH
+from .._frozen import KEY_WIDTH, OUT_OF_REACH
 from .._model.kernels import Solution
 from .._model.predictor import Predictor, Region
 from .._model.regions import Partition
@@ -17,67 +18,71 @@ from .graph import Graph, Value
 MAX_FILE_BYTES = 2**31 - 2**26  # of Protocol Buffers, less room for the graph
 
 
-def take_apart(region: Region) -> tuple[list[Tensor], list[Tensor]]:
-    """The tensors that belong to its stored rows, which are their last axis but one; and its own."""
-    context, solved = region.context, region.solved or []
-    of_rows = [*context.memories, context.values, *(each.points + each.centre for each in solved)]
-    return of_rows, [part for each in solved for name, part in each._asdict().items() if name != "points"]
-
-
-def put_together(tensors: list[Tensor], like: Region) -> Region:
-    parts = iter(tensors)
-    context = CompactContext(
-        [next(parts) for _ in like.context.memories], next(parts), like.context.fingerprints
-    )
-    solved = []
-    for points in [next(parts) for _ in like.solved or []]:
-        centre, *others = (next(parts) for _ in Solution._fields[1:])
-        solved.append(Solution(centre, points - centre, *others))
-    return Region(like.rows, context, solved)
-
-
 class StoredRegions:
-    """All padded to one size. Regions overlap, so what is the same in each is stored once for each row."""
+    """The tensors of all regions, padded to one size.
+
+    Regions overlap. In a large file, what a row has in each of them alike is stored once, and gathered.
+    """
 
     def __init__(self, predictor: Predictor) -> None:
         rows = predictor.regions.rows
-        self.sizes = sizes = [len(each) for each in rows]
-        self.largest = predictor.region(int(np.argmax(sizes)))
+        self.like = predictor.region(int(np.argmax(list(map(len, rows)))))
+        size, n_memories = len(self.like.rows), len(self.like.context.memories)
+        distinct, slots = torch.cat(rows).unique(return_inverse=True)
         # With more than one layer between datapoints, a row's later keys depend on its region.
-        shares_rows = len(self.largest.context.memories) == 1
-        slots = torch.cat(rows).unique(return_inverse=True)[1] if shares_rows else torch.arange(sum(sizes))
-        n_slots, (of_rows, own) = int(slots.max()) + 2, take_apart(self.largest)  # the last is the padding
-        self.example = of_rows + own
-        _check_size(
-            sum(t.nbytes for t in of_rows) * n_slots / max(sizes)
-            + len(rows) * (sum(t.nbytes for t in own) + 4 * max(sizes))
-        )
+        n_bytes = len(rows) * sum(part.nbytes for part in _tensors(self.like, centred=True))
+        shares_rows = n_bytes > MAX_FILE_BYTES / 16 and n_memories == 1
+        self.n_shared = n_memories + len(self.like.solved or []) if shares_rows else 0
+        self.example = _tensors(self.like, centred=not shares_rows)
+        shapes = [
+            (*part.shape[:-2], len(distinct) + 1, part.shape[-1]) for part in self.example[: self.n_shared]
+        ]
+        shapes += [(len(rows), *part.shape) for part in self.example[self.n_shared :]]
+        layout = [(shape, part.numpy().dtype) for shape, part in zip(shapes, self.example, strict=True)]
+        self.slots = np.full((len(rows), size), len(distinct), np.int32)  # the last row is the filler
+        _check_size(self.slots.nbytes + sum(math.prod(shape) * dtype.itemsize for shape, dtype in layout))
 
-        self.slots = np.full((len(rows), max(sizes)), n_slots - 1, np.int32)
-        self.of_rows = [np.zeros((*t.shape[:-2], n_slots, t.shape[-1]), t.numpy().dtype) for t in of_rows]
-        self.own = [np.zeros((len(rows), *t.shape), t.numpy().dtype) for t in own]
-        for memory in self.of_rows[: len(self.largest.context.memories)]:
-            memory[:, -1, -1] = OUT_OF_REACH
-        for number, index in enumerate(progress(slots.split(sizes), "Encoding the context")):
+        self.arrays = [np.zeros(shape, dtype) for shape, dtype in layout]
+        for memory in self.arrays[:n_memories]:
+            memory[..., KEY_WIDTH] = OUT_OF_REACH
+        for number, index in enumerate(progress(slots.split(list(map(len, rows))), "Encoding the context")):
             self.slots[number, : len(index)] = index
-            of_rows, own = take_apart(predictor.region(number))
-            for stored, part in zip(self.of_rows, of_rows, strict=True):
-                stored[..., index.numpy(), :] = part.numpy()
-            for stored, part in zip(self.own, own, strict=True):
-                stored[number, : len(part)] = part.numpy()
+            for i, part in enumerate(_tensors(predictor.region(number), centred=not shares_rows)):
+                if i < self.n_shared:
+                    self.arrays[i][..., index.numpy(), :] = part.numpy()
+                else:
+                    self.arrays[i][number][tuple(map(slice, part.shape))] = part.numpy()
 
     def gather(self, graph: Graph, region: Value) -> Iterator[Value]:
         """The arguments of `put_together`. A lone region is a constant, which the runtime folds in."""
-        number = region if len(self.sizes) > 1 else 0
-        slots = graph.Gather(self.slots, number)
-        yield from (graph.Gather(stored, slots, axis=-2) for stored in self.of_rows)
-        yield from (graph.Gather(stored, number) for stored in self.own)
+        number = region if len(self.slots) > 1 else 0
+        if self.n_shared:
+            slots = graph.Gather(self.slots, number)
+            yield from (graph.Gather(array, slots, axis=-2) for array in self.arrays[: self.n_shared])
+        yield from (graph.Gather(array, number) for array in self.arrays[self.n_shared :])
+
+    def put_together(self, tensors: list[Tensor]) -> Region:
+        parts, like, solved = iter(tensors), self.like, []
+        memories = [next(parts) for _ in like.context.memories]
+        context = CompactContext(memories, like.context.fingerprints)
+        for points in [next(parts) for _ in like.solved or []]:
+            centre, *others = (next(parts) for _ in Solution._fields[1:])
+            solved.append(Solution(centre, points - centre if self.n_shared else points, *others))
+        return Region(like.rows, context, solved)
+
+
+def _tensors(region: Region, centred: bool) -> list[Tensor]:
+    """Those that belong to its stored rows come first."""
+    context, solved = region.context, region.solved or []
+    points = (each.points if centred else each.points + each.centre for each in solved)
+    others = (part for each in solved for name, part in each._asdict().items() if name != "points")
+    return [*context.memories, *points, *others]
 
 
 def _check_size(n_bytes: float) -> None:
     if n_bytes > MAX_FILE_BYTES:
         raise ValueError(
-            f"The context would take {n_bytes / 1e9:.1f} GB, and one ONNX file holds {MAX_FILE_BYTES / 1e9:.1f}. "
+            f"The context would take {n_bytes / 1e9:.1f} GB, and an ONNX file holds 2 GB. "
             "Export with_context(X, y) of fewer rows, or fit with a lower n_estimators."
         )
 

@@ -20,18 +20,16 @@ class Inputs:
     ) -> None:
         """`frame` has the IDs to include, and `taken` the outputs' names."""
         features, matched = model.encoder.features, _matched_ids(model)
-        used = [
-            j
-            for j, c in enumerate(features.columns)
-            if c.n_numbers or c.n_levels or c.n_terms or j in matched
-        ]
+        used = sorted(
+            {*features.sources.numbers, *features.sources.levels, *features.sources.terms, *matched}
+        )
         forms = {j: features.columns[j].onnx_input(features.names[j]) for j in used}
         names = {j: str(features.names[j]) for j in used}
         _check_names(list(names.values()), taken)
         if matched and frame is None:
             raise ValueError(
                 f"Column {features.names[min(matched)]!r} holds IDs, of which a model keeps only hashes. "
-                "Pass the table that it was fitted on, as in to_onnx(path, X), so that the file can list them."
+                "Pass the table that it was fitted on, as in to_onnx(path, X), so that the file lists them."
             )
         self.declared = [typed(names[j], form.dtype, ["rows", form.width]) for j, form in forms.items()]
         self.described = [
@@ -51,10 +49,9 @@ class Inputs:
             codes = {j: graph.look_up(names[j], _id_codes(model, frame, j), NEW_ID) for j in matched}
             self.tensors["ids"] = self._side_by_side([codes.get(j, unread) for j in features.sources.ids])
         amounts = [names[j] for j, form in forms.items() if form.dtype == np.float64]
-        #: (rows, 1), or None if no input is a number
-        self.has_infinity = (
-            graph.ReduceMax(graph.IsInf(graph.Concat(*amounts, axis=1)), [1]) if amounts else None
-        )
+        self.has_infinity: Value | None = None  # (rows, 1)
+        if amounts:
+            self.has_infinity = graph.ReduceMax(graph.IsInf(graph.Concat(*amounts, axis=1)), [1])
 
     def _side_by_side(self, columns: list[Any]) -> Value:
         graph = self._graph
@@ -65,11 +62,8 @@ class Inputs:
 def _matched_ids(model: FittedModel) -> set[int]:
     """The positions of the columns that target encoding reads as IDs."""
     columns, encoder = model.encoder.features.sources.ids, model.encoder.target_encoder
-    return (
-        {int(columns[slot]) for slot in encoder.keys.flatten().tolist() if slot < len(columns)}
-        if encoder
-        else set()
-    )
+    slots = encoder.keys.flatten().tolist() if encoder else []
+    return {int(columns[slot]) for slot in slots if slot < len(columns)}
 
 
 def _id_codes(model: FittedModel, frame: Any, position: int) -> dict[Any, int]:
@@ -79,8 +73,8 @@ def _id_codes(model: FittedModel, frame: Any, position: int) -> dict[Any, int]:
     in_context = stored[model.table.informative, features.sources.ids.tolist().index(position)].numpy()
     if n_absent := len(np.setdiff1d(in_context, list(codes.values()))):
         warn(
-            f"X lacks {n_absent:,} of the IDs that the context has in {features.names[position]!r}, so the file "
-            "takes those for new ones. To include them, pass all the rows of fit and of with_context."
+            f"X lacks {n_absent:,} of the IDs that the context has in {features.names[position]!r}, so the "
+            "file takes those for new ones. To include them, pass all the rows of fit and of with_context."
         )
     return codes
 

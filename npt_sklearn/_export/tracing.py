@@ -7,10 +7,12 @@ from typing import Any
 
 import onnx
 import torch
-from onnxscript import opset20 as op
+from onnxscript import opset20
 from torch import Tensor, nn
 
 from .graph import OPSETS
+
+op: Any = opset20  # its annotations do not allow for Python's numbers, which it takes
 
 
 class _Function(nn.Module):
@@ -41,7 +43,7 @@ def trace(
             program = torch.export.export(
                 _Function(function, network).eval(), arguments, dynamic_shapes=shapes
             )
-            translations = {
+            translations: dict[Any, Any] = {
                 aten.scaled_dot_product_attention.default: _attention,
                 aten.nan_to_num.default: _nan_to_num,
                 aten.searchsorted.Tensor: _search_sorted,

@@ -66,7 +66,9 @@ class Explainer:
 
         with showing_progress(False):
             answers = self.answer(self.predictor, LazyRows.of(rows))
-            partial = self.answer(self.predictor, LazyRows(len(rows) * count, coalitions)) if count else []
+            partial = answers[:0]
+            if count:
+                partial = self.answer(self.predictor, LazyRows(len(rows) * count, coalitions))
         partial = np.reshape(partial, (len(rows), count, *answers.shape[1:]))
         return np.einsum("uc,rc...->ru...", self.weights, np.hstack([partial, answers[:, None]])), answers
 

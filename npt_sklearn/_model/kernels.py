@@ -195,6 +195,8 @@ class ColumnKernel(Kernel):
 
     def points(self, rows: Rows, keys: Tensor) -> Tensor:
         points = (_features(rows, self.columns, self.levels) - self.means) * self.scales
+        # With little noise the coefficients are large and nearly cancel, and only float64 is exact enough.
+        points = points if self.noise < KeyKernel.noise else points.to(rows.numbers.dtype)
         if rows.left_out is None:
             return points
         numbers = rows.left_out[:, : rows.numbers.shape[1]]
@@ -203,7 +205,7 @@ class ColumnKernel(Kernel):
         return self.mean_point.where(left_out, points)
 
     def around(self, rows: Rows, shares: Tensor) -> "ColumnKernel":
-        return replace(self, mean_point=shares.double() @ self.points(rows, shares))
+        return replace(self, mean_point=(shares[:, None] * self.points(rows, shares)).sum(0))
 
     @staticmethod
     def similarity(squares: Tensor) -> Tensor:
@@ -239,10 +241,7 @@ def _find_indicators(rows: Rows) -> tuple[Tensor, Tensor]:
 
 
 def _features(rows: Rows, columns: Tensor, levels: Tensor) -> Tensor:
-    """In float64, since with little noise the coefficients are large and nearly cancel.
-
-    The z-score is softly clipped at 6, and the rank is scaled to a variance of about 1.
-    """
+    """In float64. The z-score is softly clipped at 6, and the rank is scaled to a variance of about 1."""
     z, _, rank = rows.numbers.nan_to_num().unbind(2)
     indicators = (1 - (_values(rows)[:, columns] - levels[0]).abs() * levels[1]).clamp(min=0)
     return torch.cat([z * (1 + (z / 6).square()).rsqrt(), 3.4 * rank, indicators], 1).double()

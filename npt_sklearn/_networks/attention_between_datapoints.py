@@ -92,16 +92,13 @@ class DistanceABD(nn.Module):
         h: Tensor,
         queries: Tensor,
         memory: Tensor,
-        values: Tensor | None,
         allowed: Tensor | None,
         dropout_scale: float = 0.0,
     ) -> tuple[Tensor, Tensor]:
         """The new state, and the vote: each value's mean over those of the rows read that show it.
 
-        `values` holds the context's values, 0 where hidden, then a 1 where they show.
+        After the keys and their bias, `memory` has any values: 0 where hidden, and then a 1 where they show.
         """
-        if values is not None:
-            memory = torch.cat([memory, values.expand(len(h), -1, -1)], -1)
         with full_precision(h):
             mean = attend_by_distance(queries, memory, allowed)
             # A row whose keys are all out of reach reads nothing, and passes on no gradient.

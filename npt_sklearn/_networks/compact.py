@@ -36,8 +36,7 @@ BLOCK_ROWS = 64  # in training, rows attend within blocks of at least this size
 
 
 class CompactContext(NamedTuple):
-    memories: list[Tensor]  # for each ABD layer, its keys and their bias: (members, rows, key width + 1)
-    values: Tensor
+    memories: list[Tensor]  # for each ABD layer, (members, rows, ...): as `attend_by_distance` takes them
     fingerprints: Tensor
 
 
@@ -92,11 +91,10 @@ class CompactNetwork(Network):
             keys = layer.keys(h)
             memory = torch.cat([keys, key_bias(keys, batch.bias)], -1)
             if layer is self.last:
+                memory = torch.cat([memory, values.expand(len(h), -1, -1)], -1)
                 h = self.peers.among(h, batch.peers, batch.groups) if self.peers else h
                 h = self.target_encodings(h, batch.rows, batch.dropout_scale) if self.target_encodings else h
-            h, vote = layer(
-                h, keys, memory, values if layer is self.last else None, allowed, batch.dropout_scale
-            )
+            h, vote = layer(h, keys, memory, allowed, batch.dropout_scale)
         return self._output(h, vote, keys, effects)
 
     def encode_context(self, rows: Rows, bias: Tensor) -> CompactContext:
@@ -108,11 +106,12 @@ class CompactNetwork(Network):
             memories.append(torch.cat([keys, key_bias(keys, bias)], -1))
             if layer is not self.last:
                 parts = [
-                    layer(h[:, part], keys[:, part], memories[-1], None, part[None, :, None] != positions)[0]
+                    layer(h[:, part], keys[:, part], memories[-1], part[None, :, None] != positions)[0]
                     for part in positions.split(1024)
                 ]
                 h = torch.cat(parts, 1)
-        return CompactContext(memories, values, rows.fingerprints)
+        memories[-1] = torch.cat([memories[-1], values.expand(len(h), -1, -1)], -1)
+        return CompactContext(memories, rows.fingerprints)
 
     def predict(self, rows: Rows, context: CompactContext, transductive: bool = False) -> Output:
         h = self._encode(rows)
@@ -122,7 +121,7 @@ class CompactNetwork(Network):
             allowed = (rows.fingerprints[:, None] != context.fingerprints)[None]
         queries, h = self.last.keys(h), self.peers.in_groups(h) if transductive and self.peers else h
         h = self.target_encodings(h, rows) if self.target_encodings else h
-        h, vote = self.last(h, queries, context.memories[-1], context.values, allowed)
+        h, vote = self.last(h, queries, context.memories[-1], allowed)
         return self._output(h, vote, queries, effects)
 
     def net_rows(self, rows: Rows, members: list[int] | slice = slice(None)) -> Rows:
@@ -137,7 +136,7 @@ class CompactNetwork(Network):
     def attention(self, rows: Rows, context: CompactContext) -> Tensor:
         queries = self.last.keys(self._before_labels(self._encode(rows), context))
         with full_precision(queries):
-            return F.pad(queries, (0, 1), value=1.0) @ context.memories[-1].mT
+            return F.pad(queries, (0, 1), value=1.0) @ context.memories[-1][..., : KEY_WIDTH + 1].mT
 
     def embed(self, rows: Rows) -> Tensor:
         """The keys of the first ABD layer."""
@@ -160,7 +159,7 @@ class CompactNetwork(Network):
         return self.size.members * (cells + layers + outputs) + 100 * self.schema.n_numbers
 
     def floats_per_context_row(self) -> int:
-        return self.size.members * (KEY_WIDTH + 1) * (self.size.n_layers // 2 + 1) + 2 * self._values_width
+        return self.size.members * ((KEY_WIDTH + 1) * (self.size.n_layers // 2 + 1) + self._values_width)
 
     def floats_to_encode(self, n_rows: int) -> int:
         return self.size.members * n_rows * (2 * self.width + self._values_width)
@@ -196,7 +195,7 @@ class CompactNetwork(Network):
 
     def _before_labels(self, h: Tensor, context: CompactContext) -> Tensor:
         for layer, memory in zip(self._datapoint_layers()[:-1], context.memories, strict=False):
-            h, _ = layer(h, layer.keys(h), memory, None, None)
+            h, _ = layer(h, layer.keys(h), memory, None)
         return h
 
     def _values(self, rows: Rows, effects: Tensor) -> Tensor:

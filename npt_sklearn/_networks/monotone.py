@@ -18,7 +18,7 @@ N_UNITS = 16
 
 
 class MonotoneEffect(nn.Module):
-    """Each unit sums a rising curve of each column, and bends the sum up or down, so that columns interact."""
+    """Each unit sums a rising curve of each column, and bends the sum up or down. So columns interact."""
 
     positions: Tensor  # (constrained,): among the numbers
     directions: Tensor  # (constrained,): 1 or -1
@@ -54,7 +54,7 @@ class MonotoneEffect(nn.Module):
         return torch.cat([-effects, effects], -1) / 2 if self.schema.classify else effects
 
     def _ramps(self, numbers: Tensor) -> tuple[Tensor, Tensor]:
-        """(constrained, rows, functions), which all rise in the column's direction; and which cells are gaps."""
+        """(constrained, rows, functions), which all rise in the column's direction; and the gaps."""
         cells = numbers.index_select(-2, self.positions)
         z, value, rank = (cells * self.directions[:, None]).movedim(-2, -3).split(1, -1)
         middles = torch.arange(N_RAMPS, device=numbers.device) - (N_RAMPS - 1) / 2

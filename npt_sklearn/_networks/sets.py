@@ -43,7 +43,7 @@ class FieldEmbedding(nn.Module):
 
 
 def _look_up(vectors: Tensor, index: Tensor) -> Tensor:
-    """`vectors[:, index]`. This and `_sum_by` flatten the members, as torch is fast only on the first axis."""
+    """`vectors[:, index]`. This and `_sum_by` flatten the members: torch is fast only on the first axis."""
     members, length, width = vectors.shape
     return (
         vectors.view(-1, width).index_select(0, _for_members(index, length, members)).view(members, -1, width)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from .._encoding.columns import RawColumn
 from .._encoding.columns.quantity import Quantity
+from .._encoding.columns.sets import Sets
 from .._encoding.columns.vocabulary import FEW_LEVELS, Vocabulary
 from .._encoding.values import Distinct, canonical, listing
 from .._networks.rows import Rows
@@ -106,6 +107,7 @@ class DriftCheck:
             frame = frame.iloc[_sample(len(frame))]
             rows = self.encoder.encode(frame)
         findings = dict(self._stuck_columns(frame, rows) if len(frame) >= MIN_BATCH_ROWS else ())
+        findings |= dict(self._lost_fields(frame)) if len(frame) >= MIN_BATCH_ROWS else {}
         findings |= unreadable | dict(self._new_levels(frame, rows)) | dict(self._outrun_trend(frame, rows))
         findings |= dict(self.features.later_doubts(frame))
         if len(frame) >= MIN_VALUES:
@@ -120,17 +122,22 @@ class DriftCheck:
         """Nearly all cells are gaps, or one value, where many others were expected. Time may be later."""
         cells, was_filled = self._cells(rows), ~self.cells.isnan()
         filled, commonest = ~cells.isnan(), cells.nanmedian(0).values
-        for j in np.flatnonzero(_are_scarce(filled.sum(0), len(rows) * was_filled.float().mean((0, 1)))):
+        for j in _positions(_are_scarce(filled.sum(0), len(rows) * was_filled.float().mean((0, 1)))):
             now, before = (1 - each[..., j].float().mean() for each in (filled, was_filled))
             yield j, f"has missing or unknown values in {now:.0%} of its cells, up from {before:.0%}"
         other_shares = (was_filled & (self.cells != commonest)).sum(1) / was_filled.sum(1)
         is_later = self.is_time & ~(commonest <= self.cells).any((0, 1))
         expected = filled.sum(0) * other_shares.nanquantile(0, 0) * self.pace * ~is_later
-        for j in np.flatnonzero(_are_scarce((filled & (cells != commonest)).sum(0), expected)):
+        for j in _positions(_are_scarce((filled & (cells != commonest)).sum(0), expected)):
             values = _values(frame, j)  # cells that differ may be encoded alike, as rare levels are
             if _are_scarce((counts := values.counts()).sum() - counts.max(), expected[j]):
                 value, share = values.values[counts.argmax()], counts.max() / counts.sum()
                 yield j, f"is stuck at {value!r:.40} in {share:.0%} of its filled cells. Check its source"
+
+    def _lost_fields(self, frame: pd.DataFrame) -> Findings:
+        for j, column in self.features.of_kind(Sets).items():
+            if lost := column.lost_fields(RawColumn.at(frame.iloc[_sample(len(frame))], j)):
+                yield j, f"has no child with {listing(lost)}, which is read as missing. Check its source"
 
     def _far_numbers(self, frame: pd.DataFrame, rows: Rows) -> Findings:
         """Time moves on, so it can only be too early."""
@@ -230,6 +237,10 @@ def _novelty(codes: np.ndarray) -> float:
 def _are_scarce(count: Tensor, expected: Tensor) -> Tensor:
     """Whether there are many times fewer than expected, and would be with one more."""
     return (count + 1) * MIN_VALUES <= expected
+
+
+def _positions(mask: Tensor) -> list[int]:
+    return mask.nonzero()[:, 0].tolist()
 
 
 def _sample(n_rows: int) -> np.ndarray:

@@ -17,7 +17,7 @@ from scipy.sparse.csgraph import connected_components
 
 from .._encoding.classes import ClassEncoder
 from .._encoding.columns import RawColumn
-from .._encoding.columns.sets import holds_sets
+from .._encoding.columns.child_fields import holds_sets
 from .._encoding.columns.vector import Vector
 from .._encoding.parsing import read_typed
 from .._encoding.values import factorize
@@ -129,7 +129,7 @@ def _recur_by_chance(columns: Sequence[_Compared], cells: np.ndarray, rows: np.n
     if (sizes == 1).sum() >= SELDOM * len(rows):
         return False
     ties = _chances_of_ties(columns, cells)
-    if ties.min() == 0 and not columns[ties.argmin()].is_measurement:
+    if ties.min() == 0 and not columns[int(ties.argmin())].is_measurement:
         ties[ties.argmin()] = 1  # a code that names each distinct row, as in a catalogue, can come again
     return len(sizes) < sizes.mean() or len(sizes) * ties.prod() >= SELDOM
 

@@ -1,9 +1,9 @@
 """Learnt pooling: a network turns each parent's children into a few numbers of the parent's row.
 
 It is trained on the labels before the NPT is, since beside the aggregates it would learn too slowly to count.
-It is cross-fitted, as target encoding is: each member leaves out one fold, and gives those rows their numbers,
-so that the NPT sees numbers that are no better than a new row's. New rows get the members' mean. The members
-share one head, which also reads the parent's own columns, and so their numbers mean the same.
+It is cross-fitted, as target encoding is: each member leaves out one fold and gives those rows their numbers,
+so the NPT sees numbers that are no better than a new row's. New rows get the members' mean. The members share
+one head, which also reads the parent's own columns, and so their numbers mean the same.
 """
 
 import copy
@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .._encoding.columns.children import Children
@@ -46,11 +47,8 @@ class _Scaled(NamedTuple):
 
     @classmethod
     def of(cls, children: Children, scaler: NumberScaler, device: torch.device) -> "_Scaled":
-        numbers, levels = (
-            torch.from_numpy(scaler.transform(children.numbers)),
-            torch.from_numpy(children.levels),
-        )
-        return cls(torch.from_numpy(children.counts), numbers.to(device), levels.to(device))
+        numbers = torch.from_numpy(scaler.transform(children.numbers)).to(device)
+        return cls(torch.from_numpy(children.counts), numbers, torch.from_numpy(children.levels).to(device))
 
     def batch(self, parents: Tensor, limit: int | None = None, offset: float = 0.5) -> tuple[Tensor, ...]:
         """The arguments of `SetNetwork`. Beyond the `limit`, children are taken at even steps."""
@@ -62,7 +60,7 @@ class _Scaled(NamedTuple):
         index = index.to(self.numbers.device)
         return self.numbers[index], self.levels[index], shown, counts.to(self.numbers)
 
-    def pooled_by(self, network: SetNetwork) -> Tensor:
+    def pooled_by(self, network: nn.Module) -> Tensor:
         """(members, parents, outputs), from all the children, a chunk at a time."""
         chunks = ((self.counts + 1).cumsum(0) // CHUNK_CHILDREN).unique_consecutive(return_counts=True)[1]
         with torch.no_grad():
@@ -101,27 +99,21 @@ class Pooling:
         folds = torch.from_numpy(split.random_folds(len(rows), 2 * POOLING_MEMBERS + 1) // 2)
         device, scalers = budget.hardware.device, [NumberScaler.fit(each.numbers) for each in children]
         scaled = [_Scaled.of(each, scaler, device) for each, scaler in zip(children, scalers, strict=True)]
-        own = rows.without_extras()
-        own = replace(
-            own, numbers=own.numbers[:, ~np.isin(features.sources.numbers, list(features.of_kind(Sets)))]
-        )
+        is_own = torch.from_numpy(~np.isin(features.sources.numbers, list(features.of_kind(Sets))))
+        own = Rows(rows.numbers[:, is_own], rows.levels, rows.labels).to(device, torch.float32)
         with drawing_from(torch.Generator().manual_seed(budget.seed)):
             networks = _networks(features, attends=budget.effort >= ATTENDING_EFFORT)
-            learner = _Learner(networks, own.numbers.shape[1], schema)
+            learner = _Learner(networks, len(_places(features)), int(is_own.sum()), schema)
         for network, each in zip(networks, children, strict=True):
-            network.sizes = (
-                torch.tensor([each.counts.mean(), np.quantile(each.counts, 0.999)]).float().clamp(min=1)
-            )
-        learner = _train(learner.to(device), own.to(device, torch.float32), scaled, weights, folds, budget)
+            usual, most = each.counts.mean(), np.quantile(each.counts, 0.999)
+            network.sizes = torch.tensor([usual, most]).float().clamp(min=1)
+        networks = _train(learner.to(device), own, scaled, weights, folds, budget).networks
 
-        pooled = torch.cat(
-            [each.pooled_by(net) for each, net in zip(scaled, learner.networks, strict=True)], 2
-        )
-        answering = folds.where(weights > 0, POOLING_MEMBERS)  # past the members stands their mean
-        values = (
-            torch.cat([pooled, pooled.mean(0)[None]])[answering, torch.arange(len(rows))].double().numpy().T
-        )
-        pooling = cls(learner.networks, scalers, NumberScaler.fit(values[:, weights > 0]), _places(features))
+        pooled = torch.cat([each.pooled_by(net) for each, net in zip(scaled, networks, strict=True)], 2)
+        with_mean = torch.cat([pooled, pooled.mean(0, keepdim=True)])
+        answering = folds.where(weights > 0, POOLING_MEMBERS)
+        values = with_mean[answering, torch.arange(len(rows))].double().numpy().T
+        pooling = cls(networks, scalers, NumberScaler.fit(values[:, weights > 0]), _places(features))
         return pooling, pooling._filled(rows, values)
 
     def fill(self, rows: Rows, children: Sequence[Children]) -> Rows:
@@ -146,15 +138,11 @@ class Pooling:
     def from_state(cls, state: State, features: FeatureEncoder) -> "Pooling":
         with drawing_from(torch.Generator()):
             networks = _networks(features, bool(state["attends"]))
-        shapes = networks.state_dict().items()
-        networks.load_state_dict(
-            {name: saved_tensor(state["weights"], name, np.float32, w.shape) for name, w in shapes}
-        )
-        pairs, places = (
-            zip(state["child_scalers"], _columns(features).values(), strict=True),
-            _places(features),
-        )
+        for name, weights in networks.state_dict().items():
+            weights.copy_(saved_tensor(state["weights"], name, np.float32, weights.shape))
+        pairs = zip(state["child_scalers"], _columns(features).values(), strict=True)
         scalers = [NumberScaler.from_state(scaler, column.n_child_numbers) for scaler, column in pairs]
+        places = _places(features)
         return cls(networks, scalers, NumberScaler.from_state(state["scaler"], len(places)), places)
 
 
@@ -168,19 +156,17 @@ def _networks(features: FeatureEncoder, attends: bool) -> nn.ModuleList:
 
 
 def _places(features: FeatureEncoder) -> np.ndarray:
-    of_columns = (
-        np.flatnonzero(features.sources.numbers == j)[-c.n_pooled :] for j, c in _columns(features).items()
-    )
-    return np.concatenate(list(of_columns))
+    """They are the last numbers of their columns."""
+    sources, columns = features.sources.numbers, _columns(features)
+    return np.concatenate([np.flatnonzero(sources == j)[-c.n_pooled :] for j, c in columns.items()])
 
 
 class _Learner(nn.Module):
     """The networks, and the head that predicts the label from their numbers and the parent's own columns."""
 
-    def __init__(self, networks: nn.ModuleList, n_own_numbers: int, schema: Schema) -> None:
+    def __init__(self, networks: nn.ModuleList, n_pooled: int, n_own_numbers: int, schema: Schema) -> None:
         super().__init__()
         self.networks, self.schema = networks, schema
-        n_pooled = sum(network.linear_head.bias.shape[-1] for network in networks)
         self.own = FieldEmbedding(1, n_own_numbers, schema.level_counts)
         self.head = mlp(1, CHILD_WIDTH + n_pooled, 2 * CHILD_WIDTH, schema.n_outputs, gain=0.1)
 
@@ -188,11 +174,9 @@ class _Learner(nn.Module):
         """(members, rows): the loss. The first pooled numbers add straight to the outputs."""
         pooled = [network(*batch) for network, batch in zip(self.networks, batches, strict=True)]
         own = self.own(rows.numbers, rows.levels).expand(POOLING_MEMBERS, -1, -1)
-        outputs = self.head(torch.cat([own, *pooled], -1)).float()
+        outputs = self.head(torch.cat([own, *pooled], -1))
         for each in pooled:
-            outputs = outputs + each.float() @ torch.eye(
-                each.shape[-1], outputs.shape[-1], device=each.device
-            )
+            outputs = outputs + F.pad(each, (0, outputs.shape[-1] - each.shape[-1]))
         if self.schema.classify:
             return -(outputs.log_softmax(-1) * rows.labels).sum(-1)
         answers = outputs.clamp(max=30).exp() if self.schema.loss.has_log_link else outputs
@@ -202,11 +186,10 @@ class _Learner(nn.Module):
 def _train(
     learner: _Learner, rows: Rows, children: list[_Scaled], weights: Tensor, folds: Tensor, budget: Budget
 ) -> _Learner:
-    """Returns a running average of the weights, from when it did best on the rows that no member trains on."""
+    """Returns a running average of the weights, from its best time on the rows that no member trains on."""
     rng, n_steps = np.random.default_rng(budget.seed), math.ceil(POOLING_STEPS * budget.effort)
-    trained, checked = (
-        ((weights > 0) & part).nonzero()[:, 0] for part in (folds < POOLING_MEMBERS, folds == POOLING_MEMBERS)
-    )
+    visible = weights.nonzero()[:, 0]
+    trained, checked = visible[folds[visible] < POOLING_MEMBERS], visible[folds[visible] == POOLING_MEMBERS]
     checked = checked[:: len(checked) // ENOUGH_ANSWERS + 1]
     weights = weights * (folds != torch.arange(POOLING_MEMBERS)[:, None])
 

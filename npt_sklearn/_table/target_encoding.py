@@ -110,7 +110,7 @@ class TargetEncoder:
         }
         tensors = {name: saved_tensor(state, name, np.float32, shape) for name, shape in shapes.items()}
         plain = {name: state[name] and float(state[name]) for name in ("ridge", "limit", "max_label")}
-        return cls(keys, link=str(state["link"]), level_counts=features.level_counts, **plain, **tensors)
+        return cls(keys, link=str(state["link"]), level_counts=features.level_counts, **plain | tensors)
 
 
 @dataclass(frozen=True, eq=False)

@@ -71,7 +71,7 @@ def assert_same(found, expected):
 
 @pytest.fixture(scope="module")
 def regressor(tmp_path_factory):
-    """In time order, under a log link, with a monotone column and regions; after `load` and `with_context`."""
+    """In time order, with a log link, a monotone column and regions; after `load` and `with_context`."""
     (X, y), (more, more_y), folder = sales(900), sales(60, 1, 900), tmp_path_factory.mktemp("onnx")
     params = {"loss": "gamma", "validation_split": "last", "monotonic_cst": {"a": 1}, "max_context": 200}
     with patch("npt_sklearn._model.read_out.MIN_SHARE", 0):
@@ -79,7 +79,8 @@ def regressor(tmp_path_factory):
     model = load(folder / "model").with_context(more, np.exp(more_y / 8), append=True)
     fitted = model._model
     assert fitted.encoder.trend.slopes.any() and fitted.encoder.features.n_ids == 2 and fitted.read_out.share
-    return model, exported(model, folder, pd.concat([X, more]), quantiles=LEVELS), folder / "model.onnx"
+    with patch.object(context, "MAX_FILE_BYTES", 2_000_000):  # so that it is stored as a large context is
+        return model, exported(model, folder, pd.concat([X, more]), quantiles=LEVELS), folder / "model.onnx"
 
 
 @pytest.mark.parametrize("n_rows", [1, 2, 700])
@@ -130,7 +131,9 @@ def test_a_classifier_of_categories_alone_that_spreads_over_unlabelled_rows(tmp_
 
 def test_integer_classes_stay_integers_and_a_refused_row_gets_none_of_them(tmp_path):
     X, y = linear(200, 0.3)
-    model = tiny(NPTClassifier, precision="float64", transductive=False).fit(X, np.where(y > 0, 7, -1))
+    model = tiny(NPTClassifier, precision="float64", transductive=False, max_context=64).fit(
+        X, np.where(y > 0, 7, -1)
+    )
     session = exported(model, tmp_path)
     label, probabilities = session.run(None, feed(session, X.assign(a=[np.inf, *X["a"][1:]])))
     assert_same(probabilities[1:], answers(model, X)[1:])
@@ -193,7 +196,7 @@ REFUSED = {
         partial(fitted, lambda X: X.rename(columns={"a": "label"}), NPTClassifier),
         "named 'label'.*Rename",
     ),
-    "too large": (fitted, "one ONNX file holds.*fewer rows"),
+    "too large": (fitted, "an ONNX file holds 2 GB.*fewer rows"),
 }
 
 

@@ -82,8 +82,10 @@ def test_an_absent_field_is_a_gap_and_a_new_one_is_ignored(model):
 
     absent = with_cells(lambda cell: [{"placed": child["placed"], "kind": child["kind"]} for child in cell])
     assert_array_equal(model.predict(changed(colour="red")), model.predict(X))
-    assert_array_equal(model.predict(absent), model.predict(changed(amount=None)))
-    assert rmse(model.predict(absent), model.predict(X)) > 0.1
+    with pytest.warns(DataWarning, match="'orders' has no child with 'amount'"):
+        without = model.predict(absent)
+        assert_array_equal(without, model.predict(changed(amount=None)))
+    assert rmse(without, model.predict(X)) > 0.1
 
 
 def test_a_cell_that_is_no_set_is_refused_unless_fit_met_such_cells(model):

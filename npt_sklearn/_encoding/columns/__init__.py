@@ -127,8 +127,8 @@ class Column(ABC):
         """How an ONNX file takes the column. Unless a kind says otherwise, as strings."""
         if self.n_numbers or self.n_terms:
             raise ValueError(
-                f"to_onnx cannot carry column {name!r}, of the kind {self.kind!r}. Fit without it, or with numbers, "
-                "categories or vectors in its place; or serve the model by load."
+                f"to_onnx cannot carry column {name!r}, of the kind {self.kind!r}. Fit without it, or with "
+                "numbers, categories or vectors in its place; or serve the model by load."
             )
         return OnnxInput(object)
 

@@ -1,4 +1,4 @@
-"""The group-by that a careful user would write over each parent's children, and which of its results to keep."""
+"""The group-by that a careful user would write over a parent's children, and which of its results to keep."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache

@@ -1,0 +1,90 @@
+"""Whether a column holds sets, and the kind of each field of its children."""
+
+import re
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from ..evidence import Evidence
+from ..frames import as_frame
+from . import Column, RawColumn
+from .aggregates import first_of_each_parent
+from .children import TAG, Flat, holds_collections, holds_joined_tags
+from .quantity import Quantity
+from .text import looks_like_text
+from .vector import Vector
+from .vocabulary import MAX_TOTAL_LEVELS, Vocabulary, has_many_values
+
+_GROUPED_DIGITS = re.compile(r"\d+([ ,]\d+)+")
+
+Field = tuple[Hashable, Column]
+
+
+def holds_sets(raw: RawColumn) -> bool:
+    """Lists of numbers that have one length are vectors."""
+    if not holds_collections(raw.cells):
+        return False
+    has_records = any(isinstance(name, str) and name != TAG for name in raw.flat.fields)
+    return has_records or not Vector.detect(raw)
+
+
+def holds_tags(raw: RawColumn) -> bool:
+    """Joined in strings. Words are left to be read as text, and what could all be numbers as numbers."""
+    if raw.cells.dtype.kind != "O" or not has_many_values(values := raw.distinct):
+        return False
+    if looks_like_text(values) or not holds_joined_tags(values):
+        return False
+    if not (raw.readings and (reading := raw.readings[0]).holds):
+        return True
+    return reading.measure == "number" and bool((reading.odd & values.matches(_GROUPED_DIGITS)).any())
+
+
+def field_of(flat: Flat, name: Hashable) -> RawColumn:
+    if name not in flat.fields:
+        return RawColumn(name, pd.Series([None] * len(flat.fields), dtype=object))
+    return RawColumn(name, as_frame(flat.fields[[name]]).iloc[:, 0])
+
+
+def detect_fields(flat: Flat, joined: bool) -> Iterator[Field]:
+    """By the rules for a table's columns. Bare whole numbers may be tags or amounts, and are read as both."""
+    for name in sorted(flat.fields, key=str) if len(flat.fields) else []:
+        if holds_sets(raw := field_of(flat, name)):
+            continue
+        is_declared = joined or isinstance(raw.cells.dtype, pd.CategoricalDtype)
+        column = None if is_declared else Vector.detect(raw) or Quantity.detect(raw)
+        if isinstance(column, Quantity) and is_date(column):
+            column = with_linear_part(column)
+        if column and column.n_numbers:
+            yield name, column
+        may_be_tags = name == TAG and isinstance(column, Quantity) and column.step == 1
+        if (column is None or may_be_tags) and (vocabulary := _vocabulary(raw, flat)).n_levels:
+            yield name, vocabulary
+
+
+def is_date(column: Column) -> bool:
+    return isinstance(column, Quantity) and column.measure in ("naive", "aware")
+
+
+def with_linear_part(date: Quantity) -> Quantity:
+    """A constant date is otherwise ignored, but an age needs it."""
+    return replace(date, parts=date.parts or ("linear",))
+
+
+def as_id(name: Hashable, column: Column, flat: Flat, evidence: Evidence) -> Vocabulary | None:
+    """For a field of integers that behave like IDs, when each child is given its parent's label."""
+    if name == TAG or not (isinstance(column, Quantity) and column.needs_evidence):
+        return None
+    raw, parents = field_of(flat, name), flat.parents
+    rows = first_of_each_parent(raw.distinct.codes, parents)
+    rows = rows[np.isin(parents[rows], evidence.rows)]
+    own = np.searchsorted(evidence.rows, parents[rows])
+    of_children = Evidence(rows, evidence.ranks[:0], evidence.labels.take(own), evidence.residuals.take(own))
+    return _vocabulary(raw, flat) if column.revise(raw, of_children).identifier else None
+
+
+def _vocabulary(raw: RawColumn, flat: Flat) -> Vocabulary:
+    """A value counts once for each parent, or one that names the parent would get a level."""
+    firsts = first_of_each_parent(raw.distinct.codes, flat.parents)
+    return Vocabulary.fit(raw.distinct.take(firsts), MAX_TOTAL_LEVELS)
