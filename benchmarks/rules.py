@@ -22,10 +22,12 @@ from harness.models import get_model
 from harness.study import Rows, print_rows
 from losses import generate, rare_class
 from scipy.stats import gmean
+from sklearn.metrics import log_loss
 
 from npt_sklearn._training.objectives import label_loss
 
 IN_TIME_ORDER = "bank_marketing", "king_county"
+RARE_ROWS = 20_000, 60_000  # for training, and in all
 SMALL = (
     "abalone boston cells concrete credit_g email fgl meats oj phoneme quakes sick spambase splice vehicle"
 )
@@ -73,8 +75,8 @@ def load(folder: Path, name: str) -> Dataset:
     if name == "grid":
         return designed.generate((10, 4, 4, 5), seed=1)
     if name == "rare":
-        X, y, _ = rare_class(60_000)
-        halves = Fold(*np.split(np.arange(len(y)), [20_000]))
+        X, y, _ = rare_class(RARE_ROWS[1])
+        halves = Fold(*np.split(np.arange(len(y)), RARE_ROWS[:1]))
         return Dataset(name, pd.DataFrame(X), pd.Series(y.astype(str), dtype="category"), [halves])
     if name == "uneven":
         return with_uneven_noise(3_000)
@@ -108,7 +110,15 @@ def error(folder: Path, name: str) -> float:
     models = [get_model("npt", random_state=seed) for seed in range(3)]
     models = [model.for_time_order() if name in IN_TIME_ORDER else model for model in models]
     scores = [evaluate(model, load(folder, name), 0).measures for model in models]
-    return gmean([score.get("log_loss") or score["rmse"] for score in scores])
+    return gmean([(score.get("log_loss") or score["rmse"]) - noise(name) for score in scores])
+
+
+def noise(name: str) -> float:
+    """Most of a rare class's log loss is chance, which would hide any difference between two models."""
+    if name != "rare":
+        return 0.0
+    _, y, chances = rare_class(RARE_ROWS[1])
+    return log_loss(y[RARE_ROWS[0] :], chances[RARE_ROWS[0] :])
 
 
 def worth(folder: Path, numbers: list[int]) -> Rows:

@@ -6,9 +6,8 @@ from typing import Any
 from . import inspection, nn
 from ._estimators import NPTClassifier, NPTImputer, NPTRegressor, load
 from ._nest import nest
+from ._version import __version__ as __version__
 from ._warnings import DataWarning
-
-__version__ = "0.2.0"
 
 __all__ = ["DataWarning", "NPTClassifier", "NPTImputer", "NPTRegressor", "inspection", "load", "nest", "nn"]
 

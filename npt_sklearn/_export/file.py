@@ -10,13 +10,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from .. import __version__
 from .._encoding.classes import ClassEncoder
 from .._hardware import Hardware
 from .._model.model import FittedModel, PredictOptions
 from .._model.predictor import Chunk
 from .._networks.rows import Rows
 from .._persistence.file import write_atomically
+from .._version import __version__
 from .context import StoredRegions, place
 from .graph import Graph, Value
 from .inputs import Inputs

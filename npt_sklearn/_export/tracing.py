@@ -1,7 +1,6 @@
 """The torch code that a prediction runs, as an ONNX graph for any number of rows."""
 
 import logging
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -34,9 +33,9 @@ def trace(
     rows = torch.export.Dim("rows", max=16)  # up to here, nothing is cut into chunks. The graph has no limit
     aten, log = torch.ops.aten, logging.getLogger("torch.onnx")
     level = log.level
-    log.setLevel(logging.ERROR)
+    log.setLevel(logging.ERROR)  # or it lists the operators of packages that are not installed
     try:
-        with torch.no_grad(), warnings.catch_warnings(action="ignore"):  # the exporter's, about itself
+        with torch.no_grad():
             shapes = [{0: rows}] * len(of_rows), [None] * len(others)
             # Copies, since the tracer would take a tensor that `function` also closes over for its argument.
             arguments = tuple([tensor.clone() for tensor in part] for part in (of_rows, others))

@@ -109,7 +109,7 @@ class TargetEncoder:
             "moments": (2, width * (2 + len(features.term_counts) + n_keys) + n_keys),
         }
         tensors = {name: saved_tensor(state, name, np.float32, shape) for name, shape in shapes.items()}
-        plain = {name: state[name] and float(state[name]) for name in ("ridge", "limit", "max_label")}
+        plain: State = {name: state[name] and float(state[name]) for name in ("ridge", "limit", "max_label")}
         return cls(keys, link=str(state["link"]), level_counts=features.level_counts, **plain | tensors)
 
 

@@ -227,7 +227,7 @@ class NPTNet(NeuralNet):
         """Let the latest validation steer the next epoch."""
         losses = self.history[-3:, "valid_loss"]
         self.schedule_.follow_gap(self.task_loss_, losses[-1])
-        self.schedule_.extend_if_improving(losses[0], losses[-1])
+        self.schedule_.extend_if_improving(losses[0], losses[-1], self.settings.steps_for_rows)
 
     def _validate(self, validation: Validation) -> None:
         began, held = time.monotonic(), validation.weights > 0

@@ -55,10 +55,12 @@ class Schedule:
     def stop(self) -> None:
         self.stopped = True
 
-    def extend_if_improving(self, loss_before: float, loss: float) -> None:
+    def extend_if_improving(self, loss_before: float, loss: float, steps_for_rows: int = 0) -> None:
         """Half way, where the rate would begin to fall, go on instead if validation still improves fast."""
         half_way = 0.5 <= self.step / self.planned_steps < 0.7 and self._time_used() < 0.5 / GROWTH
-        improves = loss < max((1 - MIN_GAIN) * loss_before, NOISE_FREE)
+        # While a very large table has rows that the fit has yet to see, a fifth of the gain is enough.
+        gain = MIN_GAIN / 5 if self.planned_steps < steps_for_rows else MIN_GAIN
+        improves = loss < max((1 - gain) * loss_before, NOISE_FREE)
         if half_way and improves and self.planned_steps < self.max_steps:
             self.planned_steps = min(int(GROWTH * self.planned_steps), self.max_steps)
             self.progress = self.step / self.planned_steps

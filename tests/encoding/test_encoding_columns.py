@@ -237,7 +237,7 @@ def test_levels_are_bounded_and_the_most_frequent_stay():
         (["$5", "€7.50"], "one unit"),
         ([f"{i} {'kg' if i % 2 else 'g'}" for i in range(1, 20)], "one unit"),
         (["[0.1, 0.2]", "[0.3, 0.4]"], "a list of numbers"),
-        ([[1.0], [1.0, 2.0]], "from 1 to 2 numbers a cell"),
+        ([[1.0], [1.0, 2.0], "soon"], "from 0 to 2 numbers a cell"),
         ([*range(30), "unknown"], "'unknown'.*pd.to_numeric"),
         ([*map(str, range(3000)), "<5"], "'<5'.*pd.to_numeric"),
         (["03/04/2021", "05/04/2021 10:00"], "pd.to_datetime"),

@@ -121,16 +121,21 @@ def read_flags():
     return flags, backends.cuda.cudnn_sdp_enabled()
 
 
+def clear_flags():
+    torch.set_float32_matmul_precision("highest")
+    for owner in backends, backends.cudnn, backends.cuda.matmul, backends.mkldnn.matmul:
+        owner.fp32_precision = "none"
+
+
 @contextmanager
 def flags_set(name):
+    clear_flags()
     for step in FLAGS[name]:
         step()
     try:
         yield
     finally:
-        torch.set_float32_matmul_precision("highest")
-        for owner in backends, backends.cudnn, backends.cuda.matmul, backends.mkldnn.matmul:
-            owner.fp32_precision = "none"
+        clear_flags()
 
 
 def flags_now_and_after_a_change():

@@ -20,6 +20,14 @@ def test_the_rate_warms_up_and_ends_at_zero_while_lambda_follows_a_cosine():
     assert (weights[0], weights[50], weights[100], weights[-1]) == pytest.approx((1, 0.85, 0.5, 0), abs=0.01)
 
 
+@pytest.mark.parametrize(("steps_for_rows", "expected"), [(0, 200), (1000, 300)])
+def test_a_smaller_gain_extends_it_while_rows_are_unseen(steps_for_rows, expected):
+    schedule = Schedule(200, 1000)
+    schedule.step = 100
+    schedule.extend_if_improving(1.0, 0.9, steps_for_rows)
+    assert schedule.planned_steps == expected
+
+
 def test_a_deadline_shrinks_the_whole_schedule(monkeypatch):
     clock = [0.0]
     monkeypatch.setattr(schedule_module.time, "monotonic", lambda: clock[0])
