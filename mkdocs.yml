@@ -31,9 +31,11 @@ nav:
   - Tutorial: tutorial.md
   - Guides:
       - input.md
+      - children.md
       - tuning.md
       - explain.md
       - uncertainty.md
+      - review.md
       - serving.md
       - large.md
   - Results:

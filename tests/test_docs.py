@@ -18,6 +18,10 @@ matplotlib.use("Agg")
 START = ROOT / "docs" / "index.md"
 #: What holds after each page's code, and not before it.
 OUTCOMES = {
+    "children.md": [
+        "f'# {model.column_kinds_}' in code and 0.72 < model.score(X[1200:], y[1200:]) < 0.9",
+        "np.abs(contributions[..., 1]).mean(0).argmax() == 2",
+    ],
     "explain.md": [
         "np.allclose(base + contributions.sum(1), model.predict(X_test))",
         "weights.shape == indices.shape == (len(X_test), 5)",
@@ -30,7 +34,12 @@ OUTCOMES = {
         "X.isna().any(axis=None) and filled.notna().all(axis=None)",
     ],
     "method.md": ["printed == 'torch.Size([8, 1, 10])'"],
+    "review.md": [
+        "(with_a_raise - risk).max() < 1e-6 and np.abs(observed - predicted).max() < 0.12",
+        "base[0, 1] < 0.2 < base[0, 1] + contributions[0, :, 1].sum() and reasons.iloc[0] > 0",
+    ],
     "serving.md": [
+        "np.allclose(prediction[:, 0], model.predict(X_test), atol=0.1) and quantiles.shape[1:] == (1, 2)",
         "np.allclose(load('diabetes.npt').predict(X_test), model.predict(X_test))",
         "len(updated.neighbors()[1]) == len(X) and len(replaced.neighbors()[1]) == 100",
     ],
@@ -77,7 +86,8 @@ def test_the_readme_stands_alone():
 def test_a_page_runs_and_does_what_it_says(page, started, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     plt.close("all")
-    runpy.run_path(str(ROOT / "examples" / "listings.py"), run_name="__main__")
+    for name in "listings", "orders":
+        runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
     names = {key: copy.deepcopy(v) if isinstance(v, BaseEstimator) else v for key, v in started.items()}
     code = code_of(page)
     exec(code, names)

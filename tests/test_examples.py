@@ -12,7 +12,7 @@ import pytest
 from distributed import Client
 from support import ROOT, table, tiny
 
-from npt_sklearn import NPTClassifier, NPTImputer, NPTRegressor
+from npt_sklearn import NPTClassifier, NPTImputer, NPTRegressor, nest
 from npt_sklearn._model.predictor import Predictor
 from npt_sklearn.nn import _blocks
 
@@ -85,6 +85,7 @@ def test_dask_scores_each_partition_as_the_model_does_with_one_copy_of_it(monkey
         NPTClassifier,
         NPTRegressor,
         NPTImputer,
+        nest,
         _blocks.MAB,
         _blocks.SetTransformer,
     ],

@@ -155,7 +155,8 @@ def _column_of_format_2(column: State) -> State:
     if column["type"] != "quantity":
         return column | {"lenient": False} if column["type"] == "vector" else column
     formats = [column["notation"]["date_format"]] if column["notation"]["date_format"] else []
-    return column | {"notation": column["notation"] | {"formats": formats, "epoch_unit": ""}, "direction": 0}
+    notation = column["notation"] | {"formats": formats, "epoch_unit": ""}
+    return column | {"notation": notation, "junk": 0.0, "direction": 0}
 
 
 _STEPS: dict[int, Callable[[State], State]] = {1: _from_format_1, 2: _from_format_2}

@@ -169,3 +169,14 @@ def test_dates_that_outrun_a_trend(as_number):
         assert re.match("'date' has outrun the trend.*warm_start", line)
     with warnings.catch_warnings(action="error"):
         model.fit(X[:150], X["x"][:150]).predict(X[150:])  # no trend, so nothing to outrun
+
+
+def test_junk_that_fit_has_met_gets_no_later_warning_unless_it_grows():
+    years = np.random.default_rng(0).integers(1990, 2020, 900)
+    table = pd.DataFrame({"year": np.where(np.arange(900) % 15, years.astype(str), "Brut")})
+    with pytest.warns(DataWarning, match="such as 'Brut'"):
+        model = tiny(NPTRegressor, max_steps=1).fit(table[:600], years[:600])
+    with warnings.catch_warnings(action="error"):
+        model.predict(table[600:])
+    with pytest.warns(DataWarning, match="'year' held numbers, and 'Brut' is read as missing"):
+        model.predict(table[600:].mask(table[600:] > "2010", "Brut"))

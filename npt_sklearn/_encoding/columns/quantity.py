@@ -99,6 +99,7 @@ class Quantity(Column):
     high: float
     notation: Notation = PLAIN
     lenient: bool = False  # whether a cell that it cannot read is a gap, as the column may hold codes or junk
+    junk: float = 0.0  # the share of its cells that could not be read in `fit`
     direction: int = 0  # 1 or -1, if the answer must rise or fall with it
 
     tag = "quantity"
@@ -149,7 +150,7 @@ class Quantity(Column):
         texts = filter(None, map(as_text, raw.distinct.values))
         may_be_codes = reading.measure == "number" and quantity.step == 1 and any(map(str.isdigit, texts))
         lenient = may_be_codes or reading.notation != PLAIN or bool(reading.odd.any())
-        return replace(quantity, notation=reading.notation, lenient=lenient)
+        return replace(quantity, notation=reading.notation, lenient=lenient, junk=float(reading.odd.mean()))
 
     @classmethod
     def _of_amounts(cls, raw: RawColumn, measure: str, amounts: np.ndarray) -> "Quantity":
@@ -300,7 +301,7 @@ class Quantity(Column):
             raise ValueError("The saved description of a numeric or date column is not valid.")
         notation = Notation.from_state(saved(state, "notation", dict))
         lenient, direction = saved(state, "lenient", bool), saved(state, "direction", int)
-        return cls(measure, parts, step, low, high, notation, lenient, direction)
+        return cls(measure, parts, step, low, high, notation, lenient, saved(state, "junk", float), direction)
 
 
 def _are_long_codes(column: pd.Series, measure: str, amounts: np.ndarray) -> bool:
