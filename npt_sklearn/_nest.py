@@ -1,11 +1,12 @@
 """From a table of parents and a table of their children to one table with a column of sets."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ._encoding.advice import lost_digits
 from ._encoding.columns import RawColumn
 from ._encoding.columns.quantity import Quantity
 from ._encoding.frames import from_polars, library_of
@@ -17,7 +18,7 @@ def nest(
     parents: Any,
     children: Any,
     *,
-    on: Hashable | Sequence[Hashable],
+    on: Any,
     name: Hashable = "children",
     before: tuple[Hashable, Hashable] | None = None,
 ) -> Any:
@@ -32,8 +33,8 @@ def nest(
     name : default="children"
         Of the new column. A cell is a list of dicts, or in polars of structs, without the key.
     before : (child's column, parent's column), optional
-        Dates or numbers. Only the children that are strictly earlier than their parent are kept, so that no
-        row sees its own future. Where either time is missing, the child is left out.
+        Dates, or numbers in one unit. Only the children that are strictly earlier than their parent are
+        kept, so that no row sees its own future. Where either time is missing, the child is left out.
 
     Examples
     --------
@@ -42,7 +43,7 @@ def nest(
     >>> nest(pd.DataFrame({"customer": [1, 2]}), orders, on="customer", name="orders")["orders"].tolist()
     [[{'amount': 5}, {'amount': 7}], []]
     """
-    keys = list(on) if isinstance(on, list | tuple) else [on]
+    keys: list[Any] = list(on) if pd.api.types.is_list_like(on) else [on]
     _check(parents, children, keys, name, before)
     owners, index = _matches(parents, children, keys)
     if before is not None:
@@ -85,8 +86,10 @@ def _matches(parents: Any, children: Any, keys: list[Hashable]) -> tuple[np.ndar
     """For each pair of a parent and a child with one key, the position of each. They come in that order."""
     own_codes, child_codes = {}, {}
     for j, key in enumerate(keys):
-        own_codes[j], own = factorize(_column(parents, key, "parents").cells)
-        codes, theirs = factorize(_column(children, key, "children").cells)
+        sides = _column(parents, key, "parents").cells, _column(children, key, "children").cells
+        if problem := next(filter(None, map(lost_digits, sides)), None):
+            raise ValueError(f"The key {key!r} {problem}.")
+        (own_codes[j], own), (codes, theirs) = map(factorize, sides)
         if own and theirs and {sort_key(v)[0] for v in own}.isdisjoint(sort_key(v)[0] for v in theirs):
             raise ValueError(
                 f"The key {key!r} holds values such as {own[0]!r:.40} in parents and {theirs[0]!r:.40} in "
@@ -100,9 +103,11 @@ def _matches(parents: Any, children: Any, keys: list[Hashable]) -> tuple[np.ndar
 
 
 def _times(*raws: RawColumn) -> list[np.ndarray]:
-    """They are read as a model would read them, since dates as text do not sort by time."""
+    """Text is read as a model would read it, since dates as text do not sort by time."""
     if not all(raw.cells.count() for raw in raws):
         return [np.full(len(raw.cells), np.nan) for raw in raws]
+    if all(raw.cells.dtype.kind in "iuf" for raw in raws):
+        return [raw.cells.to_numpy(np.longdouble, na_value=np.nan) for raw in raws]
     child, parent = (Quantity.of_time(raw, "named in before") for raw in raws)
     if child.measure != parent.measure:
         raise ValueError(

@@ -9,6 +9,7 @@ import torch
 from onnxscript import opset20
 from torch import Tensor, nn
 
+from .._networks.network import Network
 from .graph import OPSETS
 
 op: Any = opset20  # its annotations do not allow for Python's numbers, which it takes
@@ -25,7 +26,7 @@ class _Function(nn.Module):
 
 def trace(
     function: Callable[[list[Tensor], list[Tensor]], Any],
-    network: nn.Module,
+    network: Network,
     of_rows: Sequence[Tensor],
     others: Sequence[Tensor] = (),
 ) -> onnx.GraphProto:
@@ -49,7 +50,11 @@ def trace(
                 aten.embedding_bag.padding_idx: _embedding_bag,
             }
             exported = torch.onnx.export(
-                program, opset_version=OPSETS[""], custom_translation_table=translations, verbose=False
+                program,
+                opset_version=OPSETS[""],
+                custom_translation_table=translations,
+                optimize=network.schema.n_columns > 0,  # the optimiser breaks the shapes of empty tensors
+                verbose=False,
             )
     finally:
         log.setLevel(level)

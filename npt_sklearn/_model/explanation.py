@@ -95,7 +95,8 @@ def _stand_in(background: Background, predictor: Predictor, answer: Answer) -> t
 
     # As a survey is calibrated: the least change of the shares that makes the known means exact.
     known = np.hstack([answers, keys])
-    known = (known - shares @ known)[chosen] / known.std(0).clip(min=1e-300)
+    known = known[:, np.ptp(known, axis=0) > 0]
+    known = (known - shares @ known)[chosen] / known.std(0)
     change = np.linalg.lstsq((known - known.mean(0)).T, -rough_shares @ known, rcond=1e-4)[0]
     return rows.take(chosen), rough_shares + change - change.mean()
 

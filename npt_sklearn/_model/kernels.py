@@ -163,7 +163,9 @@ class ColumnKernel(Kernel):
         rng, index = np.random.default_rng(settings.seed), (weights * rows.labelled).nonzero()[:, 0]
         sample = rows[index[: settings.constants.solved_rows]]
         columns, levels = _find_indicators(sample)
-        variances, means = torch.var_mean(_features(sample, columns, levels), 0, correction=0)
+        features = _features(sample, columns, levels)
+        # A table of IDs alone has no features, of which `var_mean` would warn.
+        variances, means = torch.var_mean(features, 0, correction=0) if features.numel() else features[[0, 0]]
         labels = schema.loss.clip_outliers(rows.labels).double()
         label_variances, label_means = torch.var_mean(labels[index], 0, correction=0)
         labels = (labels - label_means) * (weights[:, None] / label_variances.mean().clamp(min=1e-12)).sqrt()

@@ -113,7 +113,7 @@ class Pooling:
         with_mean = torch.cat([pooled, pooled.mean(0, keepdim=True)])
         answering = folds.where(weights > 0, POOLING_MEMBERS)
         values = with_mean[answering, torch.arange(len(rows))].double().numpy().T
-        pooling = cls(networks, scalers, NumberScaler.fit(values[:, weights > 0]), _places(features))
+        pooling = cls(networks, scalers, NumberScaler.fit(values[:, weights.numpy() > 0]), _places(features))
         return pooling, pooling._filled(rows, values)
 
     def fill(self, rows: Rows, children: Sequence[Children]) -> Rows:

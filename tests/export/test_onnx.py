@@ -140,6 +140,13 @@ def test_integer_classes_stay_integers_and_a_refused_row_gets_none_of_them(tmp_p
     assert label.tolist() == [-(2**63), *model.predict(X)[1:]] and np.isnan(probabilities[0]).all()
 
 
+def test_a_table_of_ids_alone(tmp_path):
+    X, y = shops(400, 80)
+    model = tiny(NPTRegressor).fit(X[["shop"]], y)
+    session = exported(model, tmp_path, X[["shop"]])
+    assert_same(session.run(None, feed(session, X))[0], model.predict(X[["shop"]]))
+
+
 def test_a_row_finds_its_region_through_districts():
     rng = np.random.default_rng(0)
 

@@ -162,6 +162,12 @@ def test_a_background_moves_the_base_and_its_own_contributions_average_zero(mode
     assert_array_equal(ExplanationDisplay.from_estimator(model, X[:1], chosen).base, base[:1])
 
 
+def test_a_large_background_of_equal_rows_is_as_one_of_them(model):
+    X = additive(5, 1)[0]
+    for many, one in zip(model.explain(X, X.iloc[[3] * 300]), model.explain(X, X[3:4]), strict=True):
+        assert_allclose(many, one, atol=1e-3)
+
+
 def test_against_one_row_only_the_cells_that_differ_contribute():
     (X, terms), other = every_kind(400, 0), every_kind(1, 1)[0]
     model = tiny(NPTRegressor, max_steps=30, text_features=["note"]).fit(X, terms.sum(1))

@@ -47,6 +47,13 @@ def test_dates_as_text_are_compared_as_dates():
     assert times(nest(parents, children, on="id", before=("at", "day"))) == [["12/31/2020"]]
 
 
+def test_numbers_are_compared_as_they_are():
+    parents = pd.DataFrame({"id": [1] * 30, "day": [20240101] * 29 + [99999999]})
+    children = pd.DataFrame({"id": 1, "at": [0, 20230101, 20250101]})
+    found = times(nest(parents, children, on=parents.columns[:1], before=("at", "day")))
+    assert found[-2:] == [[0, 20230101], [0, 20230101, 20250101]]
+
+
 def test_long_keys_are_not_rounded():
     keys = 2**60 + np.arange(2)
     children = pd.DataFrame({"id": pd.array([keys[1], None], dtype="Int64"), "at": [5, 6]})
@@ -57,6 +64,7 @@ def test_long_keys_are_not_rounded():
     ("children", "options", "message"),
     [
         (CHILDREN.astype({"till": str}), {"on": "till"}, "'till' holds values such as 1 in parents and '1'"),
+        (CHILDREN.assign(till=2.0**60), {"on": "till"}, "lost their last digits"),
         (CHILDREN, {"on": "day"}, "children must have one column 'day'"),
         (CHILDREN, {"on": "shop", "name": "day"}, "already has a column 'day'"),
         (CHILDREN, {"on": "shop", "before": "at"}, "before must be a pair"),

@@ -55,6 +55,8 @@ FORMS = {
     "None for no children": with_cells(lambda cell: cell or None),
     "tuples": with_cells(tuple),
     "frames": with_cells(pd.DataFrame),
+    "frames of polars": with_cells(pl.DataFrame),
+    "record arrays": with_cells(lambda cell: pd.DataFrame(cell).to_records(index=False) if cell else []),
     "as read_parquet gives them": ARROW.to_pandas(),
     "backed by Arrow": X.assign(orders=pd.arrays.ArrowExtensionArray(ARROW["orders"])),
     "an Arrow table": ARROW,
@@ -98,7 +100,7 @@ def test_a_cell_that_is_no_set_is_refused_unless_fit_met_such_cells(model):
 
 def test_a_set_within_a_child_is_left_out_with_a_warning(model):
     deep = with_cells(lambda cell: [child | {"items": [{"sku": 1}] * len(cell)} for child in cell])
-    with pytest.warns(DataWarning, match="sets within its children, in 'items'"):
+    with pytest.warns(DataWarning, match="sets or records within its children, in 'items'"):
         assert_array_equal(quick().fit(deep, y).predict(deep), model.predict(X))
 
 
@@ -115,7 +117,8 @@ def test_a_childs_age_is_taken_at_the_parents_time():
     assert ages(table.assign(today=day)) == [8, 3, 1]
     two = table.assign(today=day, due=[day, day + pd.Timedelta(days=10)])
     assert ages(two) == [5, 0, 0] and ages(two, time=2) == [8, 3, 11]
-    assert ages(two, time=2, monotonic_cst={"due": 1}) == [5, 0, 0]
+    with pytest.warns(DataWarning, match="'due' is in monotonic_cst"):
+        assert ages(two, time=2, monotonic_cst={"due": 1}) == [5, 0, 0]
 
 
 def test_time_feature_names_that_time_under_a_random_split():
@@ -187,13 +190,14 @@ def test_amounts_dates_codes_and_keys_are_no_tags():
             "amount": [f"{n:,}".replace(",", " ") for n in rng.integers(10**8, size=300)],
             "took": [f"{h}h {m}m" for h, m in rng.integers(1, 20, (300, 2))],
             "seat": [f"R{r} S{s}" for r, s in rng.integers(1, 20, (300, 2))],
+            "route": [f"S{a},S{b}" for a, b in rng.integers(1, 12, (300, 2))],
             "key": [("a", int(n)) for n in rng.integers(5, size=300)],
             "point": rng.normal(size=(300, 2)).tolist(),
         }
     )
     with warnings.catch_warnings(action="error"):
         kinds = FeatureEncoder.fit(table, labels=rng.normal(size=(300, 1))).kinds
-    assert list(kinds.values()) == ["numeric", "date", "categorical", "categorical", "vector"]
+    assert list(kinds.values()) == ["numeric", "date", *["categorical"] * 3, "vector"]
 
 
 @pytest.mark.parametrize("spell", [int, "P{}".format])
@@ -263,6 +267,36 @@ def test_the_imputer_leaves_it_as_it_is():
     filled = imputer.fit_transform(gappy)
     assert imputer.column_kinds_["orders"] == "set" and filled["size"].notna().all()
     assert filled["orders"].tolist() == gappy["orders"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("child", "stray"),
+    [(lambda k: {"id": 2**60 + k}, {"id": None}), (lambda k: (k / 2, "ab"[k % 2]), None), ("t{}".format, {})],
+    ids=["long IDs", "tuples", "tags"],
+)
+def test_a_stray_child_changes_no_other_rows_answer(child, stray):
+    tags, y = tagged(100, 0)
+    cells = [list(map(child, own)) for own in tags]
+    model = quick().fit(pd.DataFrame({"set": cells}), y)
+    alone, beside = (model.predict(pd.DataFrame({"set": each})) for each in (cells, [*cells, [stray]]))
+    assert_allclose(beside[:-1], alone, atol=1e-3)
+
+
+def test_sets_that_are_all_empty_and_a_lone_row_can_be_fitted():
+    assert quick().fit(with_cells(lambda cell: []), y).column_kinds_["orders"] == "set"
+    assert quick().fit(X[3:4], y[3:4]).predict(X[:2]).tolist() == [y[3]] * 2
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        (lambda n: {"price": n}, "records within its children, in 'extra'"),
+        ("0{}/04/2020".format, "'extra'.*two ways"),
+    ],
+)
+def test_a_field_that_is_not_read_gets_a_warning(value, message):
+    with pytest.warns(DataWarning, match=message):
+        quick().fit(with_cells(lambda cell: [c | {"extra": value(1 + i)} for i, c in enumerate(cell)]), y)
 
 
 def test_a_feed_that_loses_all_children_gets_a_warning(model):

@@ -1,7 +1,7 @@
 """Whether a column holds sets, and the kind of each field of its children."""
 
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -32,7 +32,7 @@ def holds_sets(raw: RawColumn) -> bool:
 
 def holds_tags(raw: RawColumn) -> bool:
     """Joined in strings. Words are left to be read as text, and what could all be numbers as numbers."""
-    if raw.cells.dtype.kind != "O" or not has_many_values(values := raw.distinct):
+    if raw.cells.dtype.kind not in "OU" or not has_many_values(values := raw.distinct):
         return False
     if looks_like_text(values) or not holds_joined_tags(values):
         return False
@@ -42,15 +42,20 @@ def holds_tags(raw: RawColumn) -> bool:
 
 
 def field_of(flat: Flat, name: Hashable) -> RawColumn:
-    if name not in flat.fields:
+    if name not in flat.fields or not len(flat.fields):
         return RawColumn(name, pd.Series([None] * len(flat.fields), dtype=object))
     return RawColumn(name, as_frame(flat.fields[[name]]).iloc[:, 0])
+
+
+def is_nested(field: RawColumn) -> bool:
+    """Whether it holds sets or records of its own."""
+    return holds_sets(field) or any(isinstance(cell, Mapping) for cell in field.cells.dropna().iloc[:1])
 
 
 def detect_fields(flat: Flat, joined: bool) -> Iterator[Field]:
     """By the rules for a table's columns. Bare whole numbers may be tags or amounts, and are read as both."""
     for name in sorted(flat.fields, key=str) if len(flat.fields) else []:
-        if holds_sets(raw := field_of(flat, name)):
+        if is_nested(raw := field_of(flat, name)):
             continue
         is_declared = joined or isinstance(raw.cells.dtype, pd.CategoricalDtype)
         column = None if is_declared else Vector.detect(raw) or Quantity.detect(raw)
@@ -59,7 +64,7 @@ def detect_fields(flat: Flat, joined: bool) -> Iterator[Field]:
         if column and column.n_numbers:
             yield name, column
         may_be_tags = name == TAG and isinstance(column, Quantity) and column.step == 1
-        if (column is None or may_be_tags) and (vocabulary := _vocabulary(raw, flat)).n_levels:
+        if (column is None or may_be_tags) and (vocabulary := vocabulary_of(raw, flat)).n_levels:
             yield name, vocabulary
 
 
@@ -81,10 +86,10 @@ def as_id(name: Hashable, column: Column, flat: Flat, evidence: Evidence) -> Voc
     rows = rows[np.isin(parents[rows], evidence.rows)]
     own = np.searchsorted(evidence.rows, parents[rows])
     of_children = Evidence(rows, evidence.ranks[:0], evidence.labels.take(own), evidence.residuals.take(own))
-    return _vocabulary(raw, flat) if column.revise(raw, of_children).identifier else None
+    return vocabulary_of(raw, flat) if column.revise(raw, of_children).identifier else None
 
 
-def _vocabulary(raw: RawColumn, flat: Flat) -> Vocabulary:
+def vocabulary_of(raw: RawColumn, flat: Flat) -> Vocabulary:
     """A value counts once for each parent, or one that names the parent would get a level."""
     firsts = first_of_each_parent(raw.distinct.codes, flat.parents)
     return Vocabulary.fit(raw.distinct.take(firsts), MAX_TOTAL_LEVELS)

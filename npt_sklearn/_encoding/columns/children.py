@@ -34,8 +34,8 @@ def holds_collections(cells: pd.Series) -> bool:
         return True
     if cells.dtype.kind != "O" or not infer_dtype(cells).startswith(("mixed", "unknown")):
         return False
-    found = [cell for cell in cells if isinstance(cell, _COLLECTIONS)]
-    n_others = sum(not (isinstance(cell, _COLLECTIONS) or is_gap(cell)) for cell in cells)
+    found = list(filter(_is_collection, cells))
+    n_others = sum(not (_is_collection(cell) or is_gap(cell)) for cell in cells)
     are_keys = all(
         type(cell) is tuple and len(cell) == len(found[0]) and not any(isinstance(x, Mapping) for x in cell)
         for cell in found
@@ -44,12 +44,16 @@ def holds_collections(cells: pd.Series) -> bool:
 
 
 def holds_joined_tags(column: Distinct) -> bool:
-    """Strings such as "E12 E7", whose few parts recur in any place. Those of a date or a code keep theirs."""
+    """Strings such as "E12 E7", whose few parts recur in any place. Those of a date or a code keep theirs.
+
+    Where every cell is a pair, such as a route's start and end, the order is taken to matter.
+    """
     lists = [split_tags(value) for value in column.values[:: len(column.values) // 1000 + 1]]
-    places = pd.DataFrame([(tag, place) for tags in lists for place, tag in enumerate(tags)], columns=[0, 1])
-    if len(places) < 1.5 * len(lists) or not nine_in_ten(places[0].duplicated(keep=False).sum(), len(places)):
+    found = pd.DataFrame([each for tags in lists for each in enumerate(tags)], columns=["place", "tag"])
+    if len(found) < 1.5 * len(lists) or set(map(len, lists)) == {2}:
         return False
-    return nine_in_ten((places.groupby(0)[1].transform("nunique") > 1).sum() * 1.2, len(places))
+    moves = found.groupby("tag")["place"].transform("nunique") > 1
+    return nine_in_ten(found["tag"].duplicated(keep=False).sum(), len(found)) and moves.mean() > 0.75
 
 
 def split_tags(cell: Any) -> list[str]:
@@ -60,28 +64,46 @@ def flatten(cells: pd.Series | np.ndarray, joined: bool = False) -> Flat:
     """With `joined`, a cell that is no collection is a string of tags."""
     if _is_arrow_list(cells):
         return _flatten_arrow(cells)
-    sets = [split_tags(c) if joined and not isinstance(c, _COLLECTIONS) else c for c in cells]
-    odd = np.array([not (isinstance(cell, _COLLECTIONS) or is_gap(cell)) for cell in sets])
-    sets = [cell if isinstance(cell, _COLLECTIONS) else () for cell in sets]
+    sets = [split_tags(cell) if joined and not _is_collection(cell) else cell for cell in cells]
+    odd = np.array([not (_is_collection(cell) or is_gap(cell)) for cell in sets])
+    sets = [cell if _is_collection(cell) else () for cell in sets]
     counts, filled = np.array(list(map(len, sets))), list(filter(len, sets))
     if filled and all(isinstance(cell, pd.DataFrame) for cell in filled):
         return Flat(pd.concat(filled, ignore_index=True), counts, odd)
-    filled = [cell.to_dict("records") if isinstance(cell, pd.DataFrame) else cell for cell in filled]
-    return Flat(_as_table(list(itertools.chain.from_iterable(filled))), counts, odd)
+    return Flat(_as_table(list(itertools.chain.from_iterable(map(_children_in, filled)))), counts, odd)
+
+
+def _is_collection(cell: Any) -> bool:
+    return isinstance(cell, _COLLECTIONS) or hasattr(cell, "to_dicts")  # as a frame of polars has
+
+
+def _children_in(cell: Any) -> Any:
+    if isinstance(cell, pd.DataFrame) or (isinstance(cell, np.ndarray) and cell.dtype.names):
+        return pd.DataFrame(cell).to_dict("records")
+    return cell.to_dicts() if hasattr(cell, "to_dicts") else cell
 
 
 def _as_table(children: list[Any]) -> pd.DataFrame:
-    """Records give their keys as fields, and sequences their positions."""
+    """Each child is read alone: a record gives its keys as fields, and a sequence its positions."""
     types = set(map(type, children))
-    if any(issubclass(each, Mapping) for each in types):
-        return pd.DataFrame([child if isinstance(child, Mapping) else {} for child in children])
-    if types and all(issubclass(each, list | tuple | np.ndarray) for each in types):
-        return pd.DataFrame(list(map(tuple, children)))
-    return pd.DataFrame({TAG: object_array(children)}).infer_objects()
+    if not any(issubclass(each, Mapping | list | tuple | np.ndarray) for each in types):
+        return pd.DataFrame({TAG: object_array(children)}).infer_objects()
+    records = children if types == {dict} else list(map(_as_record, children))
+    fields = pd.DataFrame(records, index=range(len(records)))
+    for name in fields.select_dtypes("float"):
+        if fields[name].abs().max() >= 2**53:  # a gap has turned long IDs into floats
+            fields[name] = object_array([record.get(name) for record in records])
+    return fields
+
+
+def _as_record(child: Any) -> dict[Any, Any]:
+    if isinstance(child, list | tuple | np.ndarray):
+        return dict(enumerate(child))
+    return dict(child) if isinstance(child, Mapping) else {} if child is None else {TAG: child}
 
 
 def _is_arrow_list(cells: pd.Series | np.ndarray) -> bool:
-    return isinstance(cells.dtype, pd.ArrowDtype) and cells.dtype.type is list
+    return isinstance(cells.dtype, pd.ArrowDtype) and "list" in cells.dtype.name.partition("<")[0]
 
 
 def _flatten_arrow(cells: Any) -> Flat:
@@ -90,10 +112,17 @@ def _flatten_arrow(cells: Any) -> Flat:
     children, counts = lists.flatten(), lists.value_lengths().fill_null(0).to_numpy().astype(np.int64)
     if str(children.type).startswith("struct"):
         parts = zip(children.type, children.flatten(), strict=True)
-        fields = pd.DataFrame({field.name: part.to_pandas() for field, part in parts})
+        fields = pd.DataFrame({field.name: _from_arrow(part) for field, part in parts})
     else:
         fields = _as_table(children.to_pylist())
     return Flat(fields, counts, np.zeros(len(counts), dtype=bool))
+
+
+def _from_arrow(field: Any) -> pd.Series:
+    """Integers with gaps stay in Arrow, since floats would merge long IDs."""
+    if field.null_count and str(field.type) in ("int64", "uint64"):
+        return pd.Series(pd.arrays.ArrowExtensionArray(field))
+    return field.to_pandas()
 
 
 class Children(NamedTuple):

@@ -15,9 +15,9 @@ from pandas.util import hash_array
 from scipy import sparse
 
 from ..._saved import State, pack_value, saved, saved_values
+from ..._warnings import warn
 from ..evidence import Evidence
 from ..parsing import DAY, nine_in_ten
-from ..values import listing
 from . import Column, Encoded, RawColumn
 from .aggregates import (
     FUNCTIONS,
@@ -36,6 +36,8 @@ from .child_fields import (
     holds_sets,
     holds_tags,
     is_date,
+    is_nested,
+    vocabulary_of,
     with_linear_part,
 )
 from .children import TAG, Children, Flat, flatten
@@ -77,10 +79,11 @@ class Sets(Column):
         if flat.odd.any():
             cell = raw.cells.iloc[int(flat.odd.argmax())]
             doubts.append(f"has {flat.odd.sum():,} cell(s) such as {cell!r:.40}, which count as empty")
-        if nested := [name for name in flat.fields if holds_sets(field_of(flat, name))]:
-            doubts.append(f"has sets within its children, in {listing(nested)}, which are left out")
-        for name, column in self.fields:
-            if name != TAG and (doubt := column.doubt(field_of(flat, name))):
+        kept = dict(self.fields)
+        for name in flat.fields if len(flat.fields) else []:
+            if is_nested(field := field_of(flat, name)):
+                doubts.append(f"has sets or records within its children, in {name!r}, which is left out")
+            elif name != TAG and (doubt := (kept.get(name) or vocabulary_of(field, flat)).doubt(field)):
                 doubts.append(f"has a field {name!r} that {doubt}")
         return f"(read as sets) {'; it also '.join(doubts)}" if doubts else None
 
@@ -149,7 +152,7 @@ class Sets(Column):
             if encoded.levels is not None:
                 levels.append(encoded.levels)
                 continue
-            if name == self._time_field:
+            if (name, column) == self._time_field:
                 times.append(np.nan_to_num(encoded.numbers[0], nan=-np.inf))
             numbers += (
                 self._with_age(encoded.numbers, parents, raw) if is_date(column) else list(encoded.numbers)
@@ -176,10 +179,10 @@ class Sets(Column):
         return column.n_numbers + (is_date(column) and self.clock is None)
 
     @property
-    def _time_field(self) -> Hashable | None:
+    def _time_field(self) -> Field | None:
         """The field that orders the children: the first date or, without one, the first duration."""
-        dates = [name for name, column in self.fields if is_date(column)]
-        durations = [name for name, column in self.fields if getattr(column, "measure", None) == "duration"]
+        dates = [field for field in self.fields if is_date(field[1])]
+        durations = [field for field in self.fields if getattr(field[1], "measure", None) == "duration"]
         return next(iter(dates + durations), None)
 
     def _terms(self, children: Children) -> sparse.csr_matrix:
@@ -231,13 +234,20 @@ def with_clock(raws: Sequence[RawColumn], columns: Sequence[Column], time: int |
     dates = {
         j: column for j, column in enumerate(columns) if isinstance(column, Quantity) and is_date(column)
     }
-    found = [j for j in dates if (j == time or len(dates) == 1) and not dates[j].direction]
+    position = next((j for j in dates if j == time or len(dates) == 1), None)
     columns = list(columns)
     for j, sets in enumerate(columns):
         if not isinstance(sets, Sets):
             continue
-        if found and any(is_date(column) for _, column in sets.fields):
-            sets = replace(sets, clock=(found[0], dates[found[0]]))
-            columns[found[0]] = with_linear_part(dates[found[0]])
+        if position is not None and any(is_date(column) for _, column in sets.fields):
+            if dates[position].direction:
+                warn(
+                    f"{raws[position].name!r} is in monotonic_cst, so the ages of the children in "
+                    f"{raws[j].name!r} are counted from the latest child, and not from it. To count them "
+                    "from it, give it a 0, or give each child its age as a field."
+                )
+            else:
+                sets = replace(sets, clock=(position, dates[position]))
+                columns[position] = with_linear_part(dates[position])
         columns[j] = sets if raws[j].has_labels else sets.without_labels(raws[j])
     return columns
