@@ -36,7 +36,7 @@ class Solution(NamedTuple):
     centre: Tensor  # (features,)
     points: Tensor  # (rows, features), around the centre
     squares: Tensor  # (rows,): their squared lengths
-    coefficients: Tensor  # (rows, outputs)
+    coefficients: Tensor  # (rows, outputs), in float64: they are large, and nearly cancel
     slopes: Tensor  # (features, outputs): the linear term
     mean: Tensor  # (outputs,)
 
@@ -75,7 +75,7 @@ class Kernel(ABC):
             coefficients = (roots * solved).nan_to_num(0, 0, 0)
             slopes = self.linear * points.double().T @ coefficients
         squares = points.square().sum(1)
-        return Solution(centre, points, squares, coefficients.to(dtype), slopes.to(dtype), mean)
+        return Solution(centre, points, squares, coefficients, slopes.to(dtype), mean)
 
     def predict(self, solution: Solution, points: Tensor) -> Tensor:
         """(rows, outputs)."""
@@ -83,7 +83,7 @@ class Kernel(ABC):
             points = points - solution.centre
             similarities = self.similarity(_squared_distances(points, solution.points, solution.squares))
             linear_part = torch.addmm(solution.mean, points, solution.slopes)
-            return linear_part.addmm_(similarities, solution.coefficients)
+            return linear_part + (similarities.double() @ solution.coefficients).to(points.dtype)
 
     def attention(self, solution: Solution, points: Tensor, weights: Tensor, itself: Tensor) -> Tensor:
         """(rows, region's rows): the weight of each label in each answer. Some are negative.
@@ -197,7 +197,7 @@ class ColumnKernel(Kernel):
 
     def points(self, rows: Rows, keys: Tensor) -> Tensor:
         points = (_features(rows, self.columns, self.levels) - self.means) * self.scales
-        # With little noise the coefficients are large and nearly cancel, and only float64 is exact enough.
+        # The less noise, the larger the coefficients, and the more digits the similarities need.
         points = points if self.noise < KeyKernel.noise else points.to(rows.numbers.dtype)
         if rows.left_out is None:
             return points
