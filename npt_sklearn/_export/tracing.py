@@ -30,8 +30,8 @@ def trace(
     of_rows: Sequence[Tensor],
     others: Sequence[Tensor] = (),
 ) -> onnx.GraphProto:
-    """`function` gets tensors like these. The first axis of those `of_rows` may have any length."""
-    rows = torch.export.Dim("rows", max=16)  # up to here, nothing is cut into chunks. The graph has no limit
+    """`function` gets tensors like these. Those `of_rows` have a few rows, and in the graph any number."""
+    rows = torch.export.Dim.DYNAMIC  # so few are never cut into chunks, and so the graph cuts none either
     aten, log = torch.ops.aten, logging.getLogger("torch.onnx")
     level = log.level
     log.setLevel(logging.ERROR)  # or it lists the operators of packages that are not installed

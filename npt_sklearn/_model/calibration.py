@@ -14,6 +14,7 @@ from .._saved import State, saved_array
 from .._table.split import Evaluation
 
 _SPACING = KNOTS[1] - KNOTS[0]
+ENSEMBLE_ERROR = 0.95  # over that of one member. Without this, 90% intervals cover up to 94%
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,11 @@ class Calibration:
         knots = torch.stack([knots[members].mean(0) for members in held_out.ensembles])
         labels, weights = held_out.rows.labels[: len(knots)], held_out.weights[: len(knots)]
         held = weights > 0
-        return cls(normal_scores(knots[held], labels[held], weights[held], held_out.n_distinct))
+        scores = normal_scores(knots[held], labels[held], weights[held], held_out.n_distinct)
+        if len(held_out.ensembles) > 1:  # each row was answered by one member, and a new row meets them all
+            medians = np.median(scores, 1, keepdims=True)
+            scores = medians + ENSEMBLE_ERROR * (scores - medians)
+        return cls(scores)
 
     def quantiles(self, knots: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """(rows, targets, knots) -> (rows, targets, levels): interpolated in the normal score."""

@@ -59,11 +59,13 @@ class Schedule:
         """Half way, where the rate would begin to fall, go on instead if validation still improves fast."""
         half_way = 0.5 <= self.step / self.planned_steps < 0.7 and self._time_used() < 0.5 / GROWTH
         # While a very large table has rows that the fit has yet to see, a fifth of the gain is enough.
-        gain = MIN_GAIN / 5 if self.planned_steps < steps_for_rows else MIN_GAIN
+        has_unseen_rows = self.planned_steps < steps_for_rows
+        gain = MIN_GAIN / 5 if has_unseen_rows else MIN_GAIN
         improves = loss < max((1 - gain) * loss_before, NOISE_FREE)
         if half_way and improves and self.planned_steps < self.max_steps:
             self.planned_steps = min(int(GROWTH * self.planned_steps), self.max_steps)
             self.progress = self.step / self.planned_steps
+            self._peak_rate *= GROWTH ** (-1 / 2) if has_unseen_rows else 1  # such a fit grows very long
 
     def rewind(self, n_steps: int) -> None:
         """Cool down from the present rate to 0 within `n_steps`, and end there."""
