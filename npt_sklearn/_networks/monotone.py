@@ -18,7 +18,7 @@ N_UNITS = 16
 
 
 class MonotoneEffect(nn.Module):
-    """Each unit sums a rising curve of each column, and bends the sum up or down. So columns interact."""
+    """A unit takes the sum, the greatest or the least of a rising curve of each column, and bends that."""
 
     positions: Tensor  # (constrained,): among the numbers
     directions: Tensor  # (constrained,): 1 or -1
@@ -44,10 +44,11 @@ class MonotoneEffect(nn.Module):
             gains, of_gaps, offsets, bends = self.state_head(h.to(self.slopes.dtype)).split(self.sizes, -1)
             ramps, is_gap = self._ramps(numbers)
             curves = ramps @ F.softplus(self.rate * self.slopes) / (N_RAMPS * len(self.positions) ** 0.5)
-            sums = (curves * F.softplus(gains).mT[..., None]).sum(1)
+            first, second, *others = (curves * F.softplus(gains).mT[..., None]).chunk(4, -1)
+            joined = torch.cat([first.amax(1), second.amin(1), *(each.sum(1) for each in others)], -1)
             # Less its value at the middle of every column, which the rest of the network can learn.
-            convex = F.softplus(offsets + sums) - F.softplus(offsets)
-            concave = F.softplus(-offsets) - F.softplus(-offsets - sums)
+            convex = F.softplus(offsets + joined) - F.softplus(offsets)
+            concave = F.softplus(-offsets) - F.softplus(-offsets - joined)
             units = torch.cat([convex, concave], -1)[..., None, :]
             effects = (F.softplus(bends).unflatten(-1, (-1, 2 * N_UNITS)) * units).sum(-1) / N_UNITS
             effects = effects + (of_gaps * is_gap).sum(-1, keepdim=True)

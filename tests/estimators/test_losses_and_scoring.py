@@ -103,7 +103,8 @@ def test_a_scorer_picks_the_weights_and_sees_the_users_own_rows_and_units(tmp_pa
     models = [
         tiny(NPTRegressor, scoring=s, max_steps=60, p_target=1.0).fit(X, 100 * y) for s in (worst, "r2")
     ]
-    assert models[0].score(X, 100 * y) < models[1].score(X, 100 * y) - 0.05
+    by_worst, by_best = (metrics.mean_squared_error(100 * y, model.predict(X)) for model in models)
+    assert by_worst > 3 * by_best
     with pytest.warns(UserWarning, match="leaves out scoring"):
         models[0].save(tmp_path / "model")
 

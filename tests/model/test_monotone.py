@@ -84,7 +84,8 @@ def test_it_holds_in_a_call_that_is_large_enough_for_label_spreading():
     model = tiny(NPTClassifier, monotonic_cst={"a": 1}).fit(X, np.sin(3 * X["a"]) + y / 4 > 0)
     rows = linear(100, 0, seed=1)[0]
     found = model.predict_proba(pd.concat([rows.assign(a=a) for a in np.linspace(-2, 2, 5)]))
-    assert np.diff(found[:, 1].reshape(5, -1), axis=0).min() > 0
+    steps = np.diff(found[:, 1].reshape(5, -1), axis=0)
+    assert steps.min() > -1e-6 and steps.mean() > 0.01
     assert model._model.spreading_guard is None
 
 

@@ -145,7 +145,9 @@ def test_the_neighbours_show_it(model):
     weights, indices = model.neighbors(X_test, len(X))
     assert_allclose(weights.sum(1), 1, atol=1e-5)
     assert np.corrcoef((weights * y[indices]).sum(1), y_test)[0, 1] > 0.8
-    assert weights[:, 0].mean() > 5 * without_it(model).neighbors(X_test, 1)[0].mean()
+    # The network alone spreads its attention widely, and the solved weights lie on the nearest few.
+    plain = without_it(model).neighbors(X_test, 5)[0].sum(1)
+    assert np.mean(weights[:, :5].sum(1) > plain + 0.1) > 0.9
     assert (model.neighbors()[1] != np.arange(len(X))[:, None]).all()
 
 

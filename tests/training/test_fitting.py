@@ -197,17 +197,18 @@ def test_a_large_x_val_takes_no_room_in_the_batches(architecture):
 def test_on_noise_it_stops_early_and_keeps_the_best_weights():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(600, 8)), rng.normal(size=600)
-    model = tiny(NPTRegressor, max_steps=500, dropout=0.0).fit(X[:200], y[:200])
+    given = {"X": X[:200], "y": y[:200], "X_val": X[200:400], "y_val": y[200:400]}
+    model = tiny(NPTRegressor, max_steps=500, dropout=0.0, weight_decay=0.0).fit(**given)
     assert model.n_steps_ < 300
     assert model.history_[-1]["valid_loss"] > min(epoch["valid_loss"] for epoch in model.history_)
-    assert model.score(X[200:], y[200:]) > -0.3
+    assert model.score(X[400:], y[400:]) > -0.3
 
     class SpoilTheLastEpoch(cb.Callback):
         def on_batch_end(self, net, **_):
             if len(net.history) == len(model.history_):
                 net.module_.label_head.bias.data.fill_(30)
 
-    spoilt = clone(model).set_params(skorch_callbacks=[SpoilTheLastEpoch()]).fit(X[:200], y[:200])
+    spoilt = clone(model).set_params(skorch_callbacks=[SpoilTheLastEpoch()]).fit(**given)
     assert spoilt.history_[-1]["valid_loss"] > model.history_[-1]["valid_loss"]
     np.testing.assert_allclose(spoilt.predict(X[200:]), model.predict(X[200:]), atol=1e-6)
 
