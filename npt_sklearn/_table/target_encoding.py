@@ -108,7 +108,9 @@ class TargetEncoder:
             "text_weights": (sum(features.term_counts), width),
             "moments": (2, width * (2 + len(features.term_counts) + n_keys) + n_keys),
         }
-        tensors = {name: saved_tensor(state, name, np.float32, shape) for name, shape in shapes.items()}
+        tensors: State = {
+            name: saved_tensor(state, name, np.float32, shape) for name, shape in shapes.items()
+        }
         plain: State = {name: state[name] and float(state[name]) for name in ("ridge", "limit", "max_label")}
         return cls(keys, link=str(state["link"]), level_counts=features.level_counts, **plain | tensors)
 
