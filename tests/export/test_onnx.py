@@ -24,6 +24,7 @@ import npt_sklearn
 from npt_sklearn import DataWarning, NPTClassifier, NPTRegressor, load
 from npt_sklearn._export import context
 from npt_sklearn._export.graph import Graph, typed
+from npt_sklearn._model.predictor import Chunk
 from npt_sklearn._model.regions import Partition
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some columns")
@@ -145,6 +146,18 @@ def test_a_table_of_ids_alone(tmp_path):
     model = tiny(NPTRegressor).fit(X[["shop"]], y)
     session = exported(model, tmp_path, X[["shop"]])
     assert_same(session.run(None, feed(session, X))[0], model.predict(X[["shop"]]))
+
+
+@torch.no_grad()
+def test_the_filler_of_a_small_region_changes_no_answer():
+    model = tiny(NPTRegressor, max_context=64).fit(*linear(200, 0.3))
+    fitted = model._model.with_table(model._model.table)
+    predictor = fitted.predictor(model._options(fitted))
+    predictor.regions.rows[0] = predictor.regions.rows[0][:10]
+    stored, rows = context.StoredRegions(predictor), fitted.table.rows.without_labels()
+    padded = stored.put_together([torch.from_numpy(array[0]) for array in stored.arrays])
+    found, expected = (predictor.attend(Chunk(rows, region))[1] for region in (padded, predictor.region(0)))
+    assert_same(found.numpy(), expected.numpy())
 
 
 def test_a_row_finds_its_region_through_districts():

@@ -67,7 +67,8 @@ def test_no_row_ever_moves_against_a_constraint(cls, params, target, tmp_path, m
     model = tiny(cls, monotonic_cst=CONSTRAINTS, text_features=["note"], max_context=128, **params)
     model.set_params(max_steps=30, warm_start=True).fit(X, target(y)).save(tmp_path / "model")
     assert {model.column_kinds_[name] for name in ("a", "count")} == {"numeric"}
-    assert model._model.read_out.share and model._model.statistics
+    ridge, constraints = model._model.statistics.coefficients, model._model.encoder.schema.constraints
+    assert model._model.read_out.share and not any(ridge[1 + position].any() for position, _ in constraints)
 
     def check(model):
         assert_monotone(lambda X: answers(model, X).reshape(len(X), -1)[:, -1], rows)
