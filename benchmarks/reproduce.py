@@ -23,6 +23,7 @@ from npt_sklearn._hardware import torch_settings
 EXPERIMENTS = (
     "lookup",
     "corruption",
+    "large-batches",
     "tables",
     "step-time",
     "max-regression",

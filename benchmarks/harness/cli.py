@@ -73,6 +73,8 @@ def _models(args: argparse.Namespace, stored: Sequence[str]) -> list[Model]:
     if args.semi_supervised:
         params["semi_supervised"] = True
     models = parse_models(args.models, params)
+    if args.seed is not None:
+        models = [model.with_seed(args.seed) for model in models]
     if params and not any(model.is_ours for model in models):
         log.warning("Only the npt models take %s. For others, write 'hgb(max_iter=50)'.", ", ".join(params))
     for model in models:
@@ -152,6 +154,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--param", action="append", default=[], metavar="NAME=VALUE", help="for the npt models; repeatable")
     add("--max-time", type=seconds, metavar="SECONDS", help="cap each fit of the npt models")
     add("--semi-supervised", action="store_true", help="give the npt models the test features in fit")
+    add("--seed", type=_seed, metavar="N", help="each model's random_state; the folds stay (default: 0)")
 
     add = parser.add_argument_group("output").add_argument
     add("--out", type=Path, default=Path("results"), metavar="DIR", help="(default: results)")
@@ -174,6 +177,12 @@ def _positive(kind: Callable[[str], float]) -> Callable[[str], float]:
         return kind(text)
 
     return positive_number
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number from 0, not {text!r}")
+    return int(text)
 
 
 def _items(text: str) -> list[str]:

@@ -37,7 +37,10 @@ def evaluate(model: Model, dataset: Dataset, fold: int, threads: int = 1) -> Out
     if model.module == "catboost":
         extras["cat_features"] = inputs.categorical_columns(X_train)
     if model.stopping_share:
-        held = _stopping_rows(y_train, model.stopping_share, dataset.is_classification)
+        seed = model.params["random_state"]
+        held = _stopping_rows(y_train, model.stopping_share, dataset.is_classification, seed)
+        if dataset.in_time_order:  # validate on the newest rows, as ours does
+            held = np.sort(held)
         extras["eval_set"] = X_train[held], y_train[held]
         X_train, y_train = X_train[~held], y_train[~held]
 
@@ -61,9 +64,9 @@ def evaluate(model: Model, dataset: Dataset, fold: int, threads: int = 1) -> Out
     return Outcome(score(y_test, predicted) | measures, predictions)
 
 
-def _stopping_rows(y: np.ndarray, share: float, stratified: bool) -> np.ndarray:
+def _stopping_rows(y: np.ndarray, share: float, stratified: bool, seed: int) -> np.ndarray:
     """A random mask. It never takes the first row of a class, so even a class of one row is trained on."""
-    shuffled = pd.Series(y if stratified else 0, index=range(len(y))).sample(frac=1, random_state=0)
+    shuffled = pd.Series(y if stratified else 0, index=range(len(y))).sample(frac=1, random_state=seed)
     place = shuffled.groupby(shuffled).cumcount().sort_index().to_numpy()
     return np.floor((place + 1) * share) > np.floor(place * share)
 

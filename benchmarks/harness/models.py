@@ -44,6 +44,12 @@ class Model:
         defaults = {"validation_split": "last", "transductive": False} if self.is_ours else {}
         return replace(self, params={**defaults, **self.params})
 
+    def with_seed(self, seed: int) -> "Model":
+        """A model that draws nothing at random stays as it is."""
+        if "random_state" not in self.params:
+            return self
+        return replace(self, params={**self.params, "random_state": seed})
+
     def estimator_class(self, classification: bool) -> type:
         name = self.stem + SUFFIXES[classification] if self.is_pair else self.stem
         name = self.regressor if self.regressor and not classification else name
@@ -83,6 +89,8 @@ class Model:
 
 SEED = {"random_state": 0}
 QUIET = {**SEED, "verbose": False, "allow_writing_files": False}
+STOPPED = {**QUIET, "learning_rate": 0.06, "iterations": 2000, "early_stopping_rounds": 50}
+STOPPING_SHARE = 1 / 7
 BUILT_IN = {
     model.name: model
     for model in (
@@ -121,9 +129,9 @@ BUILT_IN = {
             "catboost",
             "CatBoost",
             inputs.gaps_as_levels,
-            {**QUIET, "learning_rate": 0.06, "iterations": 2000, "early_stopping_rounds": 50},
+            STOPPED,
             threads_param="thread_count",
-            stopping_share=1 / 7,
+            stopping_share=STOPPING_SHARE,
         ),
         Model(
             "linear",
@@ -132,6 +140,15 @@ BUILT_IN = {
             inputs.one_hot_with_gaps,
             classifier_params={"scoring": "neg_log_loss", "max_iter": 1000},
             regressor="RidgeCV",
+        ),
+        Model(
+            "catboost-prepared-stopped",
+            "catboost",
+            "CatBoost",
+            inputs.prepared,
+            STOPPED,
+            threads_param="thread_count",
+            stopping_share=STOPPING_SHARE,
         ),
     )
 }

@@ -10,7 +10,7 @@ from harness.study import Split
 from sklearn.datasets import fetch_openml
 from sklearn.model_selection import KFold, StratifiedKFold
 
-from . import Options
+from . import QUICK_STEPS, Options
 
 QUICK_ROWS = 150
 LARGE_FROM_ROWS = 10_000
@@ -30,6 +30,14 @@ SOURCES = {
     "breast_cancer": Source(1510, 30, 569, True),
     "protein": Source(44963, 9, 45_730, False),
     "poker_hand": Source(1567, 10, 25_010, True),  # as many rows as the paper's training file
+}
+
+#: With these options, the paper's network reaches the published figures on the large tables within minutes.
+_SMALL_BATCHES = {"optimizer": "muon", "batch_size": 256, "p_feature": 0, "max_context": 512}
+PAPER_OPTIONS: dict[str, dict[str, Any]] = {
+    "protein": _SMALL_BATCHES | {"max_steps": 7_000},
+    "poker_hand": _SMALL_BATCHES
+    | {"max_steps": 3_000, "weight_decay": 0.05, "categorical_features": list(range(10))},
 }
 
 
@@ -52,12 +60,14 @@ def splits(name: str, options: Options) -> list[Split]:
     return [Split(table, X.iloc[train], y.iloc[train], X.iloc[test], y.iloc[test]) for train, test in folds]
 
 
-def estimator(split: Split, architecture: str, options: Options) -> Any:
-    """The defaults, but "paper" takes fewer steps, so that a fit ends within a few minutes."""
-    steps: int | str = "auto"
-    if architecture == "paper" or options.quick:
-        steps = options.steps(2_000 if len(split.dataset.X) >= LARGE_FROM_ROWS else 1_000)
-    return split.npt(architecture=architecture, max_steps=steps, device="cpu")
+def estimator(split: Split, architecture: str, options: Options, **changes: Any) -> Any:
+    """The defaults. "paper" takes 1,000 steps on a small table, and `PAPER_OPTIONS` on a large one."""
+    params: dict[str, Any] = {}
+    if architecture == "paper":
+        params = PAPER_OPTIONS.get(split.dataset.name, {"max_steps": 1_000}) | changes
+    if options.quick:
+        params = params | {"max_steps": QUICK_STEPS}
+    return split.npt(architecture=architecture, device="cpu", **params)
 
 
 def _read(name: str, options: Options) -> tuple[pd.DataFrame, pd.Series]:

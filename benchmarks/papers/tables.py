@@ -8,7 +8,8 @@ Departures, most of which favour us:
 - Yacht is read as numbers, where the paper reads it as categories.
 - Our folds are a true partition, and the paper's overlap, so compare within the standard errors.
 - The default never sees the test features in training.
-- "paper" has the sizes of `data.estimator`, and runs on the first fold.
+- "paper" has the options of `data.estimator`, and runs on the first fold. It is also given the test features
+  (`X_unlabeled`), as in the paper, except on the large tables, where it hides no features to learn from them.
 - Poker Hand is tested on a fifth of 25,010 rows, not on a million others, and so is left out of `matched`.
   From OpenML, those rows are a random sample.
 """
@@ -22,7 +23,7 @@ from harness.study import Split
 from sklearn.metrics import roc_auc_score
 
 from . import Options, Report, Row, logged
-from .data import estimator, splits
+from .data import PAPER_OPTIONS, estimator, splits
 
 PUBLISHED: dict[str, dict[str, tuple[float, float]]] = {  # mean and standard error; the headline metric first
     "yacht": {"rmse": (1.27, 0.15)},
@@ -54,7 +55,9 @@ def compare(name: str, folds: list[Split], options: Options) -> list[Row]:
     first = folds[0]
     default = pd.DataFrame(score(estimator(split, "compact", options), split) for split in folds)
     paper = score(estimator(first, "paper", options), first)
-    semi_supervised = score(estimator(first, "paper", options), first, X_unlabeled=first.X_test)
+    semi_supervised: Row = {}
+    if name not in PAPER_OPTIONS:
+        semi_supervised = score(estimator(first, "paper", options), first, X_unlabeled=first.X_test)
     rows = []
     for metric, (published, margin) in PUBLISHED[name].items():
         ours = default[metric]
@@ -69,7 +72,7 @@ def compare(name: str, folds: list[Split], options: Options) -> list[Row]:
             "matches": bool(behind <= margin),
             "default, first fold": ours[0],
             "paper, first fold": paper[metric],
-            "with X_unlabeled": semi_supervised[metric],
+            "with X_unlabeled": semi_supervised.get(metric),
             "published GPU s": PUBLISHED_GPU_SECONDS.get(name, 600),
             "default CPU s": default["seconds"].mean(),
             "paper CPU s": paper["seconds"],

@@ -1,0 +1,25 @@
+"""Row corruption on Protein, after training "paper" for an hour in all on large batches with hidden features.
+
+A row can only learn to read the rows of its own batch. So this asks whether batches and masking nearer to the
+paper's (2,048 rows, with 15% of the features and labels hidden) make the network rely on other rows.
+Departures: those of `corruption`, and some thousand steps for the paper's 400,000.
+"""
+
+from typing import Any
+
+from . import Options, Report, logged
+from .corruption import measure
+from .data import estimator, splits
+
+RECIPES: list[dict[str, Any]] = [
+    {"batch_size": 1_024, "p_feature": 0.15, "p_target": 0.5, "max_steps": 8_000},
+    {"batch_size": 2_048, "p_feature": 0.15, "p_target": 0.15, "max_steps": 5_000},
+]
+
+
+def run(options: Options) -> Report:
+    split, rows = splits("protein", options)[0], []
+    for recipe in RECIPES:
+        model = estimator(split, "paper", options, max_context=recipe["batch_size"], **recipe)
+        rows.append(logged(recipe | measure(model, split)))
+    return Report({"largest_rise": max(row["rise, %"] for row in rows)}, {"recipes": rows})
