@@ -1,7 +1,7 @@
 """FROZEN: the values that shape the answers of saved models without being stored in them. Change none.
 
-Every constant outside this file is free to change, since it affects only new fits, warnings or speed. To give
-new fits another value of one of these, make it a stored field, and give old models this value in `upgrade`.
+Every constant outside this file and `_legacy/` is free to change, since it affects only new fits, warnings or
+speed. To give new fits another value of one of these, store it in the model, and spell it out in `upgrade`.
 
 The formulas that use these values are frozen with them. So are those by which `_model/kernels.py` solves and
 predicts, and the patterns by which a cell's text is read, in `_encoding/parsing.py`, `_encoding/spelling.py`
@@ -37,8 +37,6 @@ MAX_RIDGE_CELLS = 20_000_000  # of the ridge's design matrix. A larger context i
 # Regions and the read-out
 MAX_CENTRES = 1_024
 KERNEL_FLOOR = 0.05  # over the number of classes: the least probability that a kernel can tell from 0
-TAPER = 0.25  # in format 2, the outer share of a neighbourhood, over which a row's weight falls to 0
-TIED_DISTANCE = 0.01  # in format 2, squared distances within this share of each other count as equal
 
 # Label spreading
 GRAPH_ROWS = 4_096  # the most unlabelled rows in one graph
@@ -52,5 +50,4 @@ MAX_HARM = 0.7  # standard errors by which spreading may raise the held-out rows
 EVALUATIONS = 50  # for each explained row, unless one order of the columns and its reverse take more
 EXACT_COLUMNS = 5  # up to here, every order of the columns is evaluated
 BASE_ROWS, CENTRING_ROWS = 16_384, 256  # samples of a background, for its mean answer and contributions
-MEAN_CELL_ROWS = 2_048  # up to format 2, the stored rows over which a left-out column's cells are averaged
 IMPORTANCE_EVALUATIONS, IMPORTANCE_ROWS = 20_000, (30, 400)

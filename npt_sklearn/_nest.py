@@ -47,9 +47,8 @@ def nest(
     _check(parents, children, keys, name, before)
     owners, index = _matches(parents, children, keys)
     if before is not None:
-        earlier, later = _times(
-            _column(children, before[0], "children"), _column(parents, before[1], "parents")
-        )
+        of_children, own = _column(children, before[0], "children"), _column(parents, before[1], "parents")
+        earlier, later = _times(of_children, own)
         kept = earlier[index] < later[owners]
         owners, index = owners[kept], index[kept]
     counts = np.bincount(owners, minlength=len(parents))
@@ -62,11 +61,10 @@ def nest(
 
 
 def _check(parents: Any, children: Any, keys: list[Hashable], name: Hashable, before: Any) -> None:
-    are_polars = all(
-        library_of(table) == "polars" and hasattr(table, "get_column") for table in (parents, children)
-    )
-    if not (are_polars or (isinstance(parents, pd.DataFrame) and isinstance(children, pd.DataFrame))):
-        given = " and ".join(f"{library_of(table)}'s {type(table).__name__}" for table in (parents, children))
+    tables = parents, children
+    are_polars = all(library_of(table) == "polars" and hasattr(table, "get_column") for table in tables)
+    if not (are_polars or all(isinstance(table, pd.DataFrame) for table in tables)):
+        given = " and ".join(f"{library_of(table)}'s {type(table).__name__}" for table in tables)
         raise TypeError(f"nest needs two DataFrames of pandas, or two of polars; got {given}.")
     if name in list(parents.columns):
         raise ValueError(f"parents already has a column {name!r}. Give the new one another name.")

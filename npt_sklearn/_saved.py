@@ -1,24 +1,114 @@
-"""The values of a saved state: packed as strict JSON with their exact types, and checked when read back."""
+"""A model's parts as a saved state, which has only JSON values and arrays, and back.
+
+A part is a dataclass, and its state has an entry for each field. So to rename a field changes the format.
+"""
 
 import datetime as dt
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import fields, is_dataclass
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, NamedTuple, TypeVar
+from functools import cache
+from numbers import Real
+from types import NoneType, UnionType
+from typing import Any, NamedTuple, Union, get_args, get_origin, get_type_hints
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
+import torch
 
-T = TypeVar("T")
 State = dict[str, Any]
 
 _pickling = ContextVar("pickling", default=False)
+
+
+def state_of(value: Any, annotation: Any = None) -> Any:
+    """A part may write its own state, in `get_state`. One that has a `tag` adds it, as its "type"."""
+    if annotation in (Any, Hashable):
+        return pack_value(value)
+    if hasattr(value, "get_state"):
+        return value.get_state()
+    if is_dataclass(value):
+        return fields_state(value)
+    if isinstance(value, torch.nn.Module):
+        return {name: state_of(tensor) for name, tensor in value.state_dict().items()}
+    if isinstance(value, torch.Tensor | np.ndarray):
+        return value if isinstance(value, np.ndarray) else value.cpu().numpy()
+    if isinstance(value, dict):
+        return {key: pack_value(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | frozenset):
+        return list(map(state_of, value, _item_types(_options(annotation)[0], len(value))))
+    return pack_value(value)
+
+
+def fields_state(part: Any) -> State:
+    types = _field_types(part.__class__)
+    state = {name: state_of(getattr(part, name), kind) for name, kind in types.items()}
+    return state | {"type": part.tag} if hasattr(part, "tag") else state
+
+
+def restore(annotation: Any, state: Any) -> Any:
+    """Undoes `state_of`. It builds only what the annotation allows, whatever the state asks for."""
+    if state is None and NoneType in get_args(annotation):
+        return None
+    kind, *others = _options(annotation)
+    if hasattr(kind, "__subclasses__") and isinstance(state, dict) and "type" in state:
+        kinds = [kind, *others, *kind.__subclasses__()]
+        kind = {getattr(each, "tag", None): each for each in kinds}[state["type"]]
+    if hasattr(kind, "from_state"):
+        return kind.from_state(state)
+    if is_dataclass(kind):
+        return restore_fields(kind, state)
+    if kind in (np.ndarray, torch.Tensor):
+        array = np.array(_checked(state, np.ndarray), order="C")  # a copy: joblib may give a read-only map
+        return array if kind is np.ndarray else torch.from_numpy(array)
+    if (container := get_origin(kind)) is dict:
+        return {key: unpack_value(item) for key, item in state.items()}
+    if container in (list, tuple, frozenset):
+        return container(map(restore, _item_types(kind, len(_checked(state, list | tuple))), state))
+    return _checked(unpack_value(state), {Any: object, float: Real}.get(kind, kind))
+
+
+def restore_fields(kind: Any, state: State, **given: Any) -> Any:
+    """Every field that is not `given` must be in the state, so that no new default reaches an old model."""
+    types = {name: annotation for name, annotation in _field_types(kind).items() if name not in given}
+    return kind(**{name: restore(annotation, state[name]) for name, annotation in types.items()}, **given)
+
+
+def restore_weights(state: State, like: torch.nn.Module) -> dict[str, torch.Tensor]:
+    weights = {name: restore(torch.Tensor, state[name]) for name in like.state_dict()}
+    for name, expected in like.state_dict().items():
+        if weights[name].shape != expected.shape:
+            raise ValueError(f"The saved {name!r} should be an array of shape {tuple(expected.shape)}.")
+    return weights
+
+
+@cache
+def _field_types(kind: type) -> dict[str, Any]:
+    hints = get_type_hints(kind)
+    return {field.name: hints[field.name] for field in fields(kind) if field.init}
+
+
+def _options(annotation: Any) -> list[Any]:
+    is_union = get_origin(annotation) in (Union, UnionType)
+    return [each for each in get_args(annotation) if each is not NoneType] if is_union else [annotation]
+
+
+def _item_types(container: Any, n_items: int) -> list[Any]:
+    types = [each for each in get_args(container) if each is not ...]
+    return types * n_items if len(types) == 1 else types
+
+
+def _checked(value: Any, kind: Any) -> Any:
+    if not isinstance(value, kind):
+        raise TypeError(f"A saved value should be of {kind}, but is {value!r:.40}.")
+    return value
 
 
 class _Codec(NamedTuple):
@@ -148,26 +238,3 @@ def _unpack(packed: Any) -> Any:
     if tag == "object" and _pickling.get():
         return parts[0]
     return _CODECS[tag].join(*map(_unpack, parts))
-
-
-def saved(state: Any, key: str, expected: type[T]) -> T:
-    if not isinstance(state, dict):
-        raise TypeError(f"The saved state that holds {key!r} must be a dict; got {type(state).__name__}.")
-    value = state[key]
-    if not isinstance(value, expected):
-        raise TypeError(f"The saved {key!r} must be of type {expected.__name__}; got {type(value).__name__}.")
-    return value
-
-
-def saved_values(state: Any, key: str) -> list[Any]:
-    return [unpack_value(packed) for packed in saved(state, key, list)]
-
-
-def saved_array(state: Any, key: str, dtype: type, shape: Sequence[int], finite: bool = True) -> np.ndarray:
-    """A copy, since joblib may hand over a read-only memory map."""
-    array = saved(state, key, np.ndarray)
-    if array.dtype != dtype or array.shape != tuple(shape):
-        raise ValueError(f"The saved {key!r} should be an array of {np.dtype(dtype)}, {tuple(shape)}.")
-    if finite and not np.isfinite(array).all():
-        raise ValueError(f"The saved {key!r} should be finite.")
-    return np.array(array, order="C")

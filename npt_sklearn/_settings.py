@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +13,8 @@ from ._hardware import Hardware
 from ._networks.compact import CompactNetwork
 from ._networks.network import Constants, Network, Size
 from ._networks.paper import PaperNetwork
-from ._networks.rows import Rows, Schema, saved_tensor
-from ._saved import State
+from ._networks.rows import Rows, Schema
+from ._saved import State, restore_weights
 from .nn._layers import drawing_from
 
 GROWN_STEPS = 3_000  # an automatic schedule may grow up to here, or further in a table of over 100,000 rows
@@ -26,15 +26,7 @@ _IMPUTER_DEFAULTS = {
     "adaptive": (),
     "max_context": 2_048,
 }
-NETWORK_SETTINGS = (
-    "n_estimators",
-    "embedding_dim",
-    "n_layers",
-    "n_heads",
-    "dropout",
-    "n_inducing",
-    "constants",
-)
+SIZE_SETTINGS = "n_estimators", "embedding_dim", "n_layers", "n_heads", "dropout", "n_inducing", "constants"
 
 
 @dataclass(frozen=True)
@@ -75,17 +67,9 @@ class Settings:
         """The size of a region. The time to solve one grows with its cube, so `max_context` is bounded."""
         return min(self.max_context, self.constants.solved_rows or self.max_context)
 
-    def get_state(self) -> State:
-        return asdict(self)
-
-    @classmethod
-    def from_state(cls, state: State) -> "Settings":
-        typed: State = {"adaptive": tuple(state["adaptive"]), "constants": Constants(**state["constants"])}
-        return cls(**state | typed)
-
 
 def build_network(settings: Settings, schema: Schema) -> Network:
-    size = Size(*(getattr(settings, name) for name in NETWORK_SETTINGS))
+    size = Size(*(getattr(settings, name) for name in SIZE_SETTINGS))
     return _ARCHITECTURES[settings.architecture].network(schema, size)
 
 
@@ -108,9 +92,7 @@ def initial_network(settings: Settings, schema: Schema, rows: Rows, earlier: Net
 def saved_network(state: State, settings: Settings, schema: Schema) -> Network:
     if settings.n_layers > len(state):
         raise ValueError(f"It claims {settings.n_layers} layers, but has weights for far fewer.")
-    dtype = np.float64 if settings.precision == "float64" else np.float32
-    expected = outline(settings, schema).state_dict()
-    weights = {name: saved_tensor(state, name, dtype, tensor.shape) for name, tensor in expected.items()}
+    weights = restore_weights(state, like=outline(settings, schema))
     with drawing_from(torch.Generator()):
         network = build_network(settings, schema)
     network.load_state_dict(weights, assign=True)
@@ -128,7 +110,7 @@ def choose_settings(
     """A warm start keeps the network's shape from its `earlier` settings."""
     kept = {}
     if earlier:
-        kept = {name: getattr(earlier, name) for name in ("architecture", *NETWORK_SETTINGS)}
+        kept = {name: getattr(earlier, name) for name in ("architecture", *SIZE_SETTINGS)}
         if "dropout" not in earlier.adaptive and params["dropout"] == "auto":
             params = {**params, "dropout": kept["dropout"]}
         if changed := [name for name in kept if params.get(name, "auto") not in ("auto", kept[name])]:
@@ -136,9 +118,8 @@ def choose_settings(
                 f"warm_start=True continues the fitted network, so {', '.join(changed)} cannot change. "
                 "Set it back, or set warm_start=False."
             )
-    return resolve(
-        params, schema, n_rows, **kept, device=str(hardware.device), precision=hardware.precision, seed=seed
-    )
+    fixed = kept | {"device": str(hardware.device), "precision": hardware.precision, "seed": seed}
+    return resolve(params, schema, n_rows, **fixed)
 
 
 def resolve(params: Mapping[str, Any], schema: Schema, n_rows: int, **fixed: Any) -> Settings:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
 
-from .._saved import pack_value, saved, saved_values
+from .._saved import pack_value, restore
 from .._warnings import warn
 from .arrays import refuse_missing, target_array
 from .values import as_text, canonical, factorize, listing, object_array, sort_key
@@ -18,6 +18,8 @@ from .values import as_text, canonical, factorize, listing, object_array, sort_k
 
 class ClassEncoder:
     """Labels of any type <-> one-hot rows, in the order of `classes`."""
+
+    tag = "classes"
 
     def __init__(self, classes: np.ndarray) -> None:
         self.classes, self.n_outputs = classes, len(classes)
@@ -88,11 +90,11 @@ class ClassEncoder:
         kind = self.classes.dtype.kind
         labels = list(self.classes) if kind in "mM" else self.classes.tolist()
         dtype = "T" if kind == "T" else self.classes.dtype.str  # NumPy's variable-width text has no such code
-        return {"classes": [pack_value(label) for label in labels], "dtype": dtype}
+        return {"classes": [pack_value(label) for label in labels], "dtype": dtype, "type": self.tag}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "ClassEncoder":
-        labels, dtype = saved_values(state, "classes"), saved(state, "dtype", str)
+        labels, dtype = restore(list[Hashable], state["classes"]), restore(str, state["dtype"])
         valid = re.fullmatch(r"T|\|O|[<|]([biufSU]\d{1,6}|[mM]8\[\w+\])", dtype)
         if not valid or not 0 < np.dtype(dtype).itemsize * len(labels) <= 2**28:
             raise ValueError(f"The saved classes are empty, too large or of an unknown dtype, {dtype!r:.40}.")

@@ -21,10 +21,8 @@ class Declared(NamedTuple):
     @classmethod
     def of(cls, frame: pd.DataFrame, params: Mapping[str, Any], time: int | None = None) -> "Declared":
         names = frame.columns.tolist()
-        categorical, text = (
-            _selected_positions(params.get(name, "auto"), names, name)
-            for name in ("categorical_features", "text_features")
-        )
+        categorical = _selected_positions(params, "categorical_features", names)
+        text = _selected_positions(params, "text_features", names)
         if both := sorted(categorical & text):
             raise ValueError(
                 f"Both categorical_features and text_features name {listing(names[j] for j in both)}. "
@@ -57,8 +55,8 @@ def directions_of(monotonic_cst: Any, names: list[Hashable]) -> dict[int, int]:
     return {j: int(direction) for j, direction in pairs if direction}
 
 
-def _selected_positions(features: Any, names: list[Hashable], parameter: str) -> set[int]:
-    """The positions that `features`, the value of this `parameter`, selects."""
+def _selected_positions(params: Mapping[str, Any], parameter: str, names: list[Hashable]) -> set[int]:
+    features = params.get(parameter, "auto")
     if isinstance(features, str) and features == "auto":
         return set()
     features = list(features)

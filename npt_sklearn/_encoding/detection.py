@@ -23,9 +23,8 @@ def detect_columns(
     """Each column, and how to read it. What no kind detects is read as categories."""
     raws, columns = [], {}
     for j, (name, cells) in enumerate(progress(frame.items(), "Reading columns", frame.shape[1])):
-        raws.append(
-            raw := RawColumn(name, cells, declared.tags.get(j), has_labels, frame.shape[1] == 1, frame)
-        )
+        raw = RawColumn(name, cells, declared.tags.get(j), has_labels, frame.shape[1] == 1, frame)
+        raws.append(raw)
         detected = (kind.detect(raw) for kind in KINDS if raw.declared in (None, kind.tag))
         column = Quantity.of_time(raw) if j == declared.time else next(filter(None, detected), None)
         if j in declared.directions and raw.cells.notna().any():

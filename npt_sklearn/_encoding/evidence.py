@@ -70,16 +70,14 @@ class Residuals(NamedTuple):
     ) -> "Residuals":
         """The residuals of a linear model of the cells. Faint effects stand out better in them."""
         ranks = sparse.csr_matrix(np.nan_to_num(numbers[..., 2]), dtype=np.float64)
-        columns = sparse.csc_array(
-            sparse.hstack([ranks, *(_indicators(column)[1:].T for column in levels.T)])
-        )
+        indicators = (_indicators(column)[1:].T for column in levels.T)
+        columns = sparse.csc_array(sparse.hstack([ranks, *indicators]))
         design = np.column_stack([np.ones(len(labels)), best_predictors(columns, labels, weights).toarray()])
         weighted = design.T * weights
         gram = weighted @ design + 1e-3 * weights.mean() * np.eye(design.shape[1])
         centred = labels - np.average(labels, axis=0, weights=weights)
-        return cls.of(
-            centred - design @ linalg.cho_solve(linalg.cho_factor(gram), weighted @ centred), weights
-        )
+        coefficients = linalg.cho_solve(linalg.cho_factor(gram), weighted @ centred)
+        return cls.of(centred - design @ coefficients, weights)
 
     def take(self, rows: np.ndarray | slice) -> "Residuals":
         return Residuals(self.weighted[rows], self.weights[rows])
@@ -111,9 +109,8 @@ class Residuals(NamedTuple):
         _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
         logs = np.log(counts)[codes]
         products = (logs - np.average(logs, weights=self.weights))[:, None] * self.weighted
-        return bool(
-            np.ptp(counts) and (np.abs(products.sum(0)) > CLEAR_Z * np.linalg.norm(products, axis=0)).any()
-        )
+        is_clear = np.abs(products.sum(0)) > CLEAR_Z * np.linalg.norm(products, axis=0)
+        return bool(np.ptp(counts) and is_clear.any())
 
     def smoothness(self, values: np.ndarray) -> float:
         """How much of a value's effect the next values share: about 1 for a quantity, and 0 for an ID."""

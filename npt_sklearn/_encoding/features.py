@@ -9,18 +9,17 @@ import numpy as np
 import pandas as pd
 
 from .._progress import progress
-from .._saved import State, pack_value, saved, saved_values
+from .._saved import State, pack_value, restore, state_of
 from .advice import lost_digits
 from .columns import FEW_ROWS, Column, Encoded, RawColumn
 from .columns.quantity import Quantity
 from .containers import rebuild
 from .declared import Declared
-from .detection import KINDS, detect_columns, warn_of_doubts
+from .detection import detect_columns, warn_of_doubts
 from .evidence import Evidence, Residuals, evened, label_projection
 from .frames import as_frame, check_names
 from .parsing import holds_floats
 from .scaling import DENSE_CELLS, NumberScaler
-from .spelling import Identifier
 from .values import infinity_error
 
 MAX_COLUMNS = 10_000
@@ -75,9 +74,7 @@ class FeatureEncoder:
     def _with_scaler(cls, frame: pd.DataFrame, columns: Sequence[Column]) -> "FeatureEncoder":
         in_vectors = sum(column.n_numbers for column in columns if column.kind == "vector")
         _check_width(in_vectors, "numbers in its vectors")
-        numeric = {
-            j: replace(column, identifier=None) for j, column in enumerate(columns) if column.n_numbers
-        }
+        numeric = {j: replace(each, identifier=None) for j, each in enumerate(columns) if each.n_numbers}
         return cls(frame.columns.tolist(), columns, NumberScaler.fit(_read(frame, numeric).numbers))
 
     def _evidence(self, frame: pd.DataFrame, labels: np.ndarray, weights: np.ndarray) -> Evidence:
@@ -108,9 +105,8 @@ class FeatureEncoder:
     def constraints(self) -> tuple[tuple[int, int], ...]:
         """For each monotone number, its position among the numbers and its direction."""
         directions = {j: column.direction for j, column in self.of_kind(Quantity).items() if column.direction}
-        return tuple(
-            (n, directions[j]) for n, j in enumerate(self.sources.numbers.tolist()) if j in directions
-        )
+        sources = self.sources.numbers.tolist()
+        return tuple((number, directions[j]) for number, j in enumerate(sources) if j in directions)
 
     @cached_property
     def saturation(self) -> np.ndarray:
@@ -154,25 +150,20 @@ class FeatureEncoder:
     def get_state(self) -> State:
         columns = []
         for name, column in zip(self.names, self.columns, strict=True):
-            identifier = column.identifier and column.identifier.get_state()
             try:
-                columns.append(column.get_state() | {"type": column.tag, "identifier": identifier})
+                columns.append(state_of(column))
             except TypeError as error:
                 raise TypeError(f"In column {name!r}: {error}") from None
-        names = [pack_value(name) for name in self.names]
-        return {"names": names, "columns": columns, "scaler": self.scaler.get_state()}
+        names = list(map(pack_value, self.names))
+        return {"names": names, "columns": columns, "scaler": state_of(self.scaler)}
 
     @classmethod
     def from_state(cls, state: State) -> "FeatureEncoder":
-        names, kinds, columns = saved_values(state, "names"), {kind.tag: kind for kind in KINDS}, []
-        for each in saved(state, "columns", list):
-            column = kinds[saved(each, "type", str)].from_state(each)
-            identifier = None if each["identifier"] is None else Identifier.from_state(each["identifier"])
-            columns.append(replace(column, identifier=identifier))
-        if not 0 < len(columns) == len(names) == len(set(names)):
-            raise ValueError("The saved table does not have one distinct name for each column.")
-        n_numbers = sum(column.n_numbers for column in columns)
-        return cls(names, columns, NumberScaler.from_state(state["scaler"], n_numbers))
+        names, columns = restore(list[Hashable], state["names"]), restore(list[Column], state["columns"])
+        scaler = restore(NumberScaler, state["scaler"])
+        if len(set(names)) != len(columns) or sum(each.n_numbers for each in columns) != len(scaler.ends):
+            raise ValueError("The saved columns do not match their names or their statistics.")
+        return cls(names, columns, scaler)
 
 
 def _sources(columns: Sequence[Column]) -> Cells:

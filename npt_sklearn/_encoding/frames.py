@@ -196,11 +196,8 @@ def frame_by_name(X: Any, kinds: dict[Hashable, str]) -> pd.DataFrame:
     if keys and keys.isdisjoint(kinds):  # one side has no names, or the caller will hear that they differ
         return as_frame(records)
     if absent := [name for name, kind in kinds.items() if name not in keys and kind != "ignored"]:
-        spare = (
-            f" They have {listing(sorted(keys - kinds.keys(), key=str))} instead."
-            if keys - kinds.keys()
-            else ""
-        )
+        others = sorted(keys - kinds.keys(), key=str)
+        spare = f" They have {listing(others)} instead." if others else ""
         warn(f"No record has {listing(absent)}, which is read as missing.{spare} Give None if that is meant.")
     cells = object_array([record.get(name) for record in records for name in kinds])
     names = pd.Index(list(kinds), dtype=object, tupleize_cols=False)

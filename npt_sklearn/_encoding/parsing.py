@@ -8,7 +8,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,6 @@ from pandas.api.types import infer_dtype
 from pandas.tseries.api import guess_datetime_format
 
 from .._frozen import GAP_WORDS
-from .._saved import saved
 from .values import NUMBER_TYPES, Distinct, as_text, infinity_error
 
 # What a float can stand for, with the words that messages use. Dates count from 1970, in UTC if aware.
@@ -44,10 +43,8 @@ _AMOUNT = re.compile(
 _PLAIN_MARKS = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " ", "’": "'"})
 _GROUPING = {".": ",", ",": "."}  # by the decimal mark
 _WITH_UNIT = re.compile(r".*[^\d\s.,'’()+−-].*")
-_ROUND_THOUSANDS, _UNDER_A_THOUSAND = (
-    re.compile(r"\D*[1-9]\d?\d?\.\d\d0\D*"),
-    re.compile(r"\D*[1-9]\d?\d?\D*"),
-)
+_ROUND_THOUSANDS = re.compile(r"\D*[1-9]\d?\d?\.\d\d0\D*")
+_UNDER_A_THOUSAND = re.compile(r"\D*[1-9]\d?\d?\D*")
 # pandas would also take "1200 - 1300" and "1,5 h" for durations, and misread them.
 _DURATION = re.compile(r"-?(\d+(\.\d+)? ?[dhmsw][a-z]*,? ?)*(\+?\d+(:[0-5]\d){2}(\.\d+)?)?", re.ASCII)
 _DURATION_UNITS = {"d": "D", "w": "W", "hrs": "h", "mins": "m", "secs": "s"}  # as pandas wants them
@@ -202,17 +199,6 @@ class Notation:
             return None
         amount = float(re.sub(r"\D", "", well_formed[1]) + f".{well_formed[2] or 0}")
         return "number", -amount if sign in ("-", "()") else amount
-
-    def get_state(self) -> dict[str, Any]:
-        return asdict(self) | {"formats": list(self.formats)}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Notation":
-        prefix, suffix, decimal = (saved(state, name, str) for name in ("prefix", "suffix", "decimal"))
-        formats, unit = tuple(map(str, saved(state, "formats", list))), saved(state, "epoch_unit", str)
-        if decimal not in ("", *_GROUPING) or unit not in ("", *_EPOCH_UNITS):
-            raise ValueError("The saved notation of a column is not valid.")
-        return cls(prefix, suffix, decimal, formats, unit)
 
 
 PLAIN = Notation()

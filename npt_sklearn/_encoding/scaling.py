@@ -1,12 +1,11 @@
 """Three views of each number: its z-score, a robust value and its rank."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from .._progress import progress
-from .._saved import saved, saved_array
 
 MAX_RANK_KNOTS = 2_000
 DENSE_CELLS = 2**21  # the most numbers that are worked on at once in float64
@@ -87,19 +86,15 @@ class NumberScaler:
         robust = graph.Div(z, graph.Sqrt(graph.Add(graph.Div(graph.Mul(z, z), 9.0), 1.0)))
 
         # Bisection finds the last knot that is not above the value.
-        inside, knots, knot = (
-            graph.clip(x, points[firsts], points[lasts]),
-            graph.constant(points),
-            firsts[None],
-        )
+        inside = graph.clip(x, points[firsts], points[lasts])
+        knots, knot = graph.constant(points), firsts[None]
         for bit in reversed(range(int((lasts - firsts).max()).bit_length())):
             further = graph.Min(graph.Add(knot, 2**bit), lasts)
             knot = graph.Where(graph.Less(inside, graph.Gather(knots, further)), knot, further)
         widths = np.where(np.isin(np.arange(len(points)), lasts), 1, np.diff(points, append=0))
         share = graph.Div(graph.Sub(inside, graph.Gather(knots, knot)), graph.Gather(widths, knot))
-        rank = graph.Add(
-            graph.Gather(ranks, knot), graph.Mul(share, graph.Gather(np.diff(ranks, append=0), knot))
-        )
+        rise = graph.Gather(np.diff(ranks, append=0), knot)
+        rank = graph.Add(graph.Gather(ranks, knot), graph.Mul(share, rise))
 
         views = graph.Concat(*(graph.Unsqueeze(view, [2]) for view in (score, robust, rank)), axis=2)
         return graph.cast(graph.Where(graph.Unsqueeze(graph.IsNaN(x), [2]), np.nan, views), np.float32)
@@ -108,23 +103,6 @@ class NumberScaler:
         """z-scores (rows, numbers) -> their original units, kept below overflow."""
         (mean, sd), largest = self.moments.T[:2], np.nextafter(1, 0)
         return np.ldexp((scores.astype(np.float64) * sd + mean).clip(-largest, largest), self.exponents)
-
-    def get_state(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any], n_numbers: int) -> "NumberScaler":
-        exponents = saved_array(state, "exponents", np.int32, (n_numbers,))
-        moments = saved_array(state, "moments", np.float64, (n_numbers, 4))
-        ends = saved_array(state, "ends", np.int64, (n_numbers,))
-        knots = saved_array(state, "knots", np.float64, (2, int(ends.max(initial=0))))
-        if (
-            (ends <= np.append(0, ends)[:-1]).any()
-            or (moments[:, 1::2] <= 0).any()
-            or (np.delete(np.diff(knots[0]), ends[:-1] - 1) <= 0).any()
-        ):
-            raise ValueError("The saved statistics of the numeric columns are not valid.")
-        return cls(exponents, moments, ends, knots, saved(state, "margin", float))
 
 
 def _moments(seen: np.ndarray) -> tuple[float, float, float, float]:

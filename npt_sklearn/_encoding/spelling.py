@@ -7,12 +7,10 @@ from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._saved import saved, saved_array
 from .parsing import parse_text
 from .values import Distinct, as_text, canonical
 
@@ -82,14 +80,6 @@ class Identifier:
     def code(self, value: Hashable) -> int:
         code = _hash(plain_spelling(value))
         return _hash(f"\0{value!r}") if code in self.contested else code
-
-    def get_state(self) -> dict[str, Any]:
-        return {"contested": np.array(sorted(self.contested), dtype=np.int64)}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Identifier":
-        size = saved(state, "contested", np.ndarray).size
-        return cls(frozenset(saved_array(state, "contested", np.int64, (size,)).tolist()))
 
 
 def _hash(text: str) -> int:

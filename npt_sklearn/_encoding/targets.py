@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Hashable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from .._frozen import SIGN_MARGIN
 from .._losses import SQUARED_ERROR, Loss
-from .._saved import saved, saved_array
 from .arrays import NEGLIGIBLE, refuse_missing, target_array
 from .parsing import read_value
 from .scaling import binary_exponent
@@ -30,6 +29,8 @@ class TargetScaler:
     flat: bool  # whether y was 1-D
     loss: Loss
     extremes: np.ndarray  # (2, targets): the least and the greatest target. No answer has another sign
+
+    tag = "numbers"
 
     @classmethod
     def fit(cls, y: Any, weights: np.ndarray | None = None, loss: Loss = SQUARED_ERROR) -> "TargetScaler":
@@ -91,19 +92,6 @@ class TargetScaler:
         least, greatest = self.extremes
         low = np.where(least >= 0, SIGN_MARGIN * least, -np.inf)
         return low, np.where(greatest <= 0, SIGN_MARGIN * greatest, np.inf)
-
-    def get_state(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "TargetScaler":
-        n_targets, flat = saved(state, "exponents", np.ndarray).size, saved(state, "flat", bool)
-        exponents = saved_array(state, "exponents", np.int32, (n_targets,))
-        moments = saved_array(state, "moments", np.float64, (2, n_targets))
-        if not n_targets or (flat and n_targets > 1) or (moments[1] < 0).any():
-            raise ValueError("The saved statistics of the targets are not valid.")
-        extremes = saved_array(state, "extremes", np.float64, (2, n_targets))
-        return cls(exponents, moments, flat, Loss(**saved(state, "loss", dict)), extremes)
 
 
 def target_moments(targets: np.ndarray, weights: np.ndarray, loss: Loss) -> np.ndarray:

@@ -1,7 +1,6 @@
 """What all three estimators share: their parameters, their fitted attributes, and pickling."""
 
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
@@ -17,14 +16,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._encoding.classes import ClassEncoder
 from .._encoding.frames import frame_by_name
+from .._file import model_state, write_file
 from .._hardware import Hardware, is_present, resolve_device, torch_settings
+from .._legacy.upgrade import upgrade, upgrade_parameters
 from .._model.model import FittedModel, PredictOptions
 from .._model.predictor import LazyRows
-from .._persistence.file import model_state, write_file
-from .._persistence.upgrade import upgrade, upgrade_parameters
 from .._progress import showing_progress
-from .._saved import pickling
+from .._saved import pickling, restore
 from .._table.inputs import FitInputs, Target
+from .._warnings import warn
 from .parameters import check_parameters
 
 if TYPE_CHECKING:  # skorch is imported only when it is needed, which it is not for serving
@@ -33,17 +33,8 @@ if TYPE_CHECKING:  # skorch is imported only when it is needed, which it is not 
 Auto = Literal["auto"]
 
 # Derived from the model by `_adopt`, so a pickle leaves them out.
-_FITTED = (
-    "_model",
-    "classes_",
-    "column_kinds_",
-    "feature_names_in_",
-    "history_",
-    "n_features_in_",
-    "n_steps_",
-    "net_",
-    "settings_",
-)
+_FITTED = {"_model", "net_", "settings_", "history_", "n_steps_"}
+_FITTED |= {"classes_", "column_kinds_", "feature_names_in_", "n_features_in_"}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -85,11 +76,9 @@ class BaseNPT(BaseEstimator):
         check_is_fitted(self)
         params = self._own_params()
         if params.pop("skorch_callbacks"):
-            warnings.warn(
-                "save leaves out skorch_callbacks, which are code. Set them again after load.", stacklevel=2
-            )
+            warn("save leaves out skorch_callbacks, which are code. Set them again after load.", UserWarning)
         if callable(params.get("scoring")):
-            warnings.warn("save leaves out scoring, which is code. Set it again to refit.", stacklevel=2)
+            warn("save leaves out scoring, which is code. Set it again to refit.", UserWarning)
             params["scoring"] = None
         with torch_settings(self.n_jobs, self._model.network.device), showing_progress(bool(self.verbose)):
             dtype = torch.float64 if self.precision == "float64" else torch.float32
@@ -105,9 +94,8 @@ class BaseNPT(BaseEstimator):
         earlier = self._model if self.warm_start and self.__sklearn_is_fitted__() else None
         inputs = FitInputs.read(frame_by_name(X, self.column_kinds_) if earlier else X, *arguments)
         # A stand-in takes the names of a fresh fit, to check them without storing them.
-        validate_data(
-            self if earlier else BaseEstimator(), inputs.frame, skip_check_array=True, reset=not earlier
-        )
+        named = self if earlier else BaseEstimator()
+        validate_data(named, inputs.frame, skip_check_array=True, reset=not earlier)
         with torch_settings(self.n_jobs, resolve_device(self.device)), showing_progress(bool(self.verbose)):
             model, net = fit(inputs, params, self._target(inputs, earlier), earlier)
             if self.max_time is None:  # or else it is left to the first prediction
@@ -177,13 +165,11 @@ class BaseNPT(BaseEstimator):
         try:
             return validate_data(self, frame, skip_check_array=True, reset=False)
         except ValueError as error:
-            names = zip(frame.columns, self.column_kinds_, strict=False)
             if set(frame.columns) != set(self.column_kinds_):
                 raise
             # scikit-learn names absent and new columns, but not those that have moved.
-            raise ValueError(
-                f"{error}Out of place: {[now for now, before in names if now != before]}"
-            ) from None
+            moved = [now for now, before in zip(frame, self.column_kinds_, strict=True) if now != before]
+            raise ValueError(f"{error}Out of place: {moved}") from None
 
     def _own_class(self) -> Any:
         """Ours, also for a user's subclass, whose parameters may be more or fewer."""
@@ -204,11 +190,9 @@ class BaseNPT(BaseEstimator):
         self.__dict__.update(upgrade_parameters(given, self._own_class()._get_param_names()))
         if "_model" in state:
             with pickling(), torch_settings(None):
-                self._adopt(FittedModel.from_state(upgrade(state["_model"])))
+                self._adopt(restore(FittedModel, upgrade(state["_model"])))
             if str(self.device).startswith("cuda") and not is_present(torch.device(self.device)):
-                warnings.warn(
-                    f"There is no {self.device} here, so the model will run on the CPU.", stacklevel=2
-                )
+                warn(f"There is no {self.device} here, so the model will run on the CPU.", UserWarning)
                 self.device = "cpu"
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -12,7 +12,6 @@ from torch import Tensor
 
 from .._hardware import Hardware
 from .._model.calibration import Calibration, normal_scores
-from .._model.local_read_out import LocalReadOut
 from .._model.memory import check_memory
 from .._model.model import FittedModel, label_range
 from .._model.read_out import ReadOut, has_read_out
@@ -94,8 +93,7 @@ def fit(
     network = initial_network(settings, schema, rows, earlier.network if earlier else None)
     network.to(hardware.device, hardware.dtype)
 
-    net, calibration, guard = None, Calibration(), None
-    read_out: ReadOut | LocalReadOut = LocalReadOut() if settings.constants.is_before_format_3 else ReadOut()
+    net, calibration, guard, read_out = None, Calibration(), None, earlier.read_out if earlier else ReadOut()
     if encoder.has_no_features and target is not None:
         history, calibration = _answer_base_rate(network, rows, weights)
     else:
@@ -117,7 +115,6 @@ def fit(
 
         # 7. Fit the read-out, the calibration and the guard of label spreading to the held-out rows.
         # Not in a warm start without X_val: a member may have trained on the rows that it now holds out.
-        read_out = earlier.read_out if earlier else read_out
         read_out = read_out.trained_on(n_own) if network.attends_locally else read_out
         solves, are_unseen = has_read_out(network, settings), not earlier or inputs.X_val is not None
         if validation and validation.n_distinct and are_unseen and (solves or network.has_quantiles):
@@ -136,7 +133,7 @@ def fit(
     stored = StoredTable.of(given, places, rows, weights, class_weights)
     labels = label_range(stored.rows, earlier.label_range if earlier else None)
     parts = stored, stored.statistics(encoder), labels, history, read_out, calibration, guard
-    return FittedModel(encoder, settings, network, *parts), net
+    return (type(earlier) if earlier else FittedModel)(encoder, settings, network, *parts), net
 
 
 @torch.no_grad()

@@ -45,9 +45,8 @@ class NPTImputer(OneToOneFeatureMixin, TransformerMixin, BaseNPT):
         with self._predicting() as options:
             frame = self._frame(X)
             predictions = self._model.restore(self._model.source(frame), options)
-            filled = self._model.encoder.features.fill(
-                frame if records_of(X, self.column_kinds_) else X, *predictions
-            )
+            original = frame if records_of(X, self.column_kinds_) else X
+            filled = self._model.encoder.features.fill(original, *predictions)
         # Fitted on an array, it knows no names, and `get_feature_names_out` would contradict those of X.
         return filled if hasattr(self, "feature_names_in_") or not _has_names(frame) else np.asarray(filled)
 

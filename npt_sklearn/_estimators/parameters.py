@@ -19,8 +19,8 @@ architecture : {"compact", "paper"}, default="compact"
     "paper" is the published network. "compact" compresses each row before it attends between rows, which
     is faster and usually more accurate.
 effort : float, default=1.0
-    The one knob between time and error: a fit costs about this many times the default's. It scales the
-    automatic steps and, in "compact", the members, from 2 on the cells' width, and from 8 on the depth.
+    The one knob between time and error. It scales the automatic steps and, in "compact", the members, from
+    2 on the cells' width, and from 8 on the depth. A fit at 0.25 takes about half the time, and at 4 twice.
 n_estimators : int or "auto", default="auto"
     Networks that are trained together and averaged.
 embedding_dim : int or "auto", default="auto"
@@ -160,18 +160,24 @@ def _instance(expected: str, *kinds: type) -> _Rule:
     return _Rule(expected, lambda v: isinstance(v, kinds))
 
 
-def _is_callback(entry: Any) -> bool:
+def _is_column(value: Any) -> bool:
+    return isinstance(value, Hashable) and not isinstance(value, bool | np.bool_)
+
+
+def _are_callbacks(value: Any) -> bool:
     """skorch takes a callback or its class, alone or as a (name, callback) pair."""
-    return hasattr(entry[-1] if isinstance(entry, list | tuple) and entry else entry, "on_epoch_end")
+    if not isinstance(value, list | tuple):
+        return False
+    callbacks = (entry[-1] if isinstance(entry, list | tuple) and entry else entry for entry in value)
+    return all(hasattr(each, "on_epoch_end") for each in callbacks)
 
 
 def _is_scorer(value: Any) -> bool:
     """A metric, such as f1_score, is none: it takes labels, where a scorer takes an estimator."""
     if isinstance(value, str):
         return value in get_scorer_names()
-    return callable(value) and not (
-        inspect.isfunction(value) and value.__module__.startswith("sklearn.metrics.")
-    )
+    is_metric = inspect.isfunction(value) and value.__module__.startswith("sklearn.metrics.")
+    return callable(value) and not is_metric
 
 
 def _are_directions(value: Any) -> bool:
@@ -188,6 +194,7 @@ _COUNT = _number("a whole number from 1", lambda v: v >= 1, Integral)
 _POSITIVE = _number("a number above 0", lambda v: 0 < v < math.inf)
 _SHARE = _number("a number from 0 to 1", lambda v: 0 <= v <= 1)
 _PART = _number("a number from 0 to below 1", lambda v: 0 <= v < 1)
+_SEED = _number("a whole number from 0 to 2**32 - 1", lambda v: 0 <= v < 2**32, Integral)
 _COLUMNS = _Rule(
     "a list of names, positions or booleans", lambda v: np.iterable(v) and not isinstance(v, str | Mapping)
 )
@@ -211,11 +218,7 @@ _RULES = {
     "optimizer": _one_of("muon", "adamw", "lamb", "auto"),
     "validation_fraction": _PART,
     "validation_split": _one_of("random", "last"),
-    "time_feature": _Rule(
-        "the name or position of one column, 'auto'",
-        lambda v: isinstance(v, Hashable) and not isinstance(v, bool | np.bool_),
-    )
-    | _NONE,
+    "time_feature": _Rule("the name or position of one column, 'auto'", _is_column) | _NONE,
     "max_time": _POSITIVE | _NONE,
     "max_context": _COUNT | _AUTO,
     "transductive": _BOOL,
@@ -230,14 +233,9 @@ _RULES = {
     "precision": _one_of("float32", "bfloat16", "float64", "auto"),
     "n_jobs": _number("a whole number other than 0", lambda v: v != 0, Integral) | _NONE,
     "warm_start": _BOOL,
-    "random_state": _number("a whole number from 0 to 2**32 - 1", lambda v: 0 <= v < 2**32, Integral)
-    | _instance("a RandomState", np.random.RandomState)
-    | _NONE,
+    "random_state": _SEED | _instance("a RandomState", np.random.RandomState) | _NONE,
     "verbose": _number("0, 1", lambda v: v >= 0, Integral) | _BOOL,
-    "skorch_callbacks": _Rule(
-        "a list of skorch callbacks", lambda v: isinstance(v, list | tuple) and all(map(_is_callback, v))
-    )
-    | _NONE,
+    "skorch_callbacks": _Rule("a list of skorch callbacks", _are_callbacks) | _NONE,
 }
 
 

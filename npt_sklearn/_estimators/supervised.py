@@ -36,7 +36,7 @@ class SupervisedNPT(BaseNPT):
         Parameters
         ----------
         X : DataFrame, array or sparse matrix of shape (rows, columns)
-            Numbers, text, categories, IDs, vectors, booleans and dates, with or without gaps.
+            Numbers, text, categories, IDs, dates, booleans, vectors and sets of child rows, with any gaps.
         y : array-like of shape (rows,), or (rows, targets) for a regressor
             Labels of any type, or numbers, without gaps.
         sample_weight : array-like of shape (rows,), optional

@@ -34,10 +34,9 @@ class StoredRegions:
         shares_rows = n_bytes > MAX_FILE_BYTES / 16 and n_memories == 1
         self.n_shared = n_memories + len(self.like.solved or []) if shares_rows else 0
         self.example = _tensors(self.like, centred=not shares_rows)
-        shapes = [
-            (*part.shape[:-2], len(distinct) + 1, part.shape[-1]) for part in self.example[: self.n_shared]
-        ]
-        shapes += [(len(rows), *part.shape) for part in self.example[self.n_shared :]]
+        of_rows, of_regions = self.example[: self.n_shared], self.example[self.n_shared :]
+        shapes = [(*part.shape[:-2], len(distinct) + 1, part.shape[-1]) for part in of_rows]
+        shapes += [(len(rows), *part.shape) for part in of_regions]
         layout = [(shape, part.numpy().dtype) for shape, part in zip(shapes, self.example, strict=True)]
         self.slots = np.full((len(rows), size), len(distinct), np.int32)  # the last row is the filler
         _check_size(self.slots.nbytes + sum(math.prod(shape) * dtype.itemsize for shape, dtype in layout))
@@ -113,6 +112,5 @@ def _descend(graph: Graph, level: list[Partition], nodes: Value | None, points: 
 
     if nodes is None:
         return nearest(0, points)
-    return graph.by_group(nodes, lambda node, index: [nearest(node, graph.Gather(points, index))], np.int64)[
-        0
-    ]
+    results = graph.by_group(nodes, lambda node, rows: [nearest(node, graph.Gather(points, rows))], np.int64)
+    return results[0]

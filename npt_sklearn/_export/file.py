@@ -11,11 +11,12 @@ import torch
 from torch import Tensor
 
 from .._encoding.classes import ClassEncoder
+from .._file import write_atomically
 from .._hardware import Hardware
+from .._legacy.model import OldModel
 from .._model.model import FittedModel, PredictOptions
 from .._model.predictor import Chunk
 from .._networks.rows import Rows
-from .._persistence.file import write_atomically
 from .._version import __version__
 from .context import StoredRegions, place
 from .graph import Graph, Value
@@ -49,9 +50,8 @@ def write_onnx(
             outputs.add_quantiles(target, model.calibration, knots[0], levels)
     # 4. Describe the file, and write it in one step.
     whole = graph.model(inputs.declared, outputs.declared)
-    metadata = {
-        key: json.dumps(value) for key, value in (outputs.metadata | {"inputs": inputs.described}).items()
-    }
+    described = outputs.metadata | {"inputs": inputs.described}
+    metadata = {key: json.dumps(value) for key, value in described.items()}
     onnx.helper.set_model_props(whole, metadata | {"npt_sklearn_version": __version__})
     write_atomically(path, whole.SerializeToString())
 
@@ -61,7 +61,7 @@ def _check_exportable(model: FittedModel) -> None:
         raise ValueError(
             "to_onnx cannot carry architecture='paper'. Fit with architecture='compact', or serve it by load."
         )
-    if model.settings.constants.is_before_format_3:
+    if isinstance(model, OldModel):
         raise ValueError(
             "to_onnx cannot carry a model that version 0.2.0 or earlier began. Fit it afresh, without "
             "warm_start, or serve it by load."

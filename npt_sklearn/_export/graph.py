@@ -49,17 +49,14 @@ class Graph:
 
     def ldexp(self, value: Value, exponents: np.ndarray) -> Value:
         """In two factors, since one might overflow."""
-        return self.Mul(
-            self.Mul(value, np.ldexp(1.0, exponents // 2)), np.ldexp(1.0, exponents - exponents // 2)
-        )
+        halves = exponents // 2
+        return self.Mul(self.Mul(value, np.ldexp(1.0, halves)), np.ldexp(1.0, exponents - halves))
 
     def look_up(self, keys: Value, codes: Mapping[Any, int], default: int) -> Value:
         """From strings or float64 numbers to int64 codes."""
         arrays = {"keys": np.array(list(codes), dtype=object if "" in codes else np.float64)}
-        arrays |= {
-            "values": np.array(list(codes.values()), np.int64),
-            "default": np.array([default], np.int64),
-        }
+        arrays["values"] = np.array(list(codes.values()), np.int64)
+        arrays["default"] = np.array([default], np.int64)
         tensors = {f"{name}_tensor": numpy_helper.from_array(array) for name, array in arrays.items()}
         return self.LabelEncoder(keys, domain="ai.onnx.ml", **tensors)
 
@@ -103,8 +100,7 @@ class Graph:
 
     def model(self, inputs: list[onnx.ValueInfoProto], outputs: list[onnx.ValueInfoProto]) -> onnx.ModelProto:
         opsets = [helper.make_opsetid(*entry) for entry in OPSETS.items()]
-        model = helper.make_model_gen_version(
-            helper.make_graph(self.nodes, "npt", inputs, outputs), opset_imports=opsets
-        )
+        graph = helper.make_graph(self.nodes, "npt", inputs, outputs)
+        model = helper.make_model_gen_version(graph, opset_imports=opsets)
         model.graph.initializer.extend(self.constants)
         return model

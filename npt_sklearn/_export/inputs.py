@@ -20,10 +20,9 @@ class Inputs:
     ) -> None:
         """`frame` has the IDs to include, and `taken` the outputs' names."""
         features, matched = model.encoder.features, _matched_ids(model)
-        used = sorted(
-            {*features.sources.numbers, *features.sources.levels, *features.sources.terms, *matched}
-        )
-        forms = {j: features.columns[j].onnx_input(features.names[j]) for j in used}
+        columns, sources = features.columns, features.sources
+        used = sorted({*sources.numbers, *sources.levels, *sources.terms, *matched})
+        forms = {j: columns[j].onnx_input(features.names[j]) for j in used}
         names = {j: str(features.names[j]) for j in used}
         _check_names(list(names.values()), taken)
         if matched and frame is None:
@@ -32,13 +31,11 @@ class Inputs:
                 "Pass the table that it was fitted on, as in to_onnx(path, X), so that the file lists them."
             )
         self.declared = [typed(names[j], form.dtype, ["rows", form.width]) for j, form in forms.items()]
-        self.described = [
-            {"name": names[j], "kind": features.columns[j].kind, "unit": forms[j].unit} for j in used
-        ]
+        self.described = [{"name": names[j], "kind": columns[j].kind, "unit": forms[j].unit} for j in used]
         self.n_rows = graph.Shape(names[used[0]], end=1)
         self._graph = graph
 
-        parts = [features.columns[j].to_onnx(graph, names[j]) for j in used]
+        parts = [columns[j].to_onnx(graph, names[j]) for j in used]
         self.tensors: dict[str, Value] = {}
         if numbers := [value for part in parts for value in part.numbers or []]:
             self.tensors["numbers"] = features.scaler.to_onnx(graph, self._side_by_side(numbers))
@@ -47,7 +44,7 @@ class Inputs:
         if matched:
             unread = graph.Expand([[0]], graph.Concat(self.n_rows, [1], axis=0))
             codes = {j: graph.look_up(names[j], _id_codes(model, frame, j), NEW_ID) for j in matched}
-            self.tensors["ids"] = self._side_by_side([codes.get(j, unread) for j in features.sources.ids])
+            self.tensors["ids"] = self._side_by_side([codes.get(j, unread) for j in sources.ids])
         amounts = [names[j] for j, form in forms.items() if form.dtype == np.float64]
         self.has_infinity: Value | None = None  # (rows, 1)
         if amounts:

@@ -24,9 +24,8 @@ class Outputs:
         graph, classes = self.graph, list(target.classes)
         are_integers = all(isinstance(c, Integral) and type(c) is not bool and c < 2**63 for c in classes)
         self.metadata["classes"] = classes = list(map(int if are_integers else str, classes))
-        labels = (
-            np.array([*classes, -(2**63)], np.int64) if are_integers else np.array([*classes, ""], object)
-        )
+        no_class, dtype = (-(2**63), np.int64) if are_integers else ("", object)
+        labels = np.array([*classes, no_class], dtype)
         best = graph.ArgMax(answers, axis=1)
         best = graph.Where(self.refused, len(classes), best) if self.refused else best
         graph.Gather(labels, graph.Squeeze(best, [1]), outputs=["label"])

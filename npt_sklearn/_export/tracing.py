@@ -40,9 +40,8 @@ def trace(
             shapes = [{0: rows}] * len(of_rows), [None] * len(others)
             # Copies, since the tracer would take a tensor that `function` also closes over for its argument.
             arguments = tuple([tensor.clone() for tensor in part] for part in (of_rows, others))
-            program = torch.export.export(
-                _Function(function, network).eval(), arguments, dynamic_shapes=shapes
-            )
+            module = _Function(function, network).eval()
+            program = torch.export.export(module, arguments, dynamic_shapes=shapes)
             translations: dict[Any, Any] = {
                 aten.scaled_dot_product_attention.default: _attention,
                 aten.nan_to_num.default: _nan_to_num,
@@ -76,9 +75,8 @@ def _embedding_bag(
 ) -> Any:
     """For weighted sums over bags of one size. The stock translation loops over the bags."""
     terms = op.Mul(op.Gather(table, index), op.Unsqueeze(weights, [1]))
-    bags = op.Reshape(
-        terms, op.Concat(op.Shape(starts), op.Constant(value_ints=[-1, table.shape[1]]), axis=0)
-    )
+    shape = op.Concat(op.Shape(starts), op.Constant(value_ints=[-1, table.shape[1]]), axis=0)
+    bags = op.Reshape(terms, shape)
     return op.ReduceSum(bags, [1], keepdims=0), *(op.Identity(starts) for _ in range(3))
 
 

@@ -9,8 +9,6 @@ from torch import Tensor
 
 from .._frozen import CALIBRATED_LEVELS, KNOTS
 from .._networks.network import Network
-from .._networks.rows import Schema
-from .._saved import State, saved_array
 from .._table.split import Evaluation
 
 _SPACING = KNOTS[1] - KNOTS[0]
@@ -46,16 +44,6 @@ class Calibration:
         low, high = (np.take_along_axis(knots, (segment + i)[None], 2) for i in (0, 1))
         return low + (position - segment) * (high - low)
 
-    def get_state(self) -> State:
-        return {"scores": self.scores}
-
-    @classmethod
-    def from_state(cls, state: State, schema: Schema) -> "Calibration":
-        shape = schema.n_outputs, len(CALIBRATED_LEVELS)
-        return cls(
-            None if state["scores"] is None else saved_array(state, "scores", np.float64, shape, False)
-        )
-
 
 def normal_scores(knots: Tensor, labels: Tensor, weights: Tensor, n_distinct: int) -> np.ndarray:
     """(targets, levels): the normal score below which each share of the labels fell.
@@ -68,9 +56,8 @@ def normal_scores(knots: Tensor, labels: Tensor, weights: Tensor, n_distinct: in
     scores, order = scores.double().cpu().T.sort()
     shares = weights.double().cpu()[order].cumsum(1)
     shares /= shares[:, -1:] * (1 + 1 / n_distinct)  # i / (n + 1), as in conformal prediction
-    return np.stack(
-        [np.interp(CALIBRATED_LEVELS, share, score) for share, score in zip(shares, scores, strict=True)]
-    )
+    of_targets = zip(shares, scores, strict=True)
+    return np.stack([np.interp(CALIBRATED_LEVELS, share, score) for share, score in of_targets])
 
 
 def check_levels(quantiles: object) -> np.ndarray:

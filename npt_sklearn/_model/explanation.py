@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from .._frozen import BASE_ROWS, CENTRING_ROWS, EVALUATIONS, EXACT_COLUMNS, KEY_WIDTH, MEAN_CELL_ROWS
+from .._frozen import BASE_ROWS, CENTRING_ROWS, EVALUATIONS, EXACT_COLUMNS, KEY_WIDTH
 from .._networks.rows import Rows
 from .._progress import progress, showing_progress
 from .._table.encoder import RowEncoder
@@ -29,23 +29,21 @@ class Background(NamedTuple):
 
 class Explainer:
     def __init__(
-        self, predictor: Predictor, encoder: RowEncoder, answer: Answer, background: Background | None
+        self, predictor: Predictor, encoder: RowEncoder, answer: Answer, background: Background
     ) -> None:
-        """Without a background, as up to format 2, the base is the answer with every column left out."""
         self.encoder, self.answer = encoder, answer
         coalitions, weights = plan(len(encoder.used_columns))
         # The first coalition has no column. It is the same for every row, and so cancels in the centring.
         self.absent, self.weights = ~coalitions[1:-1], weights[:, min(len(coalitions) - 1, 1) :]
-        if background is None:
-            table, index = predictor.table, predictor.table.sample(MEAN_CELL_ROWS)
-            self.predictor = predictor.around(table.rows[index], table.weights[index])
-            self.reference = table.rows[:1].without_labels().hide(encoder.masks_of(~coalitions[:1]))
-            sample, shares = self._leave_out(self.reference, ~coalitions[:1]), np.ones(1)
-        else:
-            sample, shares = _stand_in(background, predictor, answer)
-            self.predictor = predictor.around(sample, torch.from_numpy(shares))
-            self.reference = sample.mean(torch.from_numpy(shares))
+        sample, shares = self._take_background(background, predictor)
         self.centre, self.base = (np.tensordot(shares, each, 1) for each in self._uncentred(sample))
+
+    def _take_background(self, background: Background, predictor: Predictor) -> tuple[Rows, np.ndarray]:
+        """Sets what a left-out cell becomes. Returns the rows to centre on, and their shares."""
+        sample, shares = _stand_in(background, predictor, self.answer)
+        self.predictor = predictor.around(sample, torch.from_numpy(shares))
+        self.reference = sample.mean(torch.from_numpy(shares))
+        return sample, shares
 
     def explain(self, source: LazyRows) -> tuple[np.ndarray, np.ndarray]:
         """Contributions (rows, columns, ...), and the base (rows, ...)."""

@@ -19,8 +19,7 @@ from .._frozen import KEY_WIDTH
 from .._hardware import moved_tensors
 from .._networks.cells import find_factors
 from .._networks.network import side_by_side
-from .._networks.rows import Rows, Schema, saved_tensor
-from .._saved import State
+from .._networks.rows import Rows, Schema
 from .._settings import Settings
 from .._table.split import Evaluation
 from ..nn._layers import full_precision
@@ -101,13 +100,6 @@ class Kernel(ABC):
         shares = weights * ~itself  # of the mean label, which gets what the solved weights leave over
         return solved + (1 - solved.sum(1, keepdim=True)) * shares / shares.sum(1, keepdim=True)
 
-    def get_state(self) -> State:
-        return {name: v.numpy() if isinstance(v, Tensor) else v for name, v in vars(self).items()}
-
-    @classmethod
-    def from_state(cls, state: State, schema: Schema) -> "Kernel":
-        return cls(float(state["noise"]), float(state["linear"]))
-
     def _between(self, a: Tensor, b: Tensor) -> Tensor:
         products = a @ b.T
         squares = torch.add(b.square().sum(1), products, alpha=-2).add_(a.square().sum(1, keepdim=True))
@@ -129,7 +121,7 @@ class KeyKernel(Kernel):
 
     noise: float = 0.01
     linear: float = 0.0
-    rounding = 1e-7
+    tag, rounding = "keys", 1e-7
 
     def points(self, rows: Rows, keys: Tensor) -> Tensor:
         return side_by_side(keys) / len(keys) ** 0.5  # so that a squared distance is the members' mean
@@ -152,7 +144,7 @@ class ColumnKernel(Kernel):
     means: Tensor  # (features,)
     scales: Tensor  # (features,)
     mean_point: Tensor | None = None  # of an explanation's background
-    rounding = 1e-12
+    tag, rounding = "columns", 1e-12
 
     @classmethod
     def learn(
@@ -214,16 +206,6 @@ class ColumnKernel(Kernel):
         distances = squares.mul_(3).sqrt_()
         decay = distances.neg().exp_()
         return distances.add_(1).mul_(decay)
-
-    @classmethod
-    def from_state(cls, state: State, schema: Schema) -> "ColumnKernel":
-        columns = saved_tensor(state, "columns", np.int64, (len(state["columns"]),))
-        if ((columns < 0) | (columns >= schema.n_columns)).any() or not state["noise"] > 0:
-            raise ValueError("Its kernel on the columns is not valid.")
-        levels = saved_tensor(state, "levels", np.float32, (2, len(columns)))
-        shape = (2 * schema.n_numbers + len(columns),)
-        means, scales = (saved_tensor(state, name, np.float32, shape) for name in ("means", "scales"))
-        return cls(state["noise"], state["linear"], columns, levels, means, scales)
 
 
 def _values(rows: Rows) -> Tensor:

@@ -54,18 +54,14 @@ def estimate_bytes(
     unfused = hardware.device.type == "cuda" and hardware.dtype == torch.float64
     scores = 2 * settings.n_estimators * settings.n_heads * batch * context if unfused else 0
     cells = 3 * schema.n_numbers + 2 * len(schema.level_counts) + schema.n_outputs + schema.n_target_encodings
+    weights = sum(p.numel() for p in network.parameters()) * (WEIGHT_COPIES if training else 1)
+    of_batch = batch * network.floats_per_row() + network.floats_to_attend(batch)
+    system = 8 * context**2 * network.attends_locally  # of a region, with its factor, in float64
+    of_context = kept * _floats_per_context_row(network) + system + network.floats_to_encode(context) + scores
     floats = {
-        "the weights (lower embedding_dim, n_layers or n_estimators, or use architecture='compact')": (
-            sum(p.numel() for p in network.parameters()) * (WEIGHT_COPIES if training else 1)
-        ),
-        "a batch (lower batch_size or n_estimators)": batch * network.floats_per_row()
-        + network.floats_to_attend(batch),
-        "the context (lower max_context or n_estimators)": kept * _floats_per_context_row(network)
-        + 8 * context**2 * network.attends_locally  # a region's system and its factor, in float64
-        + network.floats_to_encode(context)
-        + scores,
-        "the table (use fewer rows or columns)": n_rows * (cells + ROW_FLOATS)
-        if training
-        else n_rows * ROW_FLOATS,
+        "the weights (lower embedding_dim, n_layers or n_estimators, or use architecture='compact')": weights,
+        "a batch (lower batch_size or n_estimators)": of_batch,
+        "the context (lower max_context or n_estimators)": of_context,
+        "the table (use fewer rows or columns)": n_rows * (ROW_FLOATS + cells * training),
     }
     return {part: count * hardware.dtype.itemsize for part, count in floats.items()}

@@ -16,7 +16,7 @@ from .._frozen import IMPORTANCE_EVALUATIONS, IMPORTANCE_ROWS
 from .._hardware import Hardware
 from .._networks.network import Network
 from .._networks.rows import Rows
-from .._saved import State, pack_value, saved_array, unpack_value
+from .._saved import State, fields_state, restore, restore_fields
 from .._settings import Settings, saved_network
 from .._table.data_warnings import DriftCheck
 from .._table.duplicates import merge_copies
@@ -25,8 +25,7 @@ from .._table.inputs import FitInputs
 from .._table.stored import StoredTable
 from .._table.target_encoding import TargetStatistics
 from .calibration import Calibration
-from .explanation import Background, Explainer, plan
-from .local_read_out import LocalReadOut
+from .explanation import Answer, Background, Explainer, plan
 from .memory import check_memory
 from .neighbors import neighbors_of, neighbors_within
 from .predictor import Chunk, LazyRows, Predictor
@@ -52,19 +51,10 @@ class Runtime:
             model.encoder.pooling.networks.to(options.hardware.device)
         settings = replace(model.settings, max_context=options.max_context)
         check_memory(model.network, settings, len(model.table), options.hardware, training=False)
-        guard = model.spreading_guard
-        self.predictor = Predictor(
-            model.network,
-            model.table,
-            model.statistics,
-            model.read_out,
-            model.regions,
-            settings,
-            options.hardware,
-        )
-        self.spreader = (
-            Spreader(self.predictor, guard) if guard and len(self.predictor.regions.rows) == 1 else None
-        )
+        parts = model.network, model.table, model.statistics, model.read_out, model.regions
+        self.predictor = Predictor(*parts, settings, options.hardware)
+        guard, has_one_region = model.spreading_guard, len(self.predictor.regions.rows) == 1
+        self.spreader = Spreader(self.predictor, guard) if guard and has_one_region else None
         self.importances: np.ndarray | None = None
         self.explainer: Explainer | None = None  # against the training rows
 
@@ -78,12 +68,14 @@ class FittedModel:
     statistics: TargetStatistics | None
     label_range: np.ndarray  # (2, outputs): the least and the greatest label that it has met
     history: list[dict[str, Any]]
-    read_out: ReadOut | LocalReadOut
+    read_out: ReadOut
     calibration: Calibration
     spreading_guard: SpreadingGuard | None
     regions: Regions | None = None  # those that it was loaded with
     _runtimes: dict[tuple[Hardware, int], Runtime] = field(default_factory=dict, init=False)
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
+
+    tag = "model"
 
     @cached_property
     def drift(self) -> DriftCheck:
@@ -142,9 +134,8 @@ class FittedModel:
             numbers, log_probabilities = predictor.network.restore(predictor.attend(chunk)[0])
             return torch.cat([numbers, log_probabilities.exp()], 1).mean(0).T
 
-        return np.split(
-            predictor.map(cells, source, options.transductive), [self.encoder.schema.n_numbers], 1
-        )
+        restored = predictor.map(cells, source, options.transductive)
+        return np.split(restored, [self.encoder.schema.n_numbers], 1)
 
     def embed(self, source: LazyRows, options: PredictOptions) -> np.ndarray:
         predictor = self.predictor(options)
@@ -152,34 +143,31 @@ class FittedModel:
 
     def neighbors(self, source: LazyRows | None, options: PredictOptions, count: int) -> np.ndarray:
         predictor = self.predictor(options)
-        return (
-            neighbors_within(predictor, count) if source is None else neighbors_of(predictor, source, count)
-        )
+        return neighbors_of(predictor, source, count) if source else neighbors_within(predictor, count)
 
     def explain(
         self, source: LazyRows, options: PredictOptions, background: LazyRows | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        runtime = self.runtime(options)
-        if background is not None:
-            return self._explainer(options, Background(background, np.ones(background.n_rows))).explain(
-                source
-            )
-        runtime.explainer = runtime.explainer or self._explainer(options)
-        return runtime.explainer.explain(source)
+        runtime, answer = self.runtime(options), partial(self._explained_answer, options, False)
+        if background is None:
+            runtime.explainer = runtime.explainer or self._usual_explainer(runtime.predictor, answer)
+            return runtime.explainer.explain(source)
+        equal_weights = Background(background, np.ones(background.n_rows))
+        return Explainer(runtime.predictor, self.encoder, answer, equal_weights).explain(source)
 
-    def _explainer(
-        self, options: PredictOptions, background: Background | None = None, scaled: bool = False
-    ) -> Explainer:
-        target, table, own = self.encoder.target, self.table, self.table.own
+    def _usual_explainer(self, predictor: Predictor, answer: Answer) -> Explainer:
+        """Its background is the training rows."""
+        table, own = self.table, self.table.own
+        rows = LazyRows(len(own), lambda index: table.rows[own[index]].without_labels())
+        weights = table.sample_weights[own].double().numpy()
+        return Explainer(predictor, self.encoder, answer, Background(rows, weights))
 
-        def answer(predictor: Predictor, rows: LazyRows) -> np.ndarray:
-            answers = self.predict(rows, options._replace(transductive=False), predictor)
-            return target.inverse(answers) if isinstance(target, TargetScaler) and not scaled else answers
-
-        if background is None and not self.settings.constants.is_before_format_3:
-            rows = LazyRows(len(own), lambda index: table.rows[own[index]].without_labels())
-            background = Background(rows, table.sample_weights[own].double().numpy())
-        return Explainer(self.predictor(options), self.encoder, answer, background)
+    def _explained_answer(
+        self, options: PredictOptions, scaled: bool, predictor: Predictor, rows: LazyRows
+    ) -> np.ndarray:
+        answers = self.predict(rows, options._replace(transductive=False), predictor)
+        target = self.encoder.target
+        return target.inverse(answers) if isinstance(target, TargetScaler) and not scaled else answers
 
     def importances(self, options: PredictOptions) -> np.ndarray:
         """The columns' shares of the mean size of the contributions, over some stored rows."""
@@ -190,9 +178,11 @@ class FittedModel:
             n_spare = int(self.table.informative.sum()) // 3
             index = self.table.sample(max(min(int(count), n_spare), 1))
             # These rows leave the context, or else each would find its own label there.
-            others = replace(self.table, weights=self.table.weights.index_fill(0, index[:n_spare], 0))
-            rows = LazyRows.of(self.table.rows[index].without_labels())
-            contributions, _ = self.with_table(others)._explainer(options, scaled=True).explain(rows)
+            weights = self.table.weights.index_fill(0, index[:n_spare], 0)
+            others = self.with_table(replace(self.table, weights=weights))
+            answer = partial(others._explained_answer, options, True)
+            explainer = others._usual_explainer(others.predictor(options), answer)
+            contributions, _ = explainer.explain(LazyRows.of(self.table.rows[index].without_labels()))
             sizes = self.table.weights[index].double().numpy() @ np.abs(contributions).sum(2)
             runtime.importances = sizes / sizes.sum() if sizes.any() else np.full(len(sizes), 1 / len(sizes))
         return runtime.importances.copy()
@@ -250,39 +240,20 @@ class FittedModel:
         return replace(self, regions=regions)
 
     def get_state(self) -> State:
-        """Nested dicts of JSON values and numeric arrays, which name none of our classes."""
-        parts: dict[str, Any] = {name: getattr(self, name) for name in _SAVED_PARTS}
-        parts["regions"] = self.known_regions()
-        return self.encoder.get_state() | {
-            **{name: None if part is None else part.get_state() for name, part in parts.items()},
-            "label_range": self.label_range,
-            "history": [{key: pack_value(value) for key, value in epoch.items()} for epoch in self.history],
-        }
+        return fields_state(replace(self, regions=self.known_regions()))
 
     @classmethod
     def from_state(cls, state: State) -> "FittedModel":
-        """Every size is compared with the arrays that are really there before anything is built from it."""
-        settings, encoder = Settings.from_state(state["settings"]), RowEncoder.from_state(state)
-        schema, members = encoder.schema, settings.n_estimators
-        table = StoredTable.from_state(state["table"], encoder)
-        guard, regions = state["spreading_guard"], state["regions"]
-        read_out = LocalReadOut if settings.constants.is_before_format_3 else ReadOut
-        return cls(
-            encoder,
-            settings,
-            saved_network(state["network"], settings, schema),
-            table,
-            table.statistics(encoder, state["statistics"]),
-            saved_array(state, "label_range", np.float32, (2, schema.n_outputs), finite=False),
-            [{key: unpack_value(value) for key, value in epoch.items()} for epoch in state["history"]],
-            read_out.from_state(state["read_out"], schema),
-            Calibration.from_state(state["calibration"], schema),
-            guard and SpreadingGuard.from_state(guard, encoder, members),
-            regions and Regions.from_state(regions, len(table), members),
-        )
-
-
-_SAVED_PARTS = "settings", "network", "table", "statistics", "read_out", "calibration", "spreading_guard"
+        """Sizes are compared with the arrays that are really there before anything is built from them."""
+        settings, encoder = restore(Settings, state["settings"]), restore(RowEncoder, state["encoder"])
+        table = restore(StoredTable, state["table"])
+        table.check_saved(encoder)
+        network = saved_network(state["network"], settings, encoder.schema)
+        built = {"network": network, "statistics": table.statistics(encoder, state["statistics"])}
+        model = restore_fields(cls, state, settings=settings, encoder=encoder, table=table, **built)
+        if model.regions:
+            model.regions.check_saved(len(table))
+        return model
 
 
 def label_range(rows: Rows, earlier: np.ndarray | None = None) -> np.ndarray:

@@ -18,7 +18,6 @@ from .._progress import progress
 from .._settings import Settings
 from .._table.stored import StoredTable
 from .._table.target_encoding import TargetStatistics
-from .local_read_out import LocalReadOut
 from .memory import regions_kept
 from .read_out import ReadOut
 from .regions import Regions
@@ -60,7 +59,7 @@ class Predictor:
         network: Network,
         table: StoredTable,
         statistics: TargetStatistics | None,
-        read_out: ReadOut | LocalReadOut,
+        read_out: ReadOut,
         regions: Regions | None,
         settings: Settings,
         hardware: Hardware,

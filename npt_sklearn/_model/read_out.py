@@ -15,7 +15,6 @@ from .._frozen import KERNEL_FLOOR
 from .._hardware import moved_tensors
 from .._networks.network import Network, side_by_side
 from .._networks.rows import Output, Rows, Schema
-from .._saved import State
 from .._settings import Settings
 from .._table.split import ENOUGH_ANSWERS, Evaluation
 from ..nn._layers import full_precision
@@ -43,6 +42,8 @@ class ReadOut:
     offsets: tuple[float, ...] = ()  # added to the kernels' log probabilities
     n_rows: float = math.inf  # that it was trained on. No class gets less than 1 / (classes × (n_rows + 1))
 
+    tag = "regions"
+
     @property
     def share(self) -> float:
         return sum(self.shares)
@@ -63,10 +64,9 @@ class ReadOut:
         self, network: Network, solved: list[Solution], rows: Rows, output: Output, own: Tensor
     ) -> Tensor:
         """(rows, outputs), like the network's `own` answers: probabilities or scaled targets."""
-        schema = network.schema
-        answers = (
-            self._blended(schema, self._each(schema, solved, rows, output, own)) if self.kernels else own
-        )
+        schema, answers = network.schema, own
+        if self.kernels:
+            answers = self._blended(schema, self._each(schema, solved, rows, output, own))
         return _with_floor(answers, self.n_rows) if schema.classify else answers
 
     def attention(
@@ -181,23 +181,6 @@ class ReadOut:
         if not (schema.classify and chosen.share):
             return chosen
         return replace(chosen, sharpness=calibration()[0].item(), offsets=tuple(offsets.tolist()))
-
-    def get_state(self) -> State:
-        kernels = [kernel.get_state() for kernel in self.kernels]
-        n_rows = None if self.n_rows == math.inf else self.n_rows
-        return vars(self) | {"kernels": kernels, "n_rows": n_rows}
-
-    @classmethod
-    def from_state(cls, state: State, schema: Schema) -> "ReadOut":
-        kernels = [
-            (ColumnKernel if "scales" in each else KeyKernel).from_state(each, schema)
-            for each in state["kernels"]
-        ]
-        shares, offsets = (tuple(map(float, state[name])) for name in ("shares", "offsets"))
-        if len(shares) != len(kernels) or len(offsets) not in (0, schema.n_outputs):
-            raise ValueError("Its read-out lacks a share for each kernel, or an offset for each class.")
-        n_rows = float(state["n_rows"] or math.inf)
-        return cls(tuple(kernels), shares, float(state["sharpness"]), offsets, n_rows)
 
 
 def has_read_out(network: Network, settings: Settings) -> bool:

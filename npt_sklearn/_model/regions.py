@@ -1,19 +1,15 @@
 """Which stored rows a prediction attends over, when there are more of them than `max_context`."""
 
-import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from .._frozen import KEY_WIDTH, MAX_CENTRES
+from .._frozen import MAX_CENTRES
 from .._networks.network import Network
-from .._networks.rows import saved_tensor
 from .._progress import progress
-from .._saved import State, saved, saved_array
 from .._settings import Settings
 from .._table.stored import StoredTable, random_subset
 from ..nn._layers import full_precision
@@ -61,28 +57,13 @@ class Regions:
         rows = random_subset(useful, settings.max_context, settings.seed)
         return cls([rows], Partition(), settings.max_context, dtype == torch.float64)
 
+    def check_saved(self, n_rows: int) -> None:
+        rows = torch.cat(self.rows)
+        if self.partition.n_regions != len(self.rows) or rows.min() < 0 or rows.max() >= n_rows:
+            raise ValueError("Its regions do not match its rows.")
+
     def suit(self, max_context: int, dtype: torch.dtype) -> bool:
         return (self.max_context, self.is_float64) == (max_context, dtype == torch.float64)
-
-    def get_state(self) -> State:
-        return {
-            "rows": torch.cat(self.rows).numpy(),
-            "sizes": np.array([len(rows) for rows in self.rows], dtype=np.int64),
-            "partition": self.partition.get_state(),
-            "max_context": self.max_context,
-            "is_float64": self.is_float64,
-        }
-
-    @classmethod
-    def from_state(cls, state: State, n_rows: int, members: int) -> "Regions":
-        sizes = saved_array(state, "sizes", np.int64, (len(state["sizes"]),))
-        rows = saved_tensor(state, "rows", np.int64, (sizes.sum(),))
-        is_float64, numbers = saved(state, "is_float64", bool), itertools.count()
-        dtype = np.float64 if is_float64 else np.float32
-        partition = Partition.from_state(state["partition"], numbers, members * KEY_WIDTH, dtype)
-        if next(numbers) != len(sizes) or sizes.min() < 1 or rows.min() < 0 or rows.max() >= n_rows:
-            raise ValueError("Its regions do not match its rows.")
-        return cls(list(rows.split(sizes.tolist())), partition, saved(state, "max_context", int), is_float64)
 
 
 @dataclass(frozen=True)
@@ -100,17 +81,15 @@ class Partition:
         n_regions = math.ceil(constants.region_overlap * len(rows) / settings.max_context)
         if len(rows) <= settings.max_context:
             return cls.leaf(rows, regions)
+        order = torch.randperm(len(rows), generator=torch.Generator().manual_seed(settings.seed))
+        sample = order[: constants.kmeans_rows]
         if not 0 < constants.district_size < n_regions / 2:
             space = torch.cat(list(locate(rows)))
-            centres = _find_centres(
-                space[_sample(len(rows), settings)], min(n_regions, MAX_CENTRES, len(rows)), settings
-            )
+            centres = _find_centres(space[sample], min(n_regions, MAX_CENTRES, len(rows)), settings)
             leaves = [cls.leaf(rows[own], regions) for own in _regions_around(space, centres, settings)]
             return cls(centres, tuple(leaves))
         n_districts = min(math.ceil(n_regions / constants.district_size), constants.district_size)
-        centres = _find_centres(
-            torch.cat(list(locate(rows[_sample(len(rows), settings)]))), n_districts, settings
-        )
+        centres = _find_centres(torch.cat(list(locate(rows[sample]))), n_districts, settings)
         districts = torch.cat([_nearest_centre(block, centres) for block in locate(rows)])
         used, districts, sizes = districts.unique(return_inverse=True, return_counts=True)
         if len(used) == 1:  # all rows tie
@@ -123,18 +102,9 @@ class Partition:
         regions.append(rows)
         return cls(region=len(regions) - 1)
 
-    def get_state(self) -> State | None:
-        """None for a region. Regions are numbered in the order in which they come."""
-        if self.centres is None:
-            return None
-        return {"centres": self.centres.numpy(), "parts": [part.get_state() for part in self.parts]}
-
-    @classmethod
-    def from_state(cls, state: State | None, numbers: Iterator[int], width: int, dtype: type) -> "Partition":
-        if state is None:
-            return cls(region=next(numbers))
-        parts = tuple(cls.from_state(part, numbers, width, dtype) for part in state["parts"])
-        return cls(saved_tensor(state, "centres", dtype, (max(len(parts), 1), width)), parts)
+    @property
+    def n_regions(self) -> int:
+        return sum(part.n_regions for part in self.parts) or 1
 
     def place(self, space: Tensor) -> Tensor:
         """(rows,): the region of each."""
@@ -147,11 +117,6 @@ class Partition:
         for number in nearest.unique().tolist():
             regions[nearest == number] = self.parts[number].place(space[nearest == number])
         return regions
-
-
-def _sample(n_rows: int, settings: Settings) -> Tensor:
-    order = torch.randperm(n_rows, generator=torch.Generator().manual_seed(settings.seed))
-    return order[: settings.constants.kmeans_rows]
 
 
 def _find_centres(sample: Tensor, n_centres: int, settings: Settings) -> Tensor:
@@ -176,9 +141,8 @@ def _regions_around(space: Tensor, centres: Tensor, settings: Settings) -> list[
     """For each centre, the rows of its cell, or a random few if they are too many, and the nearest others."""
     closest = [_distances(part, centres).min(1) for part in space.split(DISTANCE_ROWS)]
     distances, cells = (torch.cat(parts) for parts in zip(*closest, strict=True))
-    draws = torch.rand(
-        len(space), generator=torch.Generator().manual_seed(settings.seed), dtype=torch.float32
-    )
+    generator = torch.Generator().manual_seed(settings.seed)
+    draws = torch.rand(len(space), generator=generator, dtype=torch.float32)
     regions = []
     for number, centre in enumerate(centres):
         margins = _distances(space, centre[None])[:, 0] - distances

@@ -23,10 +23,8 @@ from .._frozen import (
     UNLABELLED_RATIO,
 )
 from .._networks.network import Network, side_by_side
-from .._networks.rows import Rows, saved_tensor
+from .._networks.rows import Rows
 from .._progress import progress
-from .._saved import State
-from .._table.encoder import RowEncoder
 from .._table.split import Evaluation
 from ..nn._layers import full_precision
 from .predictor import Chunk, LazyRows, Predictor
@@ -56,9 +54,8 @@ class SpreadingGuard:
             return None
         some = slice(None), slice(GRAPH_ROWS // 10)
         rows, answers = held_out.rows.without_extras()[some], held_out.output.labels.softmax(-1)[some]
-        return cls(rows, held_out.weights[some], answers, MAX_CLASS_SHIFT).to(
-            torch.device("cpu"), torch.float32
-        )
+        guard = cls(rows, held_out.weights[some], answers, MAX_CLASS_SHIFT)
+        return guard.to(torch.device("cpu"), torch.float32)
 
     def to(self, device: torch.device, dtype: torch.dtype) -> "SpreadingGuard":
         weights, answers = self.weights.to(device, dtype), self.answers.to(device, dtype)
@@ -90,20 +87,6 @@ class SpreadingGuard:
             changes.append(((before.clamp(min=1e-7).log() - after.clamp(min=1e-7).log()) * labels).sum(1))
         weighted = torch.stack(changes) * self.weights
         return weighted.sum() < MAX_HARM * weighted.norm()
-
-    def get_state(self) -> State:
-        arrays = {"weights": self.weights.numpy(), "answers": self.answers.numpy()}
-        return self.rows.get_state() | arrays | {"max_class_shift": self.max_class_shift}
-
-    @classmethod
-    def from_state(cls, state: State, encoder: RowEncoder, members: int) -> "SpreadingGuard":
-        shape, limit = (members, state["weights"].shape[-1]), state["max_class_shift"]
-        return cls(
-            Rows.from_state(state, encoder.empty_row().without_extras(), shape, encoder.schema),
-            saved_tensor(state, "weights", np.float32, shape),
-            saved_tensor(state, "answers", np.float32, (*shape, encoder.schema.n_outputs)),
-            None if limit is None else float(limit),
-        )
 
 
 class Spreader:
@@ -149,16 +132,13 @@ class Spreader:
         labelled = predictor.place(table.rows[table.informative])
         weights = table.weights[table.informative].to(labelled.labels)
         graph = Graph(side_by_side(_spaces(network, labelled)), labelled.labels, weights)
-        spaces = _spaces(network, rows)
+        spaces, guard = _spaces(network, rows), self.guard
         if judge and not graph.resembles(side_by_side(spaces)):
             return None
-        chunks = [
-            predictor.attend(Chunk(part, predictor.region(0))) for part in rows.split(network.chunk_size())
-        ]
+        parts = rows.split(network.chunk_size())
+        chunks = [predictor.attend(Chunk(part, predictor.region(0))) for part in parts]
         own = torch.cat([output.labels for output, _ in chunks], 1).softmax(-1)
-        if judge and not (
-            self.guard.has_usual_classes(own) and self.guard.finds_no_harm(network, spaces, own)
-        ):
+        if judge and not (guard.has_usual_classes(own) and guard.finds_no_harm(network, spaces, own)):
             return None
         return Graph.spread(side_by_side(spaces), torch.cat([answer for _, answer in chunks]), graph)
 
@@ -197,11 +177,8 @@ class Graph(NamedTuple):
         return (other < own.quantile(REMOTE_SHARE)).float().mean() < MAX_REMOTE_SHARE
 
     def _nearest(self, space: Tensor, *, itself: bool = False) -> Tensor:
-        return (
-            self._closeness(space, itself=itself)
-            .topk(min(GRAPH_NEIGHBOURS, len(self.space) - 1), sorted=False)
-            .indices
-        )
+        count = min(GRAPH_NEIGHBOURS, len(self.space) - 1)
+        return self._closeness(space, itself=itself).topk(count, sorted=False).indices
 
     def _closeness(self, space: Tensor, *, itself: bool = False) -> Tensor:
         with full_precision(space):

@@ -16,9 +16,7 @@ class SelfAttentionABA(SAB):
     """The paper's: self-attention over the cells, of which `h` is the concatenation."""
 
     def __init__(self, size: Size) -> None:
-        super().__init__(
-            size.embedding_dim, size.n_heads, norm="pre", dropout=size.dropout, _members=size.members
-        )
+        super().__init__(size.embedding_dim, size.n_heads, **size.block_options)
 
     def within_rows(self, h: Tensor) -> Tensor:
         return self(h.flatten(0, 1).unflatten(1, (-1, self.block.width))).view(h.shape)

@@ -29,7 +29,7 @@ class SelfAttentionABD(nn.Module):
 
     def __init__(self, width: int, size: Size) -> None:
         super().__init__()
-        self.block = MAB(width, size.n_heads, norm="pre", dropout=size.dropout, _members=size.members)
+        self.block = MAB(width, size.n_heads, **size.block_options)
         with torch.no_grad():  # keys start equal to queries, so that similar rows meet from the first step
             self.block.key_value.weight[..., :width] = self.block.query.weight.mul_(2)
 
@@ -53,16 +53,13 @@ class InducedABD(nn.Module):
 
     def __init__(self, width: int, size: Size, n_inducing: int) -> None:
         super().__init__()
-        self.isab = ISAB(
-            width, size.n_heads, n_inducing, norm="pre", dropout=size.dropout, _members=size.members
-        )
+        self.isab = ISAB(width, size.n_heads, n_inducing, **size.block_options)
 
     def forward(self, h: Tensor, bias: Tensor) -> tuple[Tensor, Memory]:
-        inducing, rows = self.isab.inducing(len(h)), self.isab.summarise._memorise(h)
-        summary = self.isab.summarise._read(inducing, rows, bias[:, None])
-        shares = (
-            h.new_empty(0) if self.training else self.isab.summarise._weights(inducing, rows, bias[:, None])
-        )
+        summarise = self.isab.summarise
+        inducing, rows = self.isab.inducing(len(h)), summarise._memorise(h)
+        summary = summarise._read(inducing, rows, bias[:, None])
+        shares = h.new_empty(0) if self.training else summarise._weights(inducing, rows, bias[:, None])
         memory = Memory(self.isab.block._memorise(summary), shares)
         return self.read(h, memory), memory
 
@@ -88,12 +85,7 @@ class DistanceABD(nn.Module):
             return self.key(h)
 
     def forward(
-        self,
-        h: Tensor,
-        queries: Tensor,
-        memory: Tensor,
-        allowed: Tensor | None,
-        dropout_scale: float = 0.0,
+        self, h: Tensor, queries: Tensor, memory: Tensor, allowed: Tensor | None, dropout_scale: float = 0.0
     ) -> tuple[Tensor, Tensor]:
         """The new state, and the vote: each value's mean over those of the rows read that show it.
 
@@ -104,9 +96,8 @@ class DistanceABD(nn.Module):
             # A row whose keys are all out of reach reads nothing, and passes on no gradient.
             if self.training:
                 mean = mean * (mean[..., KEY_WIDTH : KEY_WIDTH + 1] > OUT_OF_REACH / 2)
-            near, _, sums, shares = mean.tensor_split(
-                [KEY_WIDTH, KEY_WIDTH + 1, KEY_WIDTH + 1 + self.n_values], -1
-            )
+            ends = [KEY_WIDTH, KEY_WIDTH + 1, KEY_WIDTH + 1 + self.n_values]
+            near, _, sums, shares = mean.tensor_split(ends, -1)
             vote = sums / shares.clamp(min=1e-10)
             if self.log_vote:  # labels are multiples of their mean, so the log is 0 at the mean
                 vote = (VOTE_FLOOR + (1 - VOTE_FLOOR) * vote.clamp(min=0)).log()
@@ -177,9 +168,8 @@ def attend_by_distance(queries: Tensor, memory: Tensor, allowed: Tensor | None =
     queries = F.pad(F.pad(queries, (0, 1), value=1.0), (0, memory.shape[-1] - queries.shape[-1] - 1))
     n_blocks = 1 if allowed is None else len(allowed)
     queries, memory = queries.unflatten(1, (n_blocks, -1)), memory.unflatten(1, (n_blocks, -1))
-    mean = F.scaled_dot_product_attention(
-        queries, memory, memory, None if allowed is None else allowed[None], scale=1.0
-    )
+    mask = None if allowed is None else allowed[None]
+    mean = F.scaled_dot_product_attention(queries, memory, memory, mask, scale=1.0)
     return mean.flatten(1, 2)[..., :width]
 
 

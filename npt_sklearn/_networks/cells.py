@@ -114,9 +114,8 @@ class CellEmbedding(nn.Module):
         slots = list(itertools.accumulate((count + 1 for count in schema.level_counts), initial=0))
         self.n_codes = max(schema.level_counts, default=0) + 1
         self.register_buffer("firsts", torch.tensor(slots[:-1], dtype=torch.long), persistent=False)
-        self.weight = nn.Parameter(
-            normal(members, schema.n_numbers, width, len(basis_std), std=1) * basis_std
-        )
+        draws = normal(members, schema.n_numbers, width, len(basis_std), std=1)
+        self.weight = nn.Parameter(draws * basis_std)
         self.levels = nn.Parameter(normal(members, slots[-1], width, std=level_std))
 
     def forward(self, basis: Tensor, levels: Tensor, weight: Tensor) -> Tensor:

@@ -51,13 +51,10 @@ class CompactNetwork(Network):
         self.width, self.scale_rate = width, size.constants.scale_rate
         self._values_width = schema.n_outputs + 1 if schema.n_outputs else 2 * schema.n_numbers
         self.basis = NumberBasis(members, schema.n_numbers)
-        self.cells = CellEmbedding(
-            schema, members, size.embedding_dim, self.basis.initial_std, level_std=0.05
-        )
+        self.cells = CellEmbedding(schema, members, size.embedding_dim, self.basis.initial_std, 0.05)
         # Each member starts by favouring other columns, which makes their errors differ.
-        self.column_scale = nn.Parameter(
-            (1.8 * uniform(members, schema.n_columns, 1, 1) - 0.9) / self.scale_rate
-        )
+        favour = 1.8 * uniform(members, schema.n_columns, 1, 1) - 0.9
+        self.column_scale = nn.Parameter(favour / self.scale_rate)
         self.to_row = Linear(members, schema.n_columns * size.embedding_dim, width, gain=1.0)
         self.attributes = nn.ModuleList(PoolingABA(schema.n_columns, width, size) for _ in range(depth))
         self.peers = PeerAttention(members, width, size.constants) if size.constants.has_peers else None
@@ -66,9 +63,8 @@ class CompactNetwork(Network):
         self.label_head = Linear(members, width, schema.n_outputs, gain=0.1)
         self.vote_scale = nn.Parameter(torch.full((members, 1, 1), 0.5))
         self.feature_head = Linear(members, width, schema.n_numbers + sum(schema.level_counts), gain=0.1)
-        self.target_encodings = (
-            TargetEncodingLayer(schema.n_target_encodings, width, size) if schema.n_target_encodings else None
-        )
+        n_encodings = schema.n_target_encodings
+        self.target_encodings = TargetEncodingLayer(n_encodings, width, size) if n_encodings else None
         self.monotone = MonotoneEffect(schema, width, size) if schema.constraints else None
 
     def adapt_to(self, rows: Rows) -> None:

@@ -33,9 +33,8 @@ class MonotoneEffect(nn.Module):
         self.register_buffer("mean_label", torch.zeros(schema.n_outputs))
         n_effects = 1 if schema.classify else schema.n_outputs
         self.sizes = [len(positions), len(positions), N_UNITS, 2 * N_UNITS * n_effects]
-        self.slopes = nn.Parameter(
-            normal(size.members, len(positions), N_RAMPS + 2, N_UNITS, std=2 / self.rate)
-        )
+        shape = size.members, len(positions), N_RAMPS + 2, N_UNITS
+        self.slopes = nn.Parameter(normal(*shape, std=2 / self.rate))
         self.state_head = Linear(size.members, width, sum(self.sizes), gain=0.1)
 
     def forward(self, h: Tensor, numbers: Tensor) -> Tensor:

@@ -9,7 +9,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .._frozen import KNOTS
-from .._saved import State
 from ..nn._layers import Linear
 from .cells import LevelIndex
 from .rows import NetworkInput, Output, Rows, Schema
@@ -30,7 +29,7 @@ class Constants:
     kmeans_rows: int = 16_384
     kmeans_steps: int = 8
 
-    # Only models of earlier formats have other values of these. See `_persistence/upgrade.py`.
+    # Only models of earlier formats have other values of these. See `_legacy/upgrade.py`.
     read_out_rows: int = 0  # in format 2, the near rows that each prediction solves over
     min_row_width: int = 64
     hidden_ratio: int = 1  # a feed-forward layer's hidden width over the row's
@@ -45,10 +44,6 @@ class Constants:
             if type(value) is not type(getattr(Constants, name)) or not 0 <= value <= 2**16:
                 raise ValueError(f"{name} cannot be {value!r}.")
 
-    @property
-    def is_before_format_3(self) -> bool:
-        return not self.solved_rows
-
 
 @dataclass(frozen=True)
 class Size:
@@ -59,6 +54,11 @@ class Size:
     dropout: float
     n_inducing: int | None
     constants: Constants
+
+    @property
+    def block_options(self) -> dict[str, Any]:
+        """For the attention blocks of the paper's network."""
+        return {"norm": "pre", "dropout": self.dropout, "_members": self.members}
 
 
 class Network(nn.Module, ABC):
@@ -181,9 +181,8 @@ class Network(nn.Module, ABC):
         """(rows, members × width): `embed` for any number of rows, with the members side by side."""
         if self.training:
             self.eval()
-        return torch.cat([side_by_side(self.embed(chunk)) for chunk in rows.split(self.chunk_size())]).to(
-            self.dtype
-        )
+        chunks = rows.split(self.chunk_size())
+        return torch.cat([side_by_side(self.embed(chunk)) for chunk in chunks]).to(self.dtype)
 
     def average(self, labels: Tensor) -> Tensor:
         """The ensemble's class probabilities or scaled targets: (members, rows, outputs) -> (rows, outputs).
@@ -195,9 +194,6 @@ class Network(nn.Module, ABC):
             return labels.mean(0)
         logs = labels.log_softmax(-1)
         return ((logs.mean(0) + logs.logsumexp(0)) / 2).softmax(-1)
-
-    def get_state(self) -> State:
-        return {name: tensor.cpu().numpy() for name, tensor in self.state_dict().items()}
 
     def chunk_size(self) -> int:
         """How many rows to pass at once outside training: on a CPU, few enough to stay near its caches."""

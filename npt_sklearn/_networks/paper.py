@@ -28,12 +28,8 @@ from .rows import NetworkInput, Output, Rows, Schema
 class _Layer(nn.Module):
     def __init__(self, n_columns: int, size: Size) -> None:
         super().__init__()
-        width = n_columns * size.embedding_dim
-        self.datapoints: SelfAttentionABD | InducedABD = (
-            SelfAttentionABD(width, size)
-            if size.n_inducing is None
-            else InducedABD(width, size, size.n_inducing)
-        )
+        width, n_inducing = n_columns * size.embedding_dim, size.n_inducing
+        self.datapoints = InducedABD(width, size, n_inducing) if n_inducing else SelfAttentionABD(width, size)
         self.peers = PeerAttention(size.members, width, size.constants)
         self.attributes = SelfAttentionABA(size)
 
@@ -58,12 +54,8 @@ class PaperNetwork(Network):
         n_restored = schema.n_numbers + sum(schema.level_counts)
         self.head_weight = nn.Parameter(normal(members, n_restored, width, 1, std=(3 * width) ** -0.5))
         self.head_bias = nn.Parameter(torch.zeros(members, n_restored, 1))
-        label_width = n_label_columns * width
-        self.target_encodings = (
-            TargetEncodingLayer(schema.n_target_encodings, label_width, size)
-            if schema.n_target_encodings
-            else None
-        )
+        label_width, n_encodings = n_label_columns * width, schema.n_target_encodings
+        self.target_encodings = TargetEncodingLayer(n_encodings, label_width, size) if n_encodings else None
 
     def forward(self, batch: NetworkInput) -> Output:
         return self._output(self._run(batch.rows, batch.bias, batch.peers)[0], batch.rows)
@@ -94,9 +86,8 @@ class PaperNetwork(Network):
         n_numbers = self.schema.n_numbers
         cells = output.state.unflatten(2, (self.n_columns, -1)).permute(0, 2, 3, 1)
         # Each value to predict reads the cell of its own column: (members, values, width, rows).
-        sources = torch.cat(
-            [cells[:, :n_numbers], cells.index_select(1, n_numbers + self.level_index.columns)], 1
-        )
+        of_levels = cells.index_select(1, n_numbers + self.level_index.columns)
+        sources = torch.cat([cells[:, :n_numbers], of_levels], 1)
         values = (sources * self.head_weight).sum(2) + self.head_bias
         return values[:, :n_numbers], self.level_index.log_softmax(values[:, n_numbers:])
 
@@ -118,9 +109,8 @@ class PaperNetwork(Network):
     def _embed_cells(self, rows: Rows) -> Tensor:
         """(members, rows, columns × width). A hidden cell has zeros for its value, and a mask bit of 1."""
         labels = self.schema.loss.clip_outliers(rows.labels.nan_to_num())
-        labels = torch.cat(
-            [labels.asinh() if self.schema.loss.has_log_link else labels, ~rows.labelled[..., None]], -1
-        )
+        labels = labels.asinh() if self.schema.loss.has_log_link else labels
+        labels = torch.cat([labels, ~rows.labelled[..., None]], -1)
         with full_precision(labels):
             features = self.cells_of(rows)
             labels = self.label_cells(labels.expand(self.size.members, -1, -1))

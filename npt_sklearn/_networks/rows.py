@@ -1,7 +1,7 @@
 """The tensors that pass between the training loop, prediction and a network."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
@@ -11,7 +11,6 @@ from torch import Tensor
 from .._frozen import NEW_ID
 from .._hardware import moved_tensors
 from .._losses import SQUARED_ERROR, Loss
-from .._saved import State, saved_array
 
 BLOCK_CELLS = 2**19  # cells that are encoded at once
 
@@ -142,9 +141,8 @@ class Rows:
         means = {}
         for name, tensor in self.tensors.items():
             if tensor.is_floating_point():
-                total, filled = (
-                    shares @ x.double().flatten(1) for x in (tensor.nan_to_num(), ~tensor.isnan())
-                )
+                total = shares @ tensor.nan_to_num().double().flatten(1)
+                filled = shares @ (~tensor.isnan()).double().flatten(1)
                 means[name] = (total / filled).view(1, *tensor.shape[1:]).to(tensor.dtype)
             else:
                 means[name] = tensor[:1].where((tensor == tensor[0]).all(0), _METADATA[name]["hidden"])
@@ -187,24 +185,8 @@ class Rows:
         """(rows,): True where the label is hidden. In a table that has no labels, no row lacks one."""
         return self.labels.isnan().any(-1)
 
-    def get_state(self) -> State:
-        return {name: tensor.numpy() for name, tensor in self.tensors.items()}
-
-    @classmethod
-    def from_state(cls, state: State, like: "Rows", shape: tuple[int, ...], schema: Schema) -> "Rows":
-        """`like` shows which fields there must be, and `shape` is that of their leading axes."""
-        expected = like.get_state().items()
-        rows = cls(**{name: saved_tensor(state, name, a.dtype, shape + a.shape[1:]) for name, a in expected})
-        if not all(shape) or (rows.levels < 0).any() or (rows.levels.numpy() > schema.level_counts).any():
-            raise ValueError("It has no training rows, or rows with levels that their columns lack.")
-        return rows
-
 
 _METADATA = {each.name: each.metadata for each in fields(Rows)}
-
-
-def saved_tensor(state: State, key: str, dtype: Any, shape: Sequence[int]) -> Tensor:
-    return torch.from_numpy(saved_array(state, key, dtype, shape, finite=False))
 
 
 class NetworkInput(NamedTuple):

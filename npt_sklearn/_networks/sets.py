@@ -45,17 +45,15 @@ class FieldEmbedding(nn.Module):
 def _look_up(vectors: Tensor, index: Tensor) -> Tensor:
     """`vectors[:, index]`. This and `_sum_by` flatten the members: torch is fast only on the first axis."""
     members, length, width = vectors.shape
-    return (
-        vectors.view(-1, width).index_select(0, _for_members(index, length, members)).view(members, -1, width)
-    )
+    found = vectors.view(-1, width).index_select(0, _for_members(index, length, members))
+    return found.view(members, -1, width)
 
 
 def _sum_by(values: Tensor, index: Tensor, length: int) -> Tensor:
     members, _, width = values.shape
     sums = values.new_zeros(members * length, width)
-    return sums.index_add(0, _for_members(index, length, members), values.flatten(0, 1)).view(
-        members, -1, width
-    )
+    sums = sums.index_add(0, _for_members(index, length, members), values.flatten(0, 1))
+    return sums.view(members, -1, width)
 
 
 def _for_members(index: Tensor, length: int, members: int) -> Tensor:
@@ -63,9 +61,8 @@ def _for_members(index: Tensor, length: int, members: int) -> Tensor:
 
 
 def mlp(members: int, n_in: int, n_hidden: int, n_out: int, gain: float) -> nn.Module:
-    return nn.Sequential(
-        Linear(members, n_in, n_hidden, 2.0), nn.SiLU(), Linear(members, n_hidden, n_out, gain)
-    )
+    up = Linear(members, n_in, n_hidden, gain=2.0)
+    return nn.Sequential(up, nn.SiLU(), Linear(members, n_hidden, n_out, gain))
 
 
 class SetNetwork(nn.Module):

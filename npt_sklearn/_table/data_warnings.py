@@ -164,11 +164,10 @@ class DriftCheck:
         sources = self.sources.numbers
         with_gaps = sources if rows is None else sources[np.isnan(rows.numbers.numpy()[..., 0]).any(0)]
         for j, column in self.features.of_kind(Quantity).items():
-            if not (
-                column.lenient and j in with_gaps and (odd := column.unreadable(_values(frame, j))).any()
-            ):
+            if not (column.lenient and j in with_gaps):
                 continue
-            if bdtrc(odd.sum() - 1, len(odd), column.junk) < CHANCE:  # `fit` has warned of its own junk
+            odd = column.unreadable(_values(frame, j))
+            if odd.any() and bdtrc(odd.sum() - 1, len(odd), column.junk) < CHANCE:  # more junk than in `fit`
                 held = column.notation.describe(column.measure)
                 problem = f"held {held}, and {_first(frame, j, odd)} is read as missing"
                 advice = "Write it so or, if these are codes, name the column in categorical_features"

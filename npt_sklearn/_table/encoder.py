@@ -19,7 +19,7 @@ from .._encoding.frames import frame_by_name
 from .._encoding.targets import TargetScaler
 from .._losses import SQUARED_ERROR
 from .._networks.rows import Rows, Schema
-from .._saved import State
+from .._saved import State, restore_fields
 from .._warnings import warn
 from .inputs import FitInputs, Target, check_length, errors_in
 from .pooling import Pooling
@@ -115,11 +115,8 @@ class RowEncoder:
                     parts.append(self._assemble(cells[-1], y, "y_val"))
         texts = zip(*(part.terms for part in cells), strict=True)
         sets = zip(*(part.children for part in cells), strict=True)
-        return (
-            Rows.join(parts),
-            [sparse.vstack(text, "csr") for text in texts],
-            list(map(Children.join, sets)),
-        )
+        terms = [sparse.vstack(text, "csr") for text in texts]
+        return Rows.join(parts), terms, list(map(Children.join, sets))
 
     def usable_weights(self, rows: Rows, weights: Tensor) -> Tensor:
         """0 for a label without a time, if there is a trend: how much of it the label holds is unknown."""
@@ -153,25 +150,7 @@ class RowEncoder:
             rows = replace(rows, text_scores=self.target_encoder.text_scores(cells.terms, n_rows))
         return self.trend.take_out(rows) if self.trend else rows
 
-    def get_state(self) -> State:
-        return {
-            "features": self.features.get_state(),
-            "classes": self.target.get_state() if isinstance(self.target, ClassEncoder) else None,
-            "targets": self.target.get_state() if isinstance(self.target, TargetScaler) else None,
-            "trend": self.trend and self.trend.get_state(),
-            "target_encoder": self.target_encoder and self.target_encoder.get_state(),
-            "pooling": self.pooling and self.pooling.get_state(),
-        }
-
     @classmethod
     def from_state(cls, state: State) -> "RowEncoder":
-        features = FeatureEncoder.from_state(state["features"])
-        classes = state["classes"] and ClassEncoder.from_state(state["classes"])
-        plain = cls(features, classes or (state["targets"] and TargetScaler.from_state(state["targets"])))
-        trend, matched = state["trend"], state["target_encoder"]
-        return replace(
-            plain,
-            trend=trend and Trend.from_state(trend, plain.schema),
-            target_encoder=matched and TargetEncoder.from_state(matched, features, plain.schema),
-            pooling=state["pooling"] and Pooling.from_state(state["pooling"], features),
-        )
+        encoder, pooling = restore_fields(cls, state, pooling=None), state["pooling"]
+        return replace(encoder, pooling=pooling and Pooling.of_state(pooling, encoder.features))

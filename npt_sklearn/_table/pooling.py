@@ -24,10 +24,10 @@ from .._encoding.features import FeatureEncoder
 from .._encoding.scaling import NumberScaler
 from .._frozen import CHILD_WIDTH
 from .._hardware import Hardware
-from .._networks.rows import Rows, Schema, saved_tensor
+from .._networks.rows import Rows, Schema
 from .._networks.sets import FieldEmbedding, SetNetwork, mlp
 from .._progress import progress
-from .._saved import State
+from .._saved import State, restore_fields, restore_weights
 from ..nn._layers import drawing_from
 from .split import ENOUGH_ANSWERS, Split
 
@@ -126,24 +126,12 @@ class Pooling:
         numbers = torch.from_numpy(self.scaler.transform(values))
         return replace(rows, numbers=rows.numbers.index_copy(1, torch.from_numpy(self.places), numbers))
 
-    def get_state(self) -> State:
-        return {
-            "weights": {name: tensor.cpu().numpy() for name, tensor in self.networks.state_dict().items()},
-            "attends": self.networks[0].between is not None,
-            "child_scalers": [scaler.get_state() for scaler in self.child_scalers],
-            "scaler": self.scaler.get_state(),
-        }
-
     @classmethod
-    def from_state(cls, state: State, features: FeatureEncoder) -> "Pooling":
+    def of_state(cls, state: State, features: FeatureEncoder) -> "Pooling":
         with drawing_from(torch.Generator()):
-            networks = _networks(features, bool(state["attends"]))
-        for name, weights in networks.state_dict().items():
-            weights.copy_(saved_tensor(state["weights"], name, np.float32, weights.shape))
-        pairs = zip(state["child_scalers"], _columns(features).values(), strict=True)
-        scalers = [NumberScaler.from_state(scaler, column.n_child_numbers) for scaler, column in pairs]
-        places = _places(features)
-        return cls(networks, scalers, NumberScaler.from_state(state["scaler"], len(places)), places)
+            networks = _networks(features, attends=any(".between." in name for name in state["networks"]))
+        networks.load_state_dict(restore_weights(state["networks"], networks))
+        return restore_fields(cls, state, networks=networks)
 
 
 def _columns(features: FeatureEncoder) -> dict[int, Sets]:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._networks.rows import Rows, saved_tensor
+from .._networks.rows import Rows
 from .._saved import State
 from .encoder import RowEncoder
 from .inputs import FitInputs
@@ -102,22 +102,12 @@ class StoredTable:
         statistics = TargetStatistics.count(encoder.target_encoder, rows, labels, weights)
         return statistics.with_state(saved_ridge) if saved_ridge else statistics.solve(rows, labels, weights)
 
-    def get_state(self) -> State:
-        arrays = {name: getattr(self, name).numpy() for name in ("weights", "positions", "weight_scales")}
-        return self.rows.get_state() | arrays | {"n_given": self.n_given, "usual_weight": self.usual_weight}
+    def check_saved(self, encoder: RowEncoder) -> None:
+        def layout(rows: Rows) -> dict[str, tuple[torch.dtype, torch.Size]]:
+            return {name: (tensor.dtype, tensor.shape[1:]) for name, tensor in rows.tensors.items()}
 
-    @classmethod
-    def from_state(cls, state: State, encoder: RowEncoder) -> "StoredTable":
-        schema, shape = encoder.schema, (len(state["weights"]),)
-        n_scales = schema.n_outputs if schema.classify and len(state["weight_scales"]) > 1 else 1
-        return cls(
-            Rows.from_state(state, encoder.empty_row(), shape, schema),
-            saved_tensor(state, "weights", np.float32, shape),
-            saved_tensor(state, "positions", np.int64, shape),
-            int(state["n_given"]),
-            saved_tensor(state, "weight_scales", np.float64, (n_scales,)),
-            float(state["usual_weight"]),
-        )
+        if layout(self.rows) != layout(encoder.empty_row()) or not 0 < len(self) == len(self.weights):
+            raise ValueError("Its training rows do not match its columns.")
 
 
 def random_subset(preferred: Tensor, size: int, seed: int) -> Tensor:

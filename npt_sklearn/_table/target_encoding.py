@@ -29,9 +29,9 @@ from .._encoding.features import FeatureEncoder
 from .._frozen import HASH_MIXER, MAX_RIDGE_CELLS, PRIOR_ROWS
 from .._hardware import moved_tensors
 from .._losses import Loss
-from .._networks.rows import Rows, Schema, saved_tensor
+from .._networks.rows import Rows, Schema
 from .._progress import progress
-from .._saved import State
+from .._saved import State, restore
 from .split import Folds
 
 MAX_PAIRS, MAX_MATCHED_CELLS = 24, 10_000_000
@@ -92,28 +92,6 @@ class TargetEncoder:
     def standardise(self, encodings: Tensor) -> Tensor:
         return ((encodings - self.moments[0]) * self.moments[1]).clamp(-self.limit, self.limit)
 
-    def get_state(self) -> State:
-        own = {name: value for name, value in vars(self).items() if name != "level_counts"}
-        return {name: value.numpy() if isinstance(value, Tensor) else value for name, value in own.items()}
-
-    @classmethod
-    def from_state(cls, state: State, features: FeatureEncoder, schema: Schema) -> "TargetEncoder":
-        n_keys, width = len(state["keys"]), state["projection"].shape[-1]
-        keys = saved_tensor(state, "keys", np.int64, (n_keys, 2))
-        if ((keys < 0) | (keys >= features.n_ids + len(features.level_counts))).any():
-            raise ValueError("It matches rows by columns that it lacks.")
-        shapes = {
-            "variances": (n_keys,),
-            "projection": (schema.n_outputs, width),
-            "text_weights": (sum(features.term_counts), width),
-            "moments": (2, width * (2 + len(features.term_counts) + n_keys) + n_keys),
-        }
-        tensors: State = {
-            name: saved_tensor(state, name, np.float32, shape) for name, shape in shapes.items()
-        }
-        plain: State = {name: state[name] and float(state[name]) for name in ("ridge", "limit", "max_label")}
-        return cls(keys, link=str(state["link"]), level_counts=features.level_counts, **plain | tensors)
-
 
 @dataclass(frozen=True, eq=False)
 class TargetStatistics:
@@ -139,9 +117,8 @@ class TargetStatistics:
             totals.index_add_(0, key, weighted)
         values = torch.cat([values, torch.tensor([torch.iinfo(torch.int64).max])])
         coefficients = labels.new_zeros(encoder.n_covariates(rows.numbers.shape[1]) + len(values), len(mean))
-        return cls(
-            encoder, values, totals[:, 0].float(), totals[:, 1:].float(), mean.float(), novelty, coefficients
-        )
+        weights, sums = totals[:, 0].float(), totals[:, 1:].float()
+        return cls(encoder, values, weights, sums, mean.float(), novelty, coefficients)
 
     def solve(
         self, rows: Rows, labels: Tensor, weights: Tensor, terms: Sequence[sparse.csr_matrix] = ()
@@ -214,8 +191,7 @@ class TargetStatistics:
         return {"coefficients": self.coefficients.numpy()}
 
     def with_state(self, state: State) -> "TargetStatistics":
-        coefficients = saved_tensor(state, "coefficients", np.float32, self.coefficients.shape)
-        return replace(self, coefficients=coefficients)
+        return replace(self, coefficients=restore(Tensor, state["coefficients"]).view_as(self.coefficients))
 
     def _find(self, rows: Rows) -> Tensor:
         values = self.encoder.values_of(rows).contiguous()
@@ -323,9 +299,7 @@ class CrossFit:
         distinct = {round(gain, 9): pair for pair, gain in gains.items()}
         best = [distinct[gain] for gain in sorted(distinct, reverse=True)[: max(room, 0)]]
         with_effect = [
-            key
-            for key, effect in effects.items()
-            if effect.z > KEY_Z or residuals.follow_counts(codes[:, key[0]])
+            (a, a) for a in range(n_ids) if effects[a, a].z > KEY_Z or residuals.follow_counts(codes[:, a])
         ]
         keys = [*with_effect, *(pair for pair in best if gains[pair] > 0)]
         shares = np.array([variances[key] for key in keys]).clip(0, 0.99)

@@ -1,6 +1,6 @@
 """A steady trend of the target in time, which is taken out of the labels and put back into the answers."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import stats
@@ -12,7 +12,6 @@ from .._encoding.features import FeatureEncoder
 from .._encoding.parsing import DAY
 from .._encoding.targets import target_moments
 from .._networks.rows import Rows, Schema
-from .._saved import State, saved_array
 from .split import N_PERIODS
 
 STEADINESS = 0.3  # the slope in each of the last two thirds must be at least this share of the whole's
@@ -82,18 +81,6 @@ class Trend:
         time = numbers[..., self.number, :1].nan_to_num(self.undated)
         line, (centres, scales) = time * time.new_tensor(self.slopes), time.new_tensor(self.moments)
         return (centres, scales * line.exp()) if self.in_logs else (centres + line, scales)
-
-    def get_state(self) -> State:
-        return asdict(self)
-
-    @classmethod
-    def from_state(cls, state: State, schema: Schema) -> "Trend":
-        if state["number"] not in range(schema.n_numbers):
-            raise ValueError("Its trend follows a column that it lacks.")
-        slopes = saved_array(state, "slopes", np.float32, (schema.n_outputs,))
-        limits = saved_array(state, "limits", np.float32, (2,))
-        moments = saved_array(state, "moments", np.float32, (2, schema.n_outputs))
-        return cls(state["number"], slopes, bool(state["in_logs"]), limits, moments, float(state["undated"]))
 
 
 def _covariates(rows: Rows, weights: np.ndarray, features: FeatureEncoder) -> np.ndarray:

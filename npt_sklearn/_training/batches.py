@@ -48,15 +48,8 @@ class TrainingTable:
         if schema.classify:
             oversampling, factors = balance_classes(rows.labels, weights)
         groups, held = torch.from_numpy(split.barred_groups(rows)), torch.from_numpy(held_out)
-        return cls(
-            rows,
-            weights,
-            len(split.units),
-            groups,
-            held,
-            oversampling,
-            factors if factors.max() > 1 else None,
-        )
+        class_factors = factors if factors.max() > 1 else None
+        return cls(rows, weights, len(split.units), groups, held, oversampling, class_factors)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -68,9 +61,8 @@ class TrainingTable:
     def with_held_out_rows(self) -> "TrainingTable":
         factors = 1 + (CATCH_UP - 1) * self.held_out[0]
         weights, oversampling = self.weights * factors, self.oversampling * factors
-        return replace(
-            self, held_out=torch.zeros_like(self.held_out), weights=weights, oversampling=oversampling
-        )
+        none = torch.zeros_like(self.held_out)
+        return replace(self, held_out=none, weights=weights, oversampling=oversampling)
 
     @property
     def trainable(self) -> Tensor:
@@ -103,10 +95,8 @@ def draw_batches(
     with_label = with_label.repeat_interleave(table.oversampling[with_label].long())
     without = table.rows.lacks_label.nonzero()[:, 0]
     batch_size = min(batch_size, len(with_label) + min(len(with_label), len(without)))
-    dense = (
-        len(with_label) > DENSE_ROWS * max(network.schema.n_columns + network.schema.n_target_encodings, 1)
-        and batch_size > NEIGHBOURHOOD
-    )
+    n_inputs = max(network.schema.n_columns + network.schema.n_target_encodings, 1)
+    dense = len(with_label) > DENSE_ROWS * n_inputs and batch_size > NEIGHBOURHOOD
     # Not for an imputer: its neighbours would be picked by the cells that it has to restore, a leak.
     by_nearness = dense and network.attends_locally and network.schema.n_outputs > 0
     is_large = len(with_label) > 8 * POOL_ROWS

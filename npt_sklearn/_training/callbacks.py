@@ -110,9 +110,8 @@ class Progress(Callback):
     """One bar for the whole fit."""
 
     def on_train_begin(self, net: "NPTNet", **_: Any) -> None:
-        self.bar_ = tqdm(
-            total=100, desc="Training", bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
-        )
+        layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
+        self.bar_ = tqdm(total=100, desc="Training", bar_format=layout)
 
     def on_batch_end(self, net: "NPTNet", **_: Any) -> None:
         self.bar_.update(int(100 * net.schedule_.progress) - self.bar_.n)

@@ -54,13 +54,8 @@ def mask_batch(
         labels = _mask_labels(truth.labels, withheld, network.schema, generator)
         context_weights = weights * ~withheld
     scored = truth.labelled if network.scores_context else truth.labelled & withheld
-    inputs = NetworkInput(
-        replace(rows, labels=labels),
-        context_weights.log(),
-        groups,
-        first[: settings.constants.peer_group if with_peers else 0],
-        rates.dropout_scale,
-    )
+    rows, peers = replace(rows, labels=labels), first[: settings.constants.peer_group if with_peers else 0]
+    inputs = NetworkInput(rows, context_weights.log(), groups, peers, rates.dropout_scale)
     return MaskedBatch(inputs, truth, chosen, weights, weights * scored, table.class_factors)
 
 

@@ -39,18 +39,10 @@ class NPTNet(NeuralNet):
     """
 
     def __init__(
-        self,
-        module: Network,
-        settings: Settings,
-        criterion: Any = LambdaLoss,
-        **kwargs: Any,
+        self, module: Network, settings: Settings, criterion: Any = LambdaLoss, **kwargs: Any
     ) -> None:
-        shown = {
-            "device": str(module.device),
-            "lr": settings.learning_rate,
-            "batch_size": settings.batch_size,
-        }
-        super().__init__(module, criterion, **shown | kwargs)
+        shown = {"lr": settings.learning_rate, "batch_size": settings.batch_size}
+        super().__init__(module, criterion, **{"device": str(module.device)} | shown | kwargs)
         self.settings = settings
 
     def get_default_callbacks(self) -> list[tuple[str, Callback]]:
@@ -106,9 +98,8 @@ class NPTNet(NeuralNet):
         n_steps = min(n_steps, settings.max_steps - self.schedule_.step)
         if n_steps < 1:
             return 0
-        settings = replace(
-            settings, learning_rate=CLOSING_RATE * settings.learning_rate, planned_steps=n_steps
-        )
+        rate = CLOSING_RATE * settings.learning_rate
+        settings = replace(settings, learning_rate=rate, planned_steps=n_steps)
         self.module_.quantile_head.requires_grad_(False)  # it has been calibrated
         schedule = Schedule(n_steps, n_steps)
         schedule.strength = self.schedule_.strength
@@ -120,9 +111,7 @@ class NPTNet(NeuralNet):
         done = earlier[-1] if earlier else {"epoch": 0, "step": 0}
         keys = ("epoch", "step", "train_loss", "valid_loss", "dur")
         epochs = [{key: epoch[key] for key in keys if key in epoch} for epoch in self.history]
-        return earlier + [
-            epoch | {key: epoch[key] + done[key] for key in ("epoch", "step")} for epoch in epochs
-        ]
+        return earlier + [each | {key: each[key] + done[key] for key in ("epoch", "step")} for each in epochs]
 
     def prepare(self, table: TrainingTable, schedule: Schedule, generator: torch.Generator | None) -> None:
         self.initialize()
@@ -136,9 +125,7 @@ class NPTNet(NeuralNet):
         network, settings = self.module_, self.settings
         for index in draw_batches(table, network, settings.batch_size, generator):
             rates = self.schedule_.rates(settings)
-            yield mask_batch(
-                table, index, network, settings, generator, rates, with_peers=self._trains_side_tasks()
-            )
+            yield mask_batch(table, index, network, settings, generator, rates, self._trains_side_tasks())
 
     def _trains_side_tasks(self) -> bool:
         """Whether this step trains the quantiles, and any peers, which would cost "compact" a fifth."""

@@ -109,44 +109,25 @@ class LookaheadLamb(torch.optim.Optimizer):
         loss = None if closure is None else closure()  # skorch runs the backward pass in here
         with torch.no_grad():
             for group in self.param_groups:
-                if weights := [weight for weight in group["params"] if weight.grad is not None]:
-                    self._update(weights, group["lr"], group["weight_decay"])
+                for weight in (weight for weight in group["params"] if weight.grad is not None):
+                    self._update(weight, weight.grad.clamp(-1, 1), group["lr"], group["weight_decay"])
         return loss
 
-    def _update(self, weights: list[Tensor], rate: float, decay: float) -> None:
-        states = [self.state[weight] for weight in weights]
-        for weight, state in zip(weights, states, strict=True):
-            if not state:
-                state.update(
-                    step=0,
-                    mean=torch.zeros_like(weight),
-                    square=torch.zeros_like(weight),
-                    slow=weight.clone(),
-                )
-            state["step"] += 1
-        means, squares = ([state[name] for state in states] for name in ("mean", "square"))
-        gradients = torch._foreach_clamp_min(
-            [weight.grad for weight in weights if weight.grad is not None], -1
-        )
-        torch._foreach_clamp_max_(gradients, 1)
-        torch._foreach_lerp_(means, gradients, 1 - self.BETAS[0])
-        torch._foreach_lerp_(squares, torch._foreach_mul(gradients, gradients), 1 - self.BETAS[1])
-        updates = torch._foreach_div(means, torch._foreach_add(torch._foreach_sqrt(squares), self.EPSILON))
-        torch._foreach_add_(updates, weights, alpha=decay)
+    def _update(self, weight: Tensor, gradient: Tensor, rate: float, decay: float) -> None:
+        if not (state := self.state[weight]):
+            zeros = torch.zeros_like(weight)
+            state.update(step=0, mean=zeros, square=zeros.clone(), slow=weight.clone())
+        state["step"] += 1
+        state["mean"].lerp_(gradient, 1 - self.BETAS[0])
+        state["square"].lerp_(gradient * gradient, 1 - self.BETAS[1])
+        update = (state["mean"] / (state["square"].sqrt() + self.EPSILON)).add_(weight, alpha=decay)
 
-        # Views, one for each tensor and member.
-        each_weight, each_update = (
-            [part for whole in tensors for part in whole.detach()] for tensors in (weights, updates)
-        )
-        weight_norms = torch.stack(torch._foreach_norm(each_weight)).clamp(max=self.MAX_WEIGHT_NORM)
-        update_norms = torch.stack(torch._foreach_norm(each_update))
-        trust_ratios = torch.where((weight_norms > 0) & (update_norms > 0), weight_norms / update_norms, 1.0)
-        torch._foreach_addcmul_(each_weight, each_update, trust_ratios.unbind(), value=-rate)
-
-        if due := [i for i, state in enumerate(states) if state["step"] % self.MERGE_EVERY == 0]:
-            fast, slow = [weights[i] for i in due], [states[i]["slow"] for i in due]
-            torch._foreach_lerp_(slow, fast, 0.5)
-            torch._foreach_copy_(fast, slow)
+        axes = tuple(range(1, weight.ndim))
+        norm, update_norm = (each.norm(2, axes, keepdim=True) for each in (weight, update))
+        ratio = norm.clamp(max=self.MAX_WEIGHT_NORM) / update_norm
+        weight.addcmul_(update, ratio.where((norm > 0) & (update_norm > 0), 1.0), value=-rate)
+        if state["step"] % self.MERGE_EVERY == 0:
+            weight.copy_(state["slow"].lerp_(weight, 0.5))
 
 
 class WeightAverage:

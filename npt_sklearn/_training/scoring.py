@@ -78,13 +78,11 @@ class Scoring:
         if isinstance(target, TargetScaler):
             numbers = target.inverse(answers)
             numbers[numbers == 0] = 1e-100  # an answer that was clipped at 0, which a deviance would refuse
-            return float(
-                scorer(_GivenNumbers(numbers), X, labels.astype(np.float64).reshape(numbers.shape), **extras)
-            )
+            truth = labels.astype(np.float64).reshape(numbers.shape)
+            return float(scorer(_GivenNumbers(numbers), X, truth, **extras))
         assert isinstance(target, ClassEncoder)
-        if len(set(labels)) < target.n_outputs and "predict_proba" in np.ravel(
-            getattr(scorer, "_response_method", "")
-        ):
+        takes_probabilities = "predict_proba" in np.ravel(getattr(scorer, "_response_method", ""))
+        if takes_probabilities and len(set(labels)) < target.n_outputs:
             return np.nan  # the metric would refuse probabilities of a class that these rows lack
         # With codes for labels, the positive class is `classes_[1]`, unless the user has named another.
         names_classes = {"pos_label", "labels"} & given.keys() or not metric.__module__.startswith("sklearn.")

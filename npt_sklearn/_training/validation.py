@@ -44,9 +44,8 @@ class Validation:
             repeats = min(math.ceil(ENOUGH_ANSWERS / cells), 10)
             index, self.weights = index.repeat(1, repeats), self.weights.repeat(1, repeats)
             observed = table.rows[index].observed
-            self.chosen = observed & (
-                torch.rand(observed.shape, generator=generator, device=device) < settings.p_feature
-            )
+            draws = torch.rand(observed.shape, generator=generator, device=device)
+            self.chosen = observed & (draws < settings.p_feature)
         self.index, self.truth = index, table.rows[index]
         rows = self.truth if self.chosen is None else self.truth.hide(self.truth.by_field(self.chosen))
         self.rows = rows.without_labels()
@@ -131,10 +130,8 @@ def _scored_rows(table: TrainingTable, order: Tensor) -> tuple[Tensor, Tensor]:
     n_held = int(table.held_out.sum(1).max())
     draws = torch.empty_like(table.weights).index_put_((order,), torch.arange(len(order)).to(table.weights))
     priorities = (draws + 1) / len(order) / (table.oversampling if n_held > MAX_SCORED_ROWS else 1)
-    chosen = [
-        priorities.where(held, math.inf).topk(min(n_held, MAX_SCORED_ROWS), largest=False)
-        for held in table.held_out
-    ]
+    count = min(n_held, MAX_SCORED_ROWS)
+    chosen = [priorities.where(held, math.inf).topk(count, largest=False) for held in table.held_out]
     lowest, index = (torch.stack(parts) for parts in zip(*chosen, strict=True))
     weights = table.weights[index] * lowest.isfinite()
     if n_held > MAX_SCORED_ROWS:

@@ -1,5 +1,6 @@
 """Plots of a fit's history, of one row's neighbours, and of an explanation."""
 
+from dataclasses import dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@dataclass(eq=False, repr=False)
 class TrainingHistoryDisplay:
     """The training and validation loss against the steps.
 
@@ -28,8 +30,7 @@ class TrainingHistoryDisplay:
     lines_ : list of matplotlib lines
     """
 
-    def __init__(self, history: list[dict[str, Any]]) -> None:
-        self.history = history
+    history: list[dict[str, Any]]
 
     @classmethod
     def from_estimator(cls, estimator: BaseNPT, *, ax: "Axes | None" = None) -> Self:
@@ -49,6 +50,7 @@ class TrainingHistoryDisplay:
         return self
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class NeighborsDisplay:
     """The training rows that one prediction attends to most, with their labels.
 
@@ -65,10 +67,10 @@ class NeighborsDisplay:
     bars_ : matplotlib BarContainer
     """
 
-    def __init__(
-        self, *, weights: np.ndarray, indices: np.ndarray, labels: Any, prediction: Any = None
-    ) -> None:
-        self.weights, self.indices, self.labels, self.prediction = weights, indices, labels, prediction
+    weights: np.ndarray
+    indices: np.ndarray
+    labels: Any
+    prediction: Any = None
 
     @classmethod
     def from_estimator(
@@ -106,6 +108,7 @@ class NeighborsDisplay:
         return self
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class ExplanationDisplay:
     """One row's contributions, with its values, or their mean size over many rows.
 
@@ -125,17 +128,11 @@ class ExplanationDisplay:
     bars_ : matplotlib BarContainer
     """
 
-    def __init__(
-        self,
-        *,
-        contributions: np.ndarray,
-        base: np.ndarray,
-        feature_names: Any,
-        values: Any = None,
-        answer_name: str = "the prediction",
-    ) -> None:
-        self.contributions, self.base, self.feature_names = contributions, base, feature_names
-        self.values, self.answer_name = values, answer_name
+    contributions: np.ndarray
+    base: np.ndarray
+    feature_names: Any
+    values: Any = None
+    answer_name: str = "the prediction"
 
     @classmethod
     def from_estimator(

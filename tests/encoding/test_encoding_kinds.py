@@ -25,13 +25,6 @@ class Address(Column):
     def read(self, raw):
         return Encoded(np.array([list(cell.packed) if cell else [np.nan] * 4 for cell in raw.cells]).T)
 
-    def get_state(self):
-        return {}
-
-    @classmethod
-    def from_state(cls, state):
-        return cls()
-
 
 def test_a_registered_kind_is_learnt_from_saved_and_explained(monkeypatch):
     for module in detection, features:

@@ -16,7 +16,7 @@ import pytest
 from npt_sklearn._encoding.classes import ClassEncoder
 from npt_sklearn._encoding.features import FeatureEncoder
 from npt_sklearn._encoding.targets import TargetScaler
-from npt_sklearn._saved import pack_value, unpack_value
+from npt_sklearn._saved import pack_value, restore, state_of, unpack_value
 
 VALUES = [
     *("é\0", "", b"\xff", True, -3, 10**40, 2.0, 0.1, Decimal("1.10"), Fraction(1, 3), UUID(int=5)),
@@ -40,7 +40,7 @@ def stored(state):
 
 
 def restored(encoder):
-    return type(encoder).from_state(stored(encoder.get_state()))
+    return restore(type(encoder), stored(state_of(encoder)))
 
 
 @pytest.mark.parametrize("value", [*VALUES, None, np.nan, -np.inf, pd.NA, pd.NaT, np.True_], ids=repr)
@@ -136,9 +136,9 @@ TABLE = pd.DataFrame(
 )
 def test_a_damaged_state_is_refused_or_still_works(cls, data):
     refused = 0
-    for state in damaged(cls.fit(data).get_state()):
+    for state in damaged(state_of(cls.fit(data))):
         try:
-            encoder = cls.from_state(state)
+            encoder = restore(cls, state)
         except (ValueError, KeyError, TypeError):
             refused += 1
             continue

@@ -5,8 +5,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from npt_sklearn._model import local_read_out
-from npt_sklearn._model.local_read_out import Candidates, solve_locally
+from npt_sklearn._legacy import read_out as local_read_out
+from npt_sklearn._legacy.read_out import Candidates, solve_locally
 
 OWN = -7.0  # the network's answer
 
@@ -59,8 +59,3 @@ def test_rows_of_no_weight_are_not_read_however_near(weight):
 def test_an_answer_does_not_jump_where_the_near_rows_change():
     labels = np.random.default_rng(0).normal(size=30)
     assert read(np.arange(30), labels, np.linspace(10, 20, 2001), count=6, ridge=1).diff().abs().max() < 0.03
-
-
-def test_the_striped_search_finds_the_best_scores():
-    scores = torch.randn(20, 2048, generator=torch.Generator().manual_seed(0))
-    assert local_read_out._top(scores, 32)[1].sort().values.equal(scores.topk(32).indices.sort().values)

@@ -19,8 +19,8 @@ from skorch.callbacks import GradientNormClipping
 from support import answers, table, target_for, tiny
 
 from npt_sklearn import NPTClassifier, NPTImputer, NPTRegressor, _settings, load
+from npt_sklearn import _file as file
 from npt_sklearn._model.regions import Regions
-from npt_sklearn._persistence import file
 
 X, y = table()
 
@@ -92,7 +92,10 @@ def test_the_regions_are_stored_and_divided_anew_only_for_another_size(path, mon
     assert_array_equal(*(each.with_context(X, y).predict(X) for each in (through_file(model, path), model)))
 
 
-@pytest.mark.parametrize("damage", [{"rows": lambda rows: rows + 1}, {"partition": lambda tree: None}])
+@pytest.mark.parametrize(
+    "damage",
+    [{"rows": lambda rows: [each + 1 for each in rows]}, {"partition": lambda tree: tree | {"parts": []}}],
+)
 def test_regions_that_do_not_match_the_rows_are_refused(path, monkeypatch, damage):
     model = tiny(NPTRegressor, max_context=50, max_steps=1).fit(X, y)
     state = file.model_state(model._model)
@@ -260,7 +263,7 @@ def test_a_full_disk_leaves_the_earlier_file_whole(regressor, path, monkeypatch)
 
 def test_a_later_version_upgrades_this_ones_file_and_pickle(regressor, path, monkeypatch):
     regressor.save(path)
-    pickled, upgrading = pickle.dumps(regressor), sys.modules["npt_sklearn._persistence.upgrade"]
+    pickled, upgrading = pickle.dumps(regressor), sys.modules["npt_sklearn._legacy.upgrade"]
     monkeypatch.setitem(
         upgrading._STEPS,
         upgrading.VERSION,
@@ -279,7 +282,7 @@ def test_a_stored_estimator_gains_the_value_that_keeps_its_behaviour_for_a_new_p
     model.save(path)
     monkeypatch.undo()
     del model.verbose
-    pickled, added = pickle.dumps(model), sys.modules["npt_sklearn._persistence.upgrade"].ADDED_PARAMETERS
+    pickled, added = pickle.dumps(model), sys.modules["npt_sklearn._legacy.upgrade"].ADDED_PARAMETERS
     monkeypatch.setitem(added, "verbose", 7)
     monkeypatch.setitem(added, "class_weight", "balanced")
     for again in load(path, device="cpu"), pickle.loads(pickled):

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..._saved import State
 from ..evidence import Evidence
 from ..parsing import Reading, find_readings
 from ..spelling import Identifier, as_strings
@@ -140,11 +139,3 @@ class Column(ABC):
         """The hashes of these IDs and of a gap, by what the file's input holds for them."""
         assert self.identifier
         return as_strings({value: self.identifier.code(value) for value in raw.distinct.values})
-
-    @abstractmethod
-    def get_state(self) -> State:
-        """JSON values and numeric arrays, without the identifier."""
-
-    @classmethod
-    @abstractmethod
-    def from_state(cls, state: State) -> "Column": ...

@@ -1,8 +1,8 @@
 """The group-by that a careful user would write over a parent's children, and which of its results to keep."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,11 +13,10 @@ from .children import Children
 MAX_AGGREGATES, MAX_CANDIDATES = 64, 2_000
 COMMON_LEVEL = 0.15  # numbers are also aggregated within each level that this share of the parents have
 
-FUNCTIONS = "count", "share", "distinct", "sum", "mean", "std", "min", "max", "latest"
 
-
-class Aggregate(NamedTuple):
-    function: str
+@dataclass(frozen=True)
+class Aggregate:
+    function: str  # "count", "share", "distinct", "sum", "mean", "std", "min", "max" or "latest"
     number: int = -1  # which of the children's numbers it takes, if any
     field: int = -1  # and which categorical field
     level: int = 0  # if not 0, only the children with this level of that field count

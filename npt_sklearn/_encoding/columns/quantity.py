@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from ..._saved import State, saved
 from ..advice import ambiguity, code_cells, doubt_about_digits, lost_digits, may_be_tags, misfit_error, oddity
 from ..containers import put_in_gaps
 from ..evidence import CLEAR_Z, Evidence
@@ -81,9 +80,8 @@ def _part_to_onnx(graph: Any, name: str, seconds: str) -> str:
         return seconds
     days = graph.Floor(in_days := graph.Div(seconds, DAY))
     if name in ("day_sin", "day_cos"):
-        return graph.Sin(
-            graph.Mul(graph.Add(graph.Sub(in_days, days), 0.25 * (name == "day_cos")), 2 * np.pi)
-        )
+        turns = graph.Add(graph.Sub(in_days, days), 0.25 * (name == "day_cos"))
+        return graph.Sin(graph.Mul(turns, 2 * np.pi))
     cycle = np.arange(7 if name == "weekday" else 146_097)
     by_day = _PARTS[name].compute(cycle * DAY).astype(np.float32)
     found = graph.cast(graph.Gather(by_day, graph.Mod(graph.cast(days, np.int64), len(cycle))), np.float64)
@@ -279,29 +277,9 @@ class Quantity(Column):
         elif cells.dtype.kind in "iuf":
             values = (guesses if cells.dtype.kind == "f" else np.rint(guesses)).tolist()
         else:
-            values = [
-                _number_like(example, int(x) if self.step else x, self.notation) for x in guesses.tolist()
-            ]
+            amounts = map(int if self.step else float, guesses.tolist())
+            values = [_number_like(example, amount, self.notation) for amount in amounts]
         return put_in_gaps(cells, gaps, values)
-
-    def get_state(self) -> State:
-        plain = {name: value for name, value in vars(self).items() if name != "identifier"}
-        return plain | {"parts": list(self.parts), "notation": self.notation.get_state()}
-
-    @classmethod
-    def from_state(cls, state: State) -> "Quantity":
-        measure, parts = saved(state, "measure", str), tuple(saved(state, "parts", list))
-        step, low, high = (saved(state, key, float) for key in ("step", "low", "high"))
-        if (
-            measure not in MEASURES
-            or parts != tuple(name for name in _PARTS if name in parts)
-            or parts[: None if measure == "number" else 1] not in ((), ("linear",))
-            or not (0 <= step <= DAY and -np.inf < low <= high < np.inf)
-        ):
-            raise ValueError("The saved description of a numeric or date column is not valid.")
-        notation = Notation.from_state(saved(state, "notation", dict))
-        lenient, direction = saved(state, "lenient", bool), saved(state, "direction", int)
-        return cls(measure, parts, step, low, high, notation, lenient, saved(state, "junk", float), direction)
 
 
 def _are_long_codes(column: pd.Series, measure: str, amounts: np.ndarray) -> bool:
@@ -378,9 +356,8 @@ def _time_like(example: Any, seconds: float, quantity: Quantity) -> Any:
         return _number_like(example, int(number), PLAIN)
     if text is not None:
         if quantity.measure == "time":
-            return _text_like(
-                example, moment.strftime("%I:%M %p") if text[-1] in "mM" else moment.time().isoformat()
-            )
+            clock = moment.strftime("%I:%M %p") if text[-1] in "mM" else moment.time().isoformat()
+            return _text_like(example, clock)
         if notation.formats:
             date_format = notation.formats[0].replace("%q", str(moment.quarter))
             return _text_like(example, moment.strftime(date_format))

@@ -7,27 +7,17 @@ are the values of the children's IDs, to which target encoding gives an effect e
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.util import hash_array
 from scipy import sparse
 
-from ..._saved import State, pack_value, saved, saved_values
 from ..._warnings import warn
 from ..evidence import Evidence
 from ..parsing import DAY, nine_in_ten
 from . import Column, Encoded, RawColumn
-from .aggregates import (
-    FUNCTIONS,
-    MAX_AGGREGATES,
-    MAX_CANDIDATES,
-    Aggregate,
-    aggregate,
-    candidates,
-    select,
-)
+from .aggregates import MAX_AGGREGATES, MAX_CANDIDATES, Aggregate, aggregate, candidates, select
 from .child_fields import (
     Field,
     as_id,
@@ -42,8 +32,7 @@ from .child_fields import (
 )
 from .children import TAG, Children, Flat, flatten
 from .quantity import Quantity
-from .vector import Vector
-from .vocabulary import MANY_VALUES, Vocabulary
+from .vocabulary import MANY_VALUES
 
 N_POOLED = 4
 SELECTING_ROWS = 5_000  # the sample of parents on which the aggregates are chosen
@@ -154,9 +143,8 @@ class Sets(Column):
                 continue
             if (name, column) == self._time_field:
                 times.append(np.nan_to_num(encoded.numbers[0], nan=-np.inf))
-            numbers += (
-                self._with_age(encoded.numbers, parents, raw) if is_date(column) else list(encoded.numbers)
-            )
+            parts = list(encoded.numbers)
+            numbers += self._with_age(parts, parents, raw) if is_date(column) else parts
 
         # Children of one time are ordered by a hash of their cells.
         hashes = (hash_array(cells + j) for j, cells in enumerate(numbers + levels))
@@ -199,41 +187,13 @@ class Sets(Column):
     def _flat(self, raw: RawColumn) -> Flat:
         return flatten(raw.cells, joined=True) if self.joined else raw.flat
 
-    def get_state(self) -> State:
-        return {
-            "names": [pack_value(name) for name, _ in self.fields],
-            "usual": list(map(pack_value, self.usual)),
-            "fields": [column.get_state() | {"type": column.tag} for _, column in self.fields],
-            "clock": self.clock and [self.clock[0], self.clock[1].get_state()],
-            "aggregates": list(map(list, self.aggregates)),
-        } | {name: getattr(self, name) for name in ("joined", "lenient", "n_pooled")}
-
-    @classmethod
-    def from_state(cls, state: State) -> "Sets":
-        kinds: dict[str, Any] = {kind.tag: kind for kind in (Quantity, Vector, Vocabulary)}
-        columns = [kinds[each["type"]].from_state(each) for each in saved(state, "fields", list)]
-        aggregates = tuple(itertools.starmap(Aggregate, saved(state, "aggregates", list)))
-        if any(each.function not in FUNCTIONS for each in aggregates):
-            raise ValueError("The saved aggregates of a column of sets are not valid.")
-        return cls(
-            tuple(zip(saved_values(state, "names"), columns, strict=True)),
-            saved(state, "joined", bool),
-            saved(state, "lenient", bool),
-            tuple(saved_values(state, "usual")),
-            state["clock"] and (int(state["clock"][0]), Quantity.from_state(state["clock"][1])),
-            aggregates,
-            saved(state, "n_pooled", int),
-        )
-
 
 def with_clock(raws: Sequence[RawColumn], columns: Sequence[Column], time: int | None) -> list[Column]:
     """Tells each column of sets the parent's time: the `time` column, or else the table's only date.
 
     A monotone column cannot be it, since the answer would depend on it through the children's ages.
     """
-    dates = {
-        j: column for j, column in enumerate(columns) if isinstance(column, Quantity) and is_date(column)
-    }
+    dates = {j: each for j, each in enumerate(columns) if isinstance(each, Quantity) and is_date(each)}
     position = next((j for j in dates if j == time or len(dates) == 1), None)
     columns = list(columns)
     for j, sets in enumerate(columns):

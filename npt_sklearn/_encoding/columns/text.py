@@ -11,7 +11,6 @@ import numpy as np
 from scipy import sparse
 
 from ..._frozen import N_BUCKETS, N_GRAM_CHARACTERS
-from ..._saved import State, saved, saved_array
 from ..advice import doubt_about
 from ..evidence import EVIDENCE_ROWS, Evidence
 from ..spelling import Identifier, folded
@@ -109,22 +108,6 @@ class Text(Column):
         counts = _count_terms([*column.values, ""], self.max_characters)  # the last is for the gaps
         return _tf_idf(counts, self.buckets, self.idf)[column.codes]
 
-    def get_state(self) -> State:
-        return {name: getattr(self, name) for name in ("max_characters", "buckets", "idf", "components")}
-
-    @classmethod
-    def from_state(cls, state: State) -> "Text":
-        n_terms, shape = saved(state, "idf", np.ndarray).size, saved(state, "components", np.ndarray).shape
-        buckets = saved_array(state, "buckets", np.int32, (n_terms,))
-        if (np.diff(buckets) <= 0).any() or len(shape) != 2 or shape[0] > n_terms:
-            raise ValueError("The saved terms of a text column are not valid.")
-        return cls(
-            saved(state, "max_characters", int),
-            buckets,
-            saved_array(state, "idf", np.float32, (n_terms,)),
-            saved_array(state, "components", np.float32, shape),
-        )
-
 
 def looks_like_text(column: Distinct) -> bool:
     """Whether its values have several words. The parts of a code, such as "SKU-A41-7", are none."""
@@ -146,10 +129,8 @@ def _vectorisers() -> tuple[Any, Any]:
     from sklearn.feature_extraction.text import HashingVectorizer
 
     common = {"n_features": N_BUCKETS, "alternate_sign": False, "norm": None, "dtype": np.float32}
-    return (
-        HashingVectorizer(token_pattern=_TOKEN.pattern, ngram_range=(1, 2), **common),
-        HashingVectorizer(analyzer="char_wb", ngram_range=(3, 4), **common),
-    )
+    words = HashingVectorizer(token_pattern=_TOKEN.pattern, ngram_range=(1, 2), **common)
+    return words, HashingVectorizer(analyzer="char_wb", ngram_range=(3, 4), **common)
 
 
 def _count_terms(values: Sequence[Hashable], max_characters: int) -> sparse.csr_matrix:
@@ -158,9 +139,8 @@ def _count_terms(values: Sequence[Hashable], max_characters: int) -> sparse.csr_
     starts = [(as_text(value) or str(value))[:max_characters] for value in values]
     texts = [folded(start.encode(errors="replace").decode()) for start in starts]
     words, n_grams = _vectorisers()
-    return sparse.csr_matrix(
-        sparse.hstack([words.transform(texts), n_grams.transform(t[:N_GRAM_CHARACTERS] for t in texts)])
-    )
+    counts = [words.transform(texts), n_grams.transform(text[:N_GRAM_CHARACTERS] for text in texts)]
+    return sparse.csr_matrix(sparse.hstack(counts))
 
 
 def _tf_idf(counts: sparse.csr_matrix, buckets: np.ndarray, idf: np.ndarray) -> sparse.csr_matrix:

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from ..._saved import State, saved
 from ..containers import put_in_gaps
 from ..parsing import check_finite, nine_in_ten
 from ..values import is_gap
@@ -81,15 +80,6 @@ class Vector(Column):
         filled = np.where(missing, numbers, given)[gaps]
         cells = [container(row.tolist()) if container in (list, tuple) else row for row in filled]
         return put_in_gaps(raw.cells, gaps, cells)
-
-    def get_state(self) -> State:
-        return {"n_numbers": self.length, "lenient": self.lenient}
-
-    @classmethod
-    def from_state(cls, state: State) -> "Vector":
-        if (length := saved(state, "n_numbers", int)) < 1:
-            raise ValueError("The saved length of a vector column is not valid.")
-        return cls(length, saved(state, "lenient", bool))
 
 
 def _as_vector(cell: Any) -> np.ndarray:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._saved import State, pack_value, saved, saved_values
 from ..advice import doubt_about
 from ..containers import put_in_gaps
 from ..evidence import Evidence
@@ -153,18 +152,6 @@ class Vocabulary(Column):
         spelt.update(zip(codes.tolist(), raw.cells.iloc[rows].tolist(), strict=True))
         scores = np.ones((gaps.sum(), 1)) if self.ignored else level_scores[gaps, : len(self.levels)]
         return put_in_gaps(raw.cells, gaps, [spelt[best + 1] for best in scores.argmax(1).tolist()])
-
-    def get_state(self) -> State:
-        values = {name: [pack_value(value) for value in getattr(self, name)] for name in ("levels", "rare")}
-        return values | {name: getattr(self, name) for name in ("is_open", "ignored", "folds_spelling")}
-
-    @classmethod
-    def from_state(cls, state: State) -> "Vocabulary":
-        levels, rare = saved_values(state, "levels"), saved_values(state, "rare")
-        is_open, ignored = saved(state, "is_open", bool), saved(state, "ignored", bool)
-        if len({None, *levels, *rare}) != 1 + len(levels) + len(rare) or not (levels or is_open or ignored):
-            raise ValueError("The saved description of a categorical column is not valid.")
-        return cls(tuple(levels), tuple(rare), is_open, ignored, saved(state, "folds_spelling", bool))
 
 
 def has_many_values(column: Distinct) -> bool:

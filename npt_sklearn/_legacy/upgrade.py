@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._saved import State
+from .._saved import State, pack_value
+from .model import OldModel
+from .read_out import LocalReadOut
 
 VERSION = 3
 
@@ -127,33 +129,56 @@ def _basis_of_format_1(network: State) -> State:
 
 
 def _from_format_2(state: State) -> State:
-    """Each part now has its own entry, under the field's name for it. Regions were not stored."""
-    of_table = "numbers levels labels ids text_scores weights positions n_given weight_scales usual_weight"
-    matching, held_out, trend = state["matching"], state["held_out"], state["trend"]
-    link = matching and ("log of means" if matching["link"] == "log" else matching["link"])
-    unscaled = trend and np.tile(np.array([[0], [1]], np.float32), len(trend["slopes"]))
-    columns = [_column_of_format_2(column) for column in state["features"]["columns"]]
+    """Each part now has its own entry, with the fields of its class. Regions were not stored."""
+    settings, held_out, matching = state["settings"], state["held_out"], state["matching"]
+    read_out = {"kernels": [], "shares": [state["read_out"]["share"]], "n_rows": 0, "type": LocalReadOut.tag}
+    weights = state["network"].items()
     return state | {
-        "features": state["features"] | {"columns": columns},
-        "settings": state["settings"] | {"constants": state["settings"]["constants"] | {"solved_rows": 0}},
-        "network": {
-            re.sub(r"^readings\.", "target_encodings.", name): w for name, w in state["network"].items()
-        },
-        "table": {name: state[name] for name in of_table.split() if name in state},
-        "trend": trend and trend | {"moments": unscaled, "undated": 0.0},
-        "target_encoder": matching and matching | {"link": link, "max_label": None},
+        "type": OldModel.tag,
+        "encoder": _encoder_of_format_2(state),
+        "settings": {"rewinds": False} | settings | {"constants": settings["constants"] | {"solved_rows": 0}},
+        "network": {re.sub(r"^readings\.", "target_encodings.", name): each for name, each in weights},
+        "table": _with_rows(state),
         "statistics": matching and {"coefficients": matching["coefficients"]},
+        "read_out": state["read_out"] | read_out,
         "calibration": {"scores": state["calibration"]},
-        "spreading_guard": held_out and held_out | {"max_class_shift": None},
+        "spreading_guard": held_out and _with_rows(held_out) | {"max_class_shift": None},
         "regions": None,
+    }
+
+
+def _with_rows(state: State) -> State:
+    names = "numbers", "levels", "labels", "ids", "text_scores", "target_encodings", "left_out", "states"
+    return state | {"rows": {name: state.get(name) for name in names}}
+
+
+def _encoder_of_format_2(state: State) -> State:
+    classes, targets, matching, trend = (state[name] for name in ("classes", "targets", "matching", "trend"))
+    columns = [_column_of_format_2(column) for column in state["features"]["columns"]]
+    if matching:
+        coded = [each for each in columns if each["type"] == "vocabulary" and not each["ignored"]]
+        counts = [len(each["levels"]) + bool(each["is_open"] or each["rare"]) for each in coded]
+        link = "log of means" if matching["link"] == "log" else matching["link"]
+        matching = matching | {"link": link, "max_label": None, "level_counts": counts}
+    unscaled = trend and np.tile(np.array([[0], [1]], np.float32), len(trend["slopes"]))
+    return {
+        "features": state["features"] | {"columns": columns},
+        "target": classes | {"type": "classes"} if classes else targets and targets | {"type": "numbers"},
+        "trend": trend and trend | {"moments": unscaled, "undated": 0.0},
+        "target_encoder": matching,
         "pooling": None,
     }
 
 
 def _column_of_format_2(column: State) -> State:
     """Dates had one format, and no vector was read as a gap."""
+    if identifier := column["identifier"]:
+        contested = list(map(pack_value, identifier["contested"].tolist()))
+        column = column | {"identifier": {"contested": contested}}
+    if column["type"] == "vector":
+        return column | {"length": column["n_numbers"], "lenient": False}
     if column["type"] != "quantity":
-        return column | {"lenient": False} if column["type"] == "vector" else column
+        return column
     formats = [column["notation"]["date_format"]] if column["notation"]["date_format"] else []
     notation = column["notation"] | {"formats": formats, "epoch_unit": ""}
     return column | {"notation": notation, "junk": 0.0, "direction": 0}

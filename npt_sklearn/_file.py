@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from .._model.model import FittedModel
-from .._saved import State, pack_value, unpack_value
-from .upgrade import VERSION, check_version, upgrade
+from ._legacy.upgrade import VERSION, check_version, upgrade
+from ._model.model import FittedModel
+from ._saved import State, pack_value, restore, unpack_value
 
 _KEY = "npt_sklearn"
 MAX_METADATA = 2**20  # characters. safetensors bounds its header, so a longer description goes in a tensor
@@ -56,7 +56,7 @@ def read_file(
         params = {name: _unpack_parameter(value) for name, value in content["params"].items()}
         state = upgrade(content["model"])
         check_settings(state["settings"])
-        return content["estimator"], params, FittedModel.from_state(state)
+        return content["estimator"], params, restore(FittedModel, state)
     except Exception as error:  # a damaged file can fail in any way, and each gets the same advice
         raise _altered(path, str(error).rstrip(".") or type(error).__name__) from error
 

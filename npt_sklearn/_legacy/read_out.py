@@ -1,54 +1,33 @@
-"""FROZEN: the read-out of models of formats 1 and 2. No new fit uses it.
+"""The read-out of models of formats 1 and 2.
 
 For each predicted row, it solves a kernel ridge regression on that row's nearest rows, by their keys.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .._frozen import OUT_OF_REACH, TAPER, TIED_DISTANCE
+from .._frozen import OUT_OF_REACH
+from .._model.read_out import ReadOut
 from .._networks.network import Network, side_by_side
-from .._networks.rows import Output, Rows, Schema
-from .._saved import State
+from .._networks.rows import Output, Rows
 from .._table.split import Evaluation
 from ..nn._layers import full_precision
 
 MAX_SCORES = {"cpu": 2**20, "cuda": 2**28}  # of queries against candidates, at once
-STRIPE = 8
+TAPER = 0.25  # the outer share of a neighbourhood, over which a row's weight falls to 0
+TIED_DISTANCE = 0.01  # squared distances within this share of each other count as equal
 
 
-@dataclass(frozen=True)
-class LocalReadOut:
-    """How the solved answer joins the network's own. Its methods are those of `ReadOut`."""
+@dataclass(frozen=True, eq=False)
+class LocalReadOut(ReadOut):
+    """It has one share, and its offsets are added to the logits."""
 
-    share: float = 0.0
     ridge: float = 1.0
-    sharpness: float = 1.0  # the power of the class probabilities: an inverse temperature
-    offsets: tuple[float, ...] = ()  # added to the logits, so that sharpening keeps each class's mean
-
-    def __post_init__(self) -> None:
-        if not (0 <= self.share < 1 and 1e-3 <= self.ridge <= 1e3 and 0.1 <= self.sharpness <= 10):
-            raise ValueError(f"{self} is out of range.")
-
-    def get_state(self) -> State:
-        return asdict(self)
-
-    @classmethod
-    def from_state(cls, state: State, schema: Schema) -> "LocalReadOut":
-        offsets = tuple(map(float, state["offsets"]))
-        if len(offsets) not in (0, schema.n_outputs):
-            raise ValueError("Its read-out does not have an offset for each class.")
-        return cls(state["share"], state["ridge"], state["sharpness"], offsets)
-
-    def to(self, device: torch.device, dtype: torch.dtype) -> "LocalReadOut":
-        return self
-
-    def around(self, rows: Rows, shares: Tensor) -> "LocalReadOut":
-        return self
+    tag = "local"
 
     def trained_on(self, n_rows: int) -> "LocalReadOut":
         return self
@@ -122,15 +101,12 @@ def solve_locally(
     candidates: Candidates, queries: Tensor, ridge: float, barred: Tensor | None = None
 ) -> LocalSolution:
     """`queries` is (members, rows, width), and `barred` (rows, candidates) marks what a row must not read."""
-    count = candidates.n_nearest
     queries, room = _joint_keys(queries), MAX_SCORES["cpu" if queries.is_cpu else "cuda"]
-    size = max(room // max(len(candidates.keys), 4 * count**2), 16)
+    size = max(room // max(len(candidates.keys), 4 * candidates.n_nearest**2), 16)
     parts = []
     with full_precision(queries):
         for part in (slice(start, start + size) for start in range(0, len(queries), size)):
-            index, weights = _nearest(
-                candidates, queries[part], count, None if barred is None else barred[part]
-            )
+            index, weights = _nearest(candidates, queries[part], None if barred is None else barred[part])
             offsets = F.embedding(index, candidates.keys).sub_(queries[part, None])
             parts.append(LocalSolution(index, _kernel_ridge(offsets, weights, ridge)))
     return LocalSolution(*map(torch.cat, zip(*parts, strict=True)))
@@ -146,28 +122,15 @@ def _joint_keys(keys: Tensor) -> Tensor:
     return side_by_side(keys) / len(keys) ** 0.5
 
 
-def _nearest(
-    candidates: Candidates, queries: Tensor, count: int, barred: Tensor | None
-) -> tuple[Tensor, Tensor]:
+def _nearest(candidates: Candidates, queries: Tensor, barred: Tensor | None) -> tuple[Tensor, Tensor]:
     """Their positions and weights. As in the network's attention, a light row counts as further off."""
     keys, weights = candidates.keys, candidates.weights
     bias = (weights.clamp(max=1).log() - 0.5 * keys.square().sum(1)).clamp(min=OUT_OF_REACH)
     scores = torch.addmm(bias, queries, keys.T)
     if barred is not None:
         scores.masked_fill_(barred, OUT_OF_REACH)
-    best, index = _top(scores, min(count, len(keys)))
+    best, index = scores.topk(min(candidates.n_nearest, len(keys)), sorted=False)
     return index, weights[index] * (best > OUT_OF_REACH / 2)
-
-
-def _top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """As `topk`, which is slow on long rows. The best scores lie in the stripes with the best maxima."""
-    n_stripes = scores.shape[1] // STRIPE
-    if n_stripes < 4 * count or scores.shape[1] % STRIPE or len(scores) < STRIPE:
-        return scores.topk(count, sorted=False)
-    stripes = scores.view(-1, STRIPE, n_stripes).amax(1).topk(count, sorted=False).indices
-    index = (stripes[:, None] + n_stripes * torch.arange(STRIPE, device=scores.device)[:, None]).flatten(1)
-    best, places = scores.gather(1, index).topk(count, sorted=False)
-    return best, index.gather(1, places)
 
 
 def _kernel_ridge(offsets: Tensor, weights: Tensor, ridge: float) -> Tensor:
@@ -183,9 +146,8 @@ def _kernel_ridge(offsets: Tensor, weights: Tensor, ridge: float) -> Tensor:
     rate, roots = -0.5 / radius.clamp(min=1e-4), precisions.sqrt()
     to_query = (roots * torch.exp(rate * squares.sqrt())).to(dtype)
 
-    distances = (
-        products.mul_(-2).add_(squares[:, :, None]).add_(squares[:, None]).to(dtype).clamp_(min=0).sqrt_()
-    )
+    products.mul_(-2).add_(squares[:, :, None]).add_(squares[:, None])
+    distances = products.to(dtype).clamp_(min=0).sqrt_()
     rate, roots = rate.to(dtype), roots.to(dtype)
     among = distances.mul_(rate[..., None]).exp_().mul_(roots[:, :, None]).mul_(roots[:, None])
     identity = torch.eye(weights.shape[1], dtype=dtype, device=weights.device)
