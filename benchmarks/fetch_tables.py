@@ -2,7 +2,8 @@
 
     python benchmarks/fetch_tables.py data/
 
-That makes the folders everyday, classic, workplace and papers in data/, and keeps the sources in downloads.
+That makes the folders everyday, classic, workplace, nested and papers in data/,
+and keeps the sources in downloads.
 Each table is its authors' work, under their terms: see public_tables/sources.toml.
 """
 
@@ -12,18 +13,24 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import pooch
+import pyarrow as pa
+import pyarrow.parquet as pq
 from harness import InputError, describe
+from public_tables.nested_recipes import NESTED_RECIPES
 from public_tables.recipes import RECIPES
-from public_tables.sources import GITHUB, SOURCES
+from public_tables.sources import GITHUB, GITHUB_ARCHIVES, SOURCES
 
 
 def build(name: str, out: Path, server: str) -> None:
     source = SOURCES[name]
-    table = RECIPES[name](*source.fetch(server, out / "downloads"))
+    table = (RECIPES | NESTED_RECIPES)[name](*source.fetch(server, out / "downloads"))
     for folder in source.folders:
         (out / folder).mkdir(parents=True, exist_ok=True)
         unfinished = out / folder / f".{name}"  # which the benchmarks pass over
-        table.to_parquet(unfinished)
+        if isinstance(table, pa.Table):
+            pq.write_table(table, unfinished)
+        else:
+            table.to_parquet(unfinished)
         unfinished.replace(out / folder / f"{name}.parquet")
     print(f"{name}: {len(table):,} rows, from {source.credit}")
 
@@ -32,7 +39,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("out", type=Path, help="the folder to build")
     parser.add_argument("--datasets", help="comma-separated names; by default all")
-    parser.add_argument("--server", default=GITHUB, help="a mirror with the same paths as %(default)s")
+    parser.add_argument(
+        "--server",
+        default=GITHUB,
+        help=f"a mirror with the same paths as %(default)s\nand, for icu and qm7, as {GITHUB_ARCHIVES}",
+    )
     args = parser.parse_args(argv)
     names = [name.strip() for name in args.datasets.split(",")] if args.datasets else list(SOURCES)
     if unknown := [name for name in names if name not in SOURCES]:

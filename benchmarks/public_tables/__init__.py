@@ -1,1 +1,1 @@
-"""The public tables behind the docs' figures: `sources` finds their files, and `recipes` reads them."""
+"""The public tables behind the docs' figures: `sources` finds their files, and the recipes read them."""

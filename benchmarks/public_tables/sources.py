@@ -9,7 +9,10 @@ from pathlib import Path
 import pooch
 from harness import InputError
 
+from public_tables.archives import Folder, read_folder
+
 GITHUB = "https://raw.githubusercontent.com"
+GITHUB_ARCHIVES = "https://codeload.github.com"
 
 
 @dataclass(frozen=True)
@@ -20,28 +23,44 @@ class Source:
     package: str | None = None
     set_aside: bool = False  # from the tuning of the defaults
 
-    def fetch(self, server: str, cache: Path) -> list[Path]:
+    def fetch(self, server: str, cache: Path) -> list[Path | Folder]:
         """The files, checked. One that is already in `cache` is not downloaded again."""
+        if self.package:
+            return [_from_package(self.package, path, sha256) for path, sha256 in self.files.items()]
         return [
-            _from_package(self.package, path, sha256)
-            if self.package
-            else _download(f"{server.rstrip('/')}/{path}", sha256, cache)
+            (_fetch_folder if path.endswith("/") else _fetch_file)(server.rstrip("/"), path, sha256, cache)
             for path, sha256 in self.files.items()
         ]
 
 
-def _download(url: str, sha256: str, cache: Path) -> Path:
-    name = f"{sha256[:12]}-{url.rpartition('/')[2]}"
+def _fetch_file(server: str, path: str, sha256: str, cache: Path) -> Path:
+    return _download(f"{server}/{path}", sha256, cache / f"{sha256[:12]}-{path.rpartition('/')[2]}")
+
+
+def _fetch_folder(server: str, path: str, sha256: str, cache: Path) -> Folder:
+    """One archive of the commit saves thousands of requests. A mirror holds it beside the single files."""
+    owner, repository, commit, folder = path.split("/", 3)
+    url = f"{GITHUB_ARCHIVES if server == GITHUB else server}/{owner}/{repository}/zip/{commit}"
+    archive = cache / f"{repository}-{commit}.zip"
+    if files := read_folder(archive, folder, sha256):
+        return files
+    archive.unlink(missing_ok=True)
+    if files := read_folder(_download(url, None, archive), folder, sha256):
+        return files
+    raise InputError(
+        f"{url} has changed: it no longer holds a folder {folder} with the SHA-256 {sha256}. "
+        f"Put a copy of the original at {archive}."
+    )
+
+
+def _download(url: str, sha256: str | None, file: Path) -> Path:
     try:
-        return Path(pooch.retrieve(url, sha256, name, cache))
+        return Path(pooch.retrieve(url, sha256, file.name, file.parent))
     except OSError as error:
-        raise InputError(
-            f"Cannot download {url} ({error}). Try again, or put a copy at {cache / name}."
-        ) from error
+        raise InputError(f"Cannot download {url} ({error}). Try again, or put a copy at {file}.") from error
     except ValueError as error:
         raise InputError(
-            f"{url} has changed: its SHA-256 is no longer {sha256}. "
-            f"Put a copy of the original at {cache / name}."
+            f"{url} has changed: its SHA-256 is no longer {sha256}. Put a copy of the original at {file}."
         ) from error
 
 

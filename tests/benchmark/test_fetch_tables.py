@@ -5,11 +5,18 @@ import threading
 from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from zipfile import ZipFile
 
 import fetch_tables
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+import rdata
 from harness.local import find_tables, load_table
+from public_tables import sources
+from public_tables.nested_recipes import NESTED_RECIPES
 from public_tables.recipes import RECIPES
 from public_tables.sources import SOURCES
 from support import ROOT
@@ -102,7 +109,201 @@ def test_an_unknown_name_lists_the_known(fetch, capsys):
 
 
 def test_each_source_has_a_recipe_and_each_scored_table_a_source():
-    assert set(SOURCES) == set(RECIPES)
+    assert sorted(SOURCES) == sorted([*RECIPES, *NESTED_RECIPES])
+    assert set(NESTED_RECIPES) == {name for name, source in SOURCES.items() if "nested" in source.folders}
     for folder in "everyday", "classic", "workplace":
         scored = pd.read_csv(ROOT / "benchmarks" / "scores" / f"{folder}.csv")["table"]
         assert set(scored) == {name for name, source in SOURCES.items() if folder in source.folders}
+
+
+day = pd.Timestamp
+
+ENERGIES = b"qm7/2.xyz  -20.5  -21\nqm7/1.xyz  -10.5  -11\n"
+MOLECULES = {"2.xyz": b"1\nremark\nO  7 8 9.5\n\n", "1.xyz": b"2\n\nC  0 0 -1.5\r\nH\t1 2 3\r\n"}
+
+
+def write_archive(path, folder, files):
+    with ZipFile(path, "w") as archive:
+        archive.mkdir(f"top/{folder}")
+        archive.writestr(f"top/other/{folder}1.xyz", "not in the folder")
+        for name, content in files.items():
+            archive.writestr(f"top/{folder}{name}", content)
+
+
+@pytest.fixture
+def serve(tmp_path, monkeypatch):
+    """Pin stand-ins for a table's files: bytes, or a dict of them for a folder. Gives the last one's path."""
+
+    def serve(name, *contents):
+        files = {}
+        for address, content in zip(SOURCES[name].files, contents, strict=True):
+            owner, repository, commit, inner = address.split("/", 3)
+            is_folder = isinstance(content, dict)
+            path = tmp_path / "server" / (f"{owner}/{repository}/zip/{commit}" if is_folder else address)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if is_folder:
+                write_archive(path, inner, content)
+                sums = (f"{hashlib.sha256(content[file]).hexdigest()}  {file}\n" for file in sorted(content))
+                files[address] = hashlib.sha256("".join(sums).encode()).hexdigest()
+            else:
+                path.write_bytes(content)
+                files[address] = hashlib.sha256(content).hexdigest()
+        monkeypatch.setitem(SOURCES, name, replace(SOURCES[name], files=files))
+        return path
+
+    return serve
+
+
+@pytest.fixture
+def nested(serve, fetch, tmp_path):
+    """The table that is built from these stand-ins."""
+
+    def build(name, *contents):
+        serve(name, *contents)
+        assert fetch([name]) == 0
+        return pq.read_table(tmp_path / "data" / "nested" / f"{name}.parquet")
+
+    return build
+
+
+def children(table, column, *fields):
+    return [[tuple(child[field] for field in fields) for child in cell] for cell in table[column].to_pylist()]
+
+
+def test_a_molecule_has_its_own_atoms_and_energy(nested, capsys):
+    table = nested("qm7", ENERGIES, MOLECULES)
+    assert "qm7: 2 rows, from Blum and Reymond" in capsys.readouterr().out
+    assert table.column_names == ["atoms", "test", "target"] and table["target"].to_pylist() == [-20.5, -10.5]
+    assert children(table, "atoms", "element", *"xyz") == [
+        [("O", 7, 8, 9.5)],
+        [("C", 0, 0, -1.5), ("H", 1, 2, 3)],
+    ]
+
+
+def test_a_patient_has_the_measurements_of_the_first_day(nested):
+    start = "Time,Parameter,Value\n00:00,RecordID,{}\n00:00,Age,{}\n00:00,Gender,{}\n00:00,Height,{}\n"
+    start += "00:00,ICUType,{}\n00:00,Weight,80\n"
+    later = "00:00,HR,70\n01:30,Weight,81\n02:00,,5\n23:59,HR,90\n24:00,HR,99\n"
+    records = {"11.txt": start.format(11, 60, 0, -1, 2) + later, "12.txt": start.format(12, 45, 1, 180, 4)}
+    outcomes = b"RecordID,Survival,In-hospital_death\n12,-1,0\n11,3,1\n"
+    table = nested("icu", outcomes, {name: text.encode() for name, text in records.items()})
+    assert table.drop_columns(["measurements", "test"]).to_pydict() == {
+        "Age": [60, 45],
+        "Gender": ["female", "male"],
+        "Height": [None, 180],
+        "ICUType": ["cardiac surgery", "surgical"],
+        "Weight": [80, 80],
+        "target": ["died", "survived"],
+    }
+    first_day = [(0, "HR", 70), (90, "Weight", 81), (1439, "HR", 90)]
+    first_day = [(pd.Timedelta(minutes=minutes), *rest) for minutes, *rest in first_day]
+    assert children(table, "measurements", "time", "variable", "value") == [first_day, []]
+    assert pa.types.is_dictionary(table["target"].type)
+
+
+def test_every_second_customer_has_the_orders_from_before_october(nested):
+    orders = "1 20210105 2 20.5\n1 20211001 1 9\n2 20210101 1 1\n3 20210201 1 5\n3 20210930 3 30\n"
+    table = nested("cdnow", (orders + "".join(f"{i} 20210301 1 1\n" for i in range(4, 17))).encode())
+    assert table["date"].to_pylist() == [day("1997-10-01")] * 8 and sum(table["test"].to_pylist()) == 2
+    assert table["target"].to_pylist() == ["returns"] + ["gone"] * 7
+    assert children(table, "orders", "date", "discs", "dollars")[:2] == [
+        [(day("1997-01-05"), 2, 20.5)],
+        [(day("1997-02-01"), 1, 5), (day("1997-09-30"), 3, 30)],
+    ]
+
+
+def test_a_start_has_the_drivers_last_three_years_and_the_teams_last_one(nested):
+    table = nested(
+        "formula1",
+        b"raceId,driverId,constructorId,grid,positionOrder,points,statusId\n"
+        b"4,2,1,5,1,25,1\n4,1,1,6,2,18,1\n3,1,1,7,3,15,2\n2,1,1,8,4,12,1\n1,1,1,9,5,10,1\n",
+        b"raceId,circuitId,date\n1,1,3/1/1999\n2,1,3/1/2015\n3,1,12/1/2016\n4,1,3/1/2017\n",
+        b"statusId,status\n1,Finished\n2,Engine\n",
+        b"driverId,driverRef,dob\n1,ann,3/1/1977\n2,zo\xe9,1997-03-01\n",
+        b"constructorId,constructorRef\n1,red\n",
+        b"circuitId,circuitRef\n1,park\n",
+    )
+    assert table.drop_columns(["driver_results", "team_results"]).to_pydict() == {
+        "date": [day("2015-03-01"), day("2016-12-01"), day("2017-03-01"), day("2017-03-01")],
+        "driver": ["ann", "ann", "ann", "zoé"],
+        "team": ["red"] * 4,
+        "circuit": ["park"] * 4,
+        "age": [38, 39.75, 40, 20],
+        "test": [False, False, True, True],
+        "target": [4, 3, 2, 1],
+    }
+    older, newer = (8, 4, 12, "Finished"), (7, 3, 15, "Engine")
+    fields = "grid", "place", "points", "status"
+    assert children(table, "driver_results", *fields) == [[], [older], [older, newer], []]
+    assert children(table, "team_results", *fields) == [[], [], [newer], [newer]]
+
+
+def test_a_salary_has_the_players_earlier_seasons(nested, tmp_path):
+    def r_file(name, players, **columns):
+        frame = pd.DataFrame({"playerID": np.array(list(players), object), **columns})
+        rdata.write_rda(tmp_path / "table.rda", {name: frame.astype({"playerID": object})})
+        return (tmp_path / "table.rda").read_bytes()
+
+    paid = {"yearID": [2004, 2005, 2005, 2006, 2006, 2007], "salary": [1, 100, 2, 200, 300, 0]}
+    batted = dict.fromkeys(["G", "AB", "R", "H", "HR", "RBI", "SB", "BB", "SO"], (1, 2, 3))
+    pitched = dict.fromkeys(["W", "G", "GS", "SV", "IPouts", "ER", "BB", "SO"], (4,))
+    table = nested(
+        "baseball",
+        r_file("Salaries", "aaaabb", teamID=pd.Categorical(list("XXYYZZ")), **paid),
+        r_file("People", "ba", birthYear=[1980, 1970]),
+        r_file("Batting", "aaa", yearID=[2005, 1974, 2004], **batted),
+        r_file("Pitching", "b", yearID=[2005], **pitched),
+    )
+    assert table.select(["date", "team", "age", "test"]).to_pydict() == {
+        "date": [day("2005-04-01"), day("2006-04-01"), day("2006-04-01")],
+        "team": ["X", "Y", "Z"],
+        "age": [35, 36, 26],
+        "test": [False, False, True],  # a player is wholly on one side
+    }
+    np.testing.assert_allclose(np.exp(table["target"]), [100, 200, 300])
+    older, newer = (day("2004-11-01"), 3), (day("2005-11-01"), 1)
+    assert children(table, "batting", "date", "HR") == [[older], [older, newer], []]
+    assert children(table, "pitching", "W") == [[], [], [(4,)]]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        MOLECULES | {"2.xyz": b"1\n\nN 7 8 9\n"},
+        MOLECULES | {"3.xyz": b""},
+        {"1.xyz": MOLECULES["1.xyz"], "3.xyz": MOLECULES["2.xyz"]},
+        None,
+    ],
+    ids=["edited", "added", "renamed", "no archive"],
+)
+def test_a_changed_folder_is_refused_and_is_downloaded_again(files, serve, fetch, tmp_path, capsys):
+    archive = serve("qm7", ENERGIES, MOLECULES)
+    if files:
+        write_archive(archive, "qm7/", files)
+    else:
+        archive.write_text("<html>")
+    assert fetch(["qm7"]) == 1 and not (tmp_path / "data" / "nested").exists()
+    assert "has changed: it no longer holds a folder qm7/" in capsys.readouterr().err
+    write_archive(archive, "qm7/", MOLECULES)
+    assert fetch(["qm7"]) == 0
+
+
+def test_a_copy_of_an_archive_in_the_place_that_the_error_names_is_used(serve, fetch, capsys):
+    serve("qm7", ENERGIES, MOLECULES).unlink()
+    assert fetch(["qm7"]) == 1
+    write_archive(capsys.readouterr().err.split("put a copy at ")[1].split(".\n")[0], "qm7/", MOLECULES)
+    assert fetch(["qm7"]) == 0
+
+
+def test_without_a_mirror_an_archive_comes_from_its_own_host(serve, tmp_path, monkeypatch):
+    serve("qm7", ENERGIES, MOLECULES)
+    hosts = []
+
+    def retrieve(url, *_):
+        host, path = url.removeprefix("https://").split("/", 1)
+        hosts.append(host)
+        return tmp_path / "server" / path
+
+    monkeypatch.setattr(sources.pooch, "retrieve", retrieve)
+    assert fetch_tables.main([str(tmp_path / "data"), "--datasets", "qm7"]) == 0
+    assert hosts == ["raw.githubusercontent.com", "codeload.github.com"]
