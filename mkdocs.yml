@@ -31,6 +31,7 @@ nav:
   - Tutorial: tutorial.md
   - Guides:
       - input.md
+      - forecast.md
       - children.md
       - tuning.md
       - explain.md
@@ -45,6 +46,6 @@ nav:
   - Reference:
       - method.md
       - api.md
-      - whats-new.md
+      - What is new: whats-new.md
       - format.md
       - contributing.md

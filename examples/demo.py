@@ -1,16 +1,17 @@
-"""Untuned fits: a clean table beside HistGradientBoosting, then a raw one with text, IDs and dates."""
+"""Untuned fits: a clean table beside HistGradientBoosting, a raw one, and one with child rows."""
 
 import time
 
 import pandas as pd
 from listings import listings
+from orders import customers_and_orders
 from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
-from npt_sklearn import NPTClassifier, NPTRegressor
+from npt_sklearn import NPTClassifier, NPTRegressor, nest
 
 
 def clean_table() -> None:
@@ -45,7 +46,21 @@ def raw_table() -> None:
     print(reasons.to_string(header=False, float_format="{:+.0f}".format))
 
 
+def child_rows() -> None:
+    customers, orders = customers_and_orders()
+    X = nest(customers, orders, on="customer", name="orders", before=("placed", "day"))
+    y, X = X["came_back"], X.drop(columns=["came_back", "customer"])
+    print("\nInvented customers, each with a column of earlier orders. The first has:")
+    print(pd.DataFrame(X["orders"].iloc[0]).to_string(index=False))
+    X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
+    print("Accuracy in telling who comes back:")
+    for name, columns in ("without the orders", ["day", "region"]), ("with them, as they are", X.columns):
+        model = NPTClassifier(n_jobs=1, random_state=0).fit(X_train[columns], y_train)
+        print(f"  {name:32}{model.score(X_test[columns], y_test):10.3f}")
+
+
 if __name__ == "__main__":
     with threadpool_limits(1):  # tables this small gain nothing from threads, which stall on a busy machine
         clean_table()
         raw_table()
+        child_rows()

@@ -28,6 +28,10 @@ OUTCOMES = {
         "len(vectors) == len(X) and vectors.std(0).max() > 0",
         "sum(plt.figure(n).axes[0].has_data() for n in plt.get_fignums()) == 3",
     ],
+    "forecast.md": [
+        "np.abs(forecast - y[~past]).mean() < 6 and abs((forecast - y[~past]).mean()) < 2.5",
+        "y[~past].between(low, high).mean() > 0.7",
+    ],
     "input.md": [
         "printed == str(model.column_kinds_) and f'# {printed}' in code",
         "len(model.neighbors()[1]) == 20",
@@ -37,6 +41,7 @@ OUTCOMES = {
     "review.md": [
         "(with_a_raise - risk).max() < 1e-6 and np.abs(observed - predicted).max() < 0.12",
         "base[0, 1] < 0.2 < base[0, 1] + contributions[0, :, 1].sum() and reasons.iloc[0] > 0",
+        "np.allclose(probabilities, model.predict_proba({k: v[0] for k, v in request.items()}), atol=1e-3)",
     ],
     "serving.md": [
         "np.allclose(prediction[:, 0], model.predict(X_test), atol=0.1) and quantiles.shape[1:] == (1, 2)",
