@@ -1,6 +1,6 @@
 """Write the models of `saved_cases.py`, as this version saves them, with their answers.
 
-    python tests/saved/make.py format2
+    python tests/saved/make.py format3
 
 No file is ever replaced: those of an earlier version are what the tests hold later versions to.
 """
@@ -14,15 +14,16 @@ import warnings
 from pathlib import Path
 
 import torch
-from saved_cases import CASES, answers, attributes, differences, questions
+from saved_cases import CASES, RETIRED, answers, attributes, differences, questions
 
 HERE = Path(__file__).parent
+CURRENT = [name for name in CASES if name not in RETIRED]
 
 
 def file_names():
-    for name, case in CASES.items():
+    for name in CURRENT:
         yield from (f"{name}.json", f"{name}.npt.gz")
-        if case.pickled:
+        if CASES[name].pickled:
             yield from (f"{name}.pickle.gz", f"{name}.unfitted.gz")
 
 
@@ -96,7 +97,7 @@ def main(argv=None):
             f"{folder} already has {taken[0]}, and saved models are never replaced. Name a new folder."
         )
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # the tables are awkward on purpose
-        files = {file: data for name in CASES for file, data in contents(name).items()}
+        files = {file: data for name in CURRENT for file, data in contents(name).items()}
     folder.mkdir(exist_ok=True)
     for file, data in files.items():
         (folder / file).write_bytes(data)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from saved_tables import grid, messy, plain, shops, work
+from saved_tables import customers, grid, messy, orders, panel, plain, shops, work
 
 from npt_sklearn import NPTClassifier, NPTImputer, NPTRegressor
 from npt_sklearn.inspection import row_corruption
@@ -123,7 +123,24 @@ CASES = {
     "classifier-spreading": Case(NPTClassifier, plain, "kind", n_rows=60),
     "classifier-unlabeled": Case(NPTClassifier, plain, "kind", {}, ("X_unlabeled",), 60, n_unlabeled=200),
     "regressor-districts": Case(NPTRegressor, plain, "amount", ONE | {"max_context": 32}, n_rows=2_600),
+    # From format 3 on:
+    "regressor-sets": Case(NPTRegressor, customers, "amount", ONE | {"effort": 0.1}, (), 150, 60),
+    "classifier-siblings": Case(NPTClassifier, orders, "flag", ONE | {"effort": 4}, (), 80, 60),
+    "imputer-sets": Case(NPTImputer, orders, None, ONE, (), 60, 60),
+    "regressor-panel": Case(
+        NPTRegressor, panel, "amount", ONE | {"validation_split": "last", "time_feature": "week"}, (), 200, 60
+    ),
+    "regressor-monotone": Case(
+        NPTRegressor, messy, ["amount", "other"], ONE | {"monotonic_cst": {"size": 1, "share": -1}}
+    ),
+    "classifier-monotone": Case(NPTClassifier, plain, "flag", ONE | {"monotonic_cst": [1, 0, 0]}),
+    "regressor-monotone-poisson": Case(
+        NPTRegressor, shops, "count", ONE | {"loss": "poisson", "monotonic_cst": {"cost": -1}}, (), 200, 60
+    ),
 }
+
+#: A new format need not save these again: they are large, and the others reach their parts.
+RETIRED = {"regressor-large", "regressor-gamma", "regressor-poisson", "classifier-ids"}
 
 
 def questions(case):
@@ -159,6 +176,7 @@ def questions(case):
         "with_context": lambda model: finest(X)(model.with_context(X_other, y_other)),
         "appended": lambda model: finest(X)(model.with_context(X_other, y_other, append=True)),
         "explain": lambda model: model.explain(X[:2]),
+        "explain with a background": lambda model: model.explain(X[:2], background=X_other[:5]),
     }
     if case.table is not grid:  # shuffling its columns makes equal rows, which tie for a place in a region
         asked["row_corruption"] = lambda model: row_corruption(model, X, y, n_repeats=2, random_state=0)

@@ -126,3 +126,60 @@ def shops(n_rows, seed, *, later=False):
     """`work` without its text, which would take up most of a file."""
     X, y = work(n_rows, seed, later=later)
     return X.drop(columns="title"), y
+
+
+TAGS = [f"T{number}" for number in range(12)]
+
+
+def customers(n_rows, seed, *, later=False):
+    """Each has dated orders, tags in a string and a ragged list. `later` rows add products and fields."""
+    draw, rows, targets = random.Random(seed).random, [], []
+    for i in range(n_rows):
+        day = dt.datetime(2024, 1, 1) + dt.timedelta(days=int(300 * draw()))
+        orders = [
+            {
+                "placed": day - dt.timedelta(days=1 + int(90 * draw())),
+                "kind": ["books", "food", "tools"][int(3 * draw())],
+                "product": f"P-{int((70 if later else 60) * draw())}",
+                "amount": None if draw() < 0.05 else round(20 * draw(), 2),
+            }
+            | ({"coupon": 1} if later else {})
+            for _ in range(40 if i % 50 == 7 else int(6 * draw()))
+        ]
+        tags = [TAGS[int(12 * draw())] for _ in range(1 + int(4 * draw()))]
+        scores = [round(draw(), 2) for _ in range(int(4 * draw()))]
+        on_food = sum(order["amount"] or 0 for order in orders[:6] if order["kind"] == "food")
+        amount = round(on_food / 5 + 2 * ("T3" in tags) + sum(scores) + draw(), 3)
+        targets.append((amount, amount > 4))
+        size = None if i % 7 == 3 else round(draw(), 3)
+        rows.append((day, size, None if i % 19 == 4 else orders, "|".join(tags), scores))
+    X = pd.DataFrame(rows, columns=["day", "size", "orders", "tags", "scores"])
+    return X, pd.DataFrame(targets, columns=["amount", "flag"])
+
+
+def orders(n_rows, seed, *, later=False):
+    """`customers` with their orders alone, so that a child's age counts from the latest child."""
+    X, y = customers(n_rows, seed, later=later)
+    return X[["size", "orders"]], y
+
+
+def panel(n_rows, seed, *, later=False):
+    """Sales with a trend, sorted by shop and not by time. Times are written in several ways, among junk."""
+    draw, rows, targets = random.Random(seed).random, [], []
+    for i in range(n_rows):
+        shop, week = divmod(i, 40)
+        week, price = week + 30 * later, round(1 + draw(), 2)
+        day = dt.datetime(2022, 1, 3) + dt.timedelta(weeks=week)
+        opened = dt.datetime(2015, 4, 13) + dt.timedelta(days=31 * (i % 9), hours=i % 3)
+        row = {
+            "week": None if later and i % 17 == 2 else (day - dt.datetime(1970, 1, 1)).days * 86_400,
+            "shop": f"shop {shop % 5}",
+            "price": "ask" if i % 37 == 5 else price,
+            "opened": f"{opened:%d %b %Y %H:%M}" if i % 3 else f"{opened:%d %B %Y}",
+            "quarter": f"{2019 + i % 4} Q{1 + i // 4 % 4}",
+            "wait": f"{i % 5}h {int(60 * draw())}m",
+            "vector": [0.5] if i % 41 == 6 else [round(draw(), 2), round(draw(), 2)],
+        }
+        rows.append(row)
+        targets.append(round(10 + shop % 5 + week / 4 - 3 * price + draw(), 3))
+    return pd.DataFrame(rows), pd.DataFrame({"amount": targets})

@@ -95,16 +95,18 @@ def test_no_file_is_missing():
     assert len(TABLE_MODELS) == 8
     assert len([path for path in MODELS if path.parent.name == "format1"]) == 12
     assert len([path for path in MODELS if path.parent.name == "format2"]) == 23
+    assert len([path for path in MODELS if path.parent.name == "format3"]) == 26
     newest = max(HERE.glob("format*"), key=lambda folder: int(folder.name.removeprefix("format")))
     assert set(make.file_names()) <= {path.name for path in newest.iterdir()}
 
 
-def test_the_models_of_format_2_reach_each_of_its_parts():
-    def content(path):
-        data = gzip.decompress(path.read_bytes())
-        header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-        return json.loads(header["__metadata__"]["npt_sklearn"])["content"]["model"]
+def content(path):
+    data = gzip.decompress(path.read_bytes())
+    header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+    return json.loads(header["__metadata__"]["npt_sklearn"])["content"]["model"]
 
+
+def test_the_models_of_format_2_reach_each_of_its_parts():
     states = [content(path) for path in HERE.glob("format2/*.npt.gz")]
     regressors, classifiers = ([state for state in states if state[kind]] for kind in ("targets", "classes"))
     columns = [column for state in states for column in state["features"]["columns"]]
@@ -118,6 +120,26 @@ def test_the_models_of_format_2_reach_each_of_its_parts():
     assert {state["trend"]["in_logs"] for state in states if state["trend"]} == {False, True}
     assert all(any(state["read_out"]["share"] for state in kind) for kind in (regressors, classifiers))
     assert any(state["held_out"] and state["read_out"]["offsets"] for state in classifiers)
+
+
+def test_the_models_of_format_3_reach_each_of_its_parts():
+    states = [content(path) for path in HERE.glob("format3/*.npt.gz")]
+    encoders = [state["encoder"] for state in states]
+    columns = [column for encoder in encoders for column in encoder["features"]["columns"]]
+    sets = [column for column in columns if column["type"] == "set"]
+    assert {column["type"] for column in columns} == {"quantity", "vocabulary", "text", "vector", "set"}
+    assert {column.get("direction", 0) for column in columns} == {-1, 0, 1}
+    assert {(column["joined"], bool(column["clock"])) for column in sets} > {(True, False), (False, True)}
+    poolings = [encoder["pooling"]["networks"] for encoder in encoders if encoder["pooling"]]
+    assert {any(".between." in name for name in weights) for weights in poolings} == {False, True}
+    links = {encoder["target_encoder"]["link"] for encoder in encoders if encoder["target_encoder"]}
+    assert links == {"identity", "log", "logit"}
+    assert {kernel["type"] for state in states for kernel in state["read_out"]["kernels"]} == {
+        "columns",
+        "keys",
+    }
+    assert any(part["parts"] for state in states for part in state["regions"]["partition"]["parts"])
+    assert any(state["spreading_guard"] for state in states) and any(each["trend"] for each in encoders)
 
 
 def test_make_replaces_no_file(tmp_path, capsys):
