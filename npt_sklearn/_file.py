@@ -1,11 +1,8 @@
 """A model in one safetensors file: its arrays as tensors, and all else as JSON in the metadata."""
 
-import contextlib
 import hashlib
 import json
 import os
-import shutil
-import uuid
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,9 +10,12 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from ._atomic import write_atomically
 from ._legacy.upgrade import VERSION, check_version, upgrade
 from ._model.model import FittedModel
-from ._saved import State, pack_value, restore, unpack_value
+from ._packing import pack_value, unpack_value
+from ._saved import State, restore
+from ._settings import Settings
 
 _KEY = "npt_sklearn"
 MAX_METADATA = 2**20  # characters. safetensors bounds its header, so a longer description goes in a tensor
@@ -55,8 +55,10 @@ def read_file(
         content = _lower_arrays(envelope["content"], arrays)
         params = {name: _unpack_parameter(value) for name, value in content["params"].items()}
         state = upgrade(content["model"])
-        check_settings(state["settings"])
+        check_settings(vars(restore(Settings, state["settings"])))
         return content["estimator"], params, restore(FittedModel, state)
+    except MemoryError:
+        raise
     except Exception as error:  # a damaged file can fail in any way, and each gets the same advice
         raise _altered(path, str(error).rstrip(".") or type(error).__name__) from error
 
@@ -78,39 +80,6 @@ def _read(path: str | os.PathLike[str]) -> tuple[str, dict[str, np.ndarray]]:
             f"{path} is cut short, altered, or not a model saved by npt_sklearn's save(). Copy it again. "
             "If it is a pickle that you trust, open it with pickle or joblib."
         ) from error
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    """A crash or a full disk leaves the earlier file whole."""
-    path = path.resolve()  # write through a link, not over it
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"Cannot save to {path}: its folder does not exist.")
-    prefix = f".{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]}."
-    while not _replace(path, path.with_name(f"{prefix}{uuid.uuid4().hex}.partial"), data):
-        pass
-    for stale in path.parent.glob(f"{prefix}*.partial"):  # of saves that were killed
-        with contextlib.suppress(OSError):
-            stale.unlink()
-
-
-def _replace(path: Path, partial: Path, data: bytes) -> bool:
-    """False if another save to the same path has meanwhile finished, and taken `partial` for a stale one."""
-    file = partial.open("xb")
-    try:
-        with file:
-            with contextlib.suppress(FileNotFoundError):  # there is no earlier file
-                shutil.copymode(path, partial)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, path)
-    except FileNotFoundError:
-        if partial.exists():
-            raise
-        return False
-    finally:
-        partial.unlink(missing_ok=True)
-    return True
 
 
 def _altered(path: str | os.PathLike[str], reason: str) -> ValueError:

@@ -3,9 +3,9 @@
 Every constant outside this file and `_legacy/` is free to change, since it affects only new fits, warnings or
 speed. To give new fits another value of one of these, store it in the model, and spell it out in `upgrade`.
 
-The formulas that use these values are frozen with them. So are those by which `_model/kernels.py` solves and
-predicts, and the patterns by which a cell's text is read, in `_encoding/parsing.py`, `_encoding/spelling.py`
-and `_encoding/columns/text.py`. The models in `tests/saved/` hold each released format to its answers.
+The formulas that use these values are frozen with them. So are all that a prediction runs: those of the
+networks and the kernels, of the aggregates and the order of children, and the patterns by which a cell's text
+is read. The models in `tests/saved/` hold each released format to its answers.
 """
 
 # Encoding
@@ -14,6 +14,7 @@ GAP_WORDS = frozenset(  # among numbers or dates these mark a gap. Among other w
 )
 N_BUCKETS = 2**20  # hash buckets for words, and as many for character n-grams. A model holds no term's text
 N_GRAM_CHARACTERS = 200  # the start of a cell, which is also read as character n-grams
+MANY_VALUES = 50  # from here on, a column or a child's field holds IDs or text
 ROBUST_LIMIT = 3.0  # under absolute error, other rows see a scaled label clipped to this size
 SIGN_MARGIN = 1e-3  # if all targets have one sign, answers stay beyond this share of the one nearest to 0
 
@@ -23,6 +24,8 @@ N_RAMPS = 24  # the pieces of a number's piecewise linear embedding
 CELLS_PER_ROW = 8  # a row's vector is at least as wide as this many cells
 KEY_WIDTH = 16
 CHILD_WIDTH, CHILD_RAMPS = 32, 8  # of a child's vector, and of the embedding of each of its numbers
+POOLING_MEMBERS = 4
+MONOTONE_UNITS = 16
 OUT_OF_REACH = -1e20  # stands for -inf inside a dot product, where real logits can lie far below -1e4
 VOTE_FLOOR = 0.25  # keeps the log of the attended mean label finite when all the labels are 0
 KNOTS = (-2.1, -1.4, -0.7, 0.0, 0.7, 1.4, 2.1)  # the quantiles that a network predicts, as normal scores

@@ -11,7 +11,7 @@ from ._encoding.columns import RawColumn
 from ._encoding.columns.quantity import Quantity
 from ._encoding.frames import from_polars, library_of
 from ._encoding.parsing import MEASURES
-from ._encoding.values import factorize, listing, object_array, sort_key
+from ._encoding.values import factorize, is_gap, listing, object_array, sort_key
 
 
 def nest(
@@ -76,7 +76,10 @@ def _check(parents: Any, children: Any, keys: list[Hashable], name: Hashable, be
 
 def _column(table: Any, name: Hashable, role: str) -> RawColumn:
     if list(table.columns).count(name) != 1:
-        raise ValueError(f"{role} must have one column {name!r}. Its columns are {listing(table.columns)}.")
+        raise ValueError(
+            f"{role} must have one column {name!r}. Its columns are {listing(table.columns)}. "
+            "Check on, and before, which names the children's column first."
+        )
     return RawColumn(name, table[name] if isinstance(table, pd.DataFrame) else from_polars(table[name]))
 
 
@@ -93,7 +96,7 @@ def _matches(parents: Any, children: Any, keys: list[Hashable]) -> tuple[np.ndar
                 f"The key {key!r} holds values such as {own[0]!r:.40} in parents and {theirs[0]!r:.40} in "
                 "children, which can never match. Give both one type, as with astype."
             )
-        places = {value: code for code, value in enumerate(own)}
+        places = {value: code for code, value in enumerate(own) if not is_gap(value)}
         child_codes[j] = np.array([*(places.get(value, -2) for value in theirs), -2])[codes]
     left, right = (pd.DataFrame(codes).reset_index() for codes in (own_codes, child_codes))
     pairs = left.merge(right, on=list(own_codes)).sort_values(["index_x", "index_y"])

@@ -44,6 +44,8 @@ OUTCOMES = {
         "np.allclose(probabilities, model.predict_proba({k: v[0] for k, v in request.items()}), atol=1e-3)",
     ],
     "serving.md": [
+        "as_input(pd.Series(['a', None]), 'tensor(string)').tolist() == [['a'], ['']]",
+        "str(as_input(pd.to_datetime(pd.Series(['1970-01-02', None])), '').tolist()) == '[[86400.0], [nan]]'",
         "np.allclose(prediction[:, 0], model.predict(X_test), atol=0.1) and quantiles.shape[1:] == (1, 2)",
         "np.allclose(load('diabetes.npt').predict(X_test), model.predict(X_test))",
         "len(updated.neighbors()[1]) == len(X) and len(replaced.neighbors()[1]) == 100",

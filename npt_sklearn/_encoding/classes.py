@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
 
-from .._saved import pack_value, restore
+from .._packing import pack_value
+from .._saved import restore
 from .._warnings import warn
 from .arrays import refuse_missing, target_array
 from .values import as_text, canonical, factorize, listing, object_array, sort_key

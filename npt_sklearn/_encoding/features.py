@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
+from .._packing import pack_value
 from .._progress import progress
-from .._saved import State, pack_value, restore, state_of
+from .._saved import State, restore, state_of
 from .advice import lost_digits
 from .columns import FEW_ROWS, Column, Encoded, RawColumn
 from .columns.quantity import Quantity
@@ -45,7 +46,6 @@ class FeatureEncoder:
         self.sources = _sources(columns)
         self.n_numbers, self.n_ids = len(self.sources.numbers), len(self.sources.ids)
         self.level_counts = tuple(column.n_levels for column in columns if column.n_levels)
-        self.term_counts = tuple(column.n_terms for column in columns if column.n_terms)
 
     @classmethod
     def fit(

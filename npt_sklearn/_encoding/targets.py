@@ -9,6 +9,7 @@ import numpy as np
 
 from .._frozen import SIGN_MARGIN
 from .._losses import SQUARED_ERROR, Loss
+from .._warnings import warn
 from .arrays import NEGLIGIBLE, refuse_missing, target_array
 from .parsing import read_value
 from .scaling import binary_exponent
@@ -41,8 +42,13 @@ class TargetScaler:
         exponents = np.array([binary_exponent(target) for target in targets], dtype=np.int32)
         scaled = np.ldexp(targets, -exponents[:, None])
         means, deviations = target_moments(scaled, weights, SQUARED_ERROR)
-        is_narrow = loss.has_log_link and (deviations < NARROW * means).any()
-        moments = target_moments(scaled, weights, SQUARED_ERROR if is_narrow else loss)
+        are_narrow = loss.has_log_link & (deviations < NARROW * means)
+        if are_narrow.any() and not are_narrow.all():
+            warn(
+                f"Column {are_narrow.argmax()} of y varies too little, relative to its mean, for a log link. "
+                f"So all targets are learnt by squared error, and not by {loss.name!r}. Fit that one apart."
+            )
+        moments = target_moments(scaled, weights, SQUARED_ERROR if are_narrow.any() else loss)
         return cls(exponents, moments, array.ndim == 1, loss, np.stack([targets.min(1), targets.max(1)]))
 
     @property

@@ -21,8 +21,9 @@ from .._hardware import Hardware, is_present, resolve_device, torch_settings
 from .._legacy.upgrade import upgrade, upgrade_parameters
 from .._model.model import FittedModel, PredictOptions
 from .._model.predictor import LazyRows
+from .._packing import pickling
 from .._progress import showing_progress
-from .._saved import pickling, restore
+from .._saved import restore
 from .._table.inputs import FitInputs, Target
 from .._warnings import warn
 from .parameters import check_parameters

@@ -57,7 +57,7 @@ class NPTClassifier(ClassifierMixin, SupervisedNPT):
     def to_onnx(self, path: str | os.PathLike[str], X: Any = None) -> None:
         """Write the model as one ONNX file, with the outputs `label` and `probabilities`.
 
-        The file holds the keys and labels of the training rows, so share it only with those who may see them.
+        The file holds the training rows, rescaled, so share it only with those who may see them.
 
         Parameters
         ----------

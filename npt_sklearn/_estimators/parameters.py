@@ -19,10 +19,10 @@ architecture : {"compact", "paper"}, default="compact"
     "paper" is the published network. "compact" compresses each row before it attends between rows, which
     is faster and usually more accurate.
 effort : float, default=1.0
-    The one knob between time and error. It scales the automatic steps and, in "compact", the members, from
-    2 on the cells' width, and from 8 on the depth. A fit at 0.25 takes about half the time, and at 4 twice.
+    Scales the amount of training, and so trades time for error. A fit at 0.25 takes about half the time, and
+    at 4 twice. It sets the automatic `max_steps`, `n_estimators`, `embedding_dim` and `n_layers`.
 n_estimators : int or "auto", default="auto"
-    Networks that are trained together and averaged.
+    The members: networks that are trained together and averaged.
 embedding_dim : int or "auto", default="auto"
     The width of a cell's vector. In "compact", a row's vector is eight times as wide, and at least 64.
 n_layers : int or "auto", default="auto"
@@ -56,16 +56,17 @@ optimizer : {"auto", "muon", "adamw", "lamb"}, default="auto"
     "muon", the default of "compact", is Muon for the hidden matrices and AdamW for the rest. "lamb" is the
     paper's LAMB with Lookahead.
 validation_fraction : float, default=0.1
-    The share of rows that are held out to steer the fit and to weigh the read-out. Beyond 5,000 rows it
-    shrinks, so that the default holds out 500 to 2,000, or more for a rare class. They rejoin the context
-    afterwards. 0 keeps the last weights, and has no read-out.
+    The share of rows that are held out, for early stopping and to weigh the read-out: the kernel models that
+    are blended with the network. Beyond 5,000 rows it shrinks, so that the default holds out 500 to 2,000, or
+    more for a rare class. They rejoin the context afterwards. 0 keeps the last weights, and has no read-out.
 validation_split : {"random", "last"}, default="random"
-    "random" is stratified by class, and gives each member other rows unless IDs or text are read. "last" is
-    for rows in time order: it holds out the newest, trains on them at the end, and carries a steady trend on.
+    "random" is stratified by class. "last" is for rows in time order: it holds out the newest, trains on them
+    at the end, and carries a steady trend on.
 time_feature : str, int, None or "auto", default="auto"
     The name or position of the column of dates or numbers that says when a row happened. With
     `validation_split="last"`, rows are ordered by it, however they come. "auto" never reorders: it takes a
-    column that follows the rows, and warns if there are dates and none does. None trusts the rows' order.
+    column that rises down the table, and warns if that is in doubt. None does the same without a warning.
+    With either split, the ages of child rows are counted from a column of dates that is named here.
 max_time : float or None, default=None
     Seconds for `fit`. The schedules shrink to end in time, so such a fit is not repeatable. Reading the
     table, its IDs and its text is never cut short.
@@ -74,8 +75,8 @@ max_context : int or "auto", default="auto"
     holds at most 4,096, and in "paper" a fixed random subset. Can be changed after `fit`.
 transductive : bool, default=True
     Whether the rows of one call see each other. With False, a row's answer does not depend on its batch.
-    In "compact", they do only in a classifier of up to 2,048 labelled rows, if they are at least twice as
-    many, and held-out rows do not speak against it. Can be changed after `fit`.
+    In "compact", they do only in a classifier of up to 2,048 labelled rows, if the batch has at least twice
+    as many, resembles them, and does not worsen validation. Can be changed after `fit`.
 categorical_features : list or "auto", default="auto"
     Names, positions or a mask of columns to read as categories, besides those that are detected.
 text_features : list or "auto", default="auto"

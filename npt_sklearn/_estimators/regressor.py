@@ -68,7 +68,7 @@ class NPTRegressor(RegressorMixin, SupervisedNPT):
     def to_onnx(self, path: str | os.PathLike[str], X: Any = None, quantiles: Any = None) -> None:
         """Write the model as one ONNX file, with the output `prediction`, of shape (rows, targets).
 
-        The file holds the keys and labels of the training rows, so share it only with those who may see them.
+        The file holds the training rows, rescaled, so share it only with those who may see them.
 
         Parameters
         ----------

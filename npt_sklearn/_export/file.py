@@ -10,8 +10,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from .._atomic import write_atomically
 from .._encoding.classes import ClassEncoder
-from .._file import write_atomically
 from .._hardware import Hardware
 from .._legacy.model import OldModel
 from .._model.model import FittedModel, PredictOptions

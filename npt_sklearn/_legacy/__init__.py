@@ -1,1 +1,1 @@
-"""FROZEN: what only the models of versions 0.1.0 and 0.2.0 need. No fresh fit uses it."""
+"""What the models of earlier versions need. Add to it at each release, and change nothing in it."""

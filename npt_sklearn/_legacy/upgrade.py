@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._saved import State, pack_value
+from .._packing import pack_value
+from .._saved import State
 from .model import OldModel
 from .read_out import LocalReadOut
 
@@ -159,7 +160,12 @@ def _encoder_of_format_2(state: State) -> State:
         coded = [each for each in columns if each["type"] == "vocabulary" and not each["ignored"]]
         counts = [len(each["levels"]) + bool(each["is_open"] or each["rare"]) for each in coded]
         link = "log of means" if matching["link"] == "log" else matching["link"]
-        matching = matching | {"link": link, "max_label": None, "level_counts": counts}
+        matching = matching | {
+            "link": link,
+            "level_counts": counts,
+            "max_label": None,
+            "monotone_slopes": None,
+        }
     unscaled = trend and np.tile(np.array([[0], [1]], np.float32), len(trend["slopes"]))
     return {
         "features": state["features"] | {"columns": columns},

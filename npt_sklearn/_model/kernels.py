@@ -199,7 +199,7 @@ class ColumnKernel(Kernel):
         return self.mean_point.where(left_out, points)
 
     def around(self, rows: Rows, shares: Tensor) -> "ColumnKernel":
-        return replace(self, mean_point=(shares[:, None] * self.points(rows, shares)).sum(0))
+        return replace(self, mean_point=(shares[:, None] * self.points(rows, keys=torch.empty(0))).sum(0))
 
     @staticmethod
     def similarity(squares: Tensor) -> Tensor:

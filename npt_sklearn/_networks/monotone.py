@@ -9,12 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .._frozen import N_RAMPS
+from .._frozen import MONOTONE_UNITS, N_RAMPS
 from ..nn._layers import Linear, full_precision, normal
 from .network import Size
 from .rows import Rows, Schema
-
-N_UNITS = 16
 
 
 class MonotoneEffect(nn.Module):
@@ -32,8 +30,8 @@ class MonotoneEffect(nn.Module):
         self.register_buffer("directions", torch.tensor(directions), persistent=False)
         self.register_buffer("mean_label", torch.zeros(schema.n_outputs))
         n_effects = 1 if schema.classify else schema.n_outputs
-        self.sizes = [len(positions), len(positions), N_UNITS, 2 * N_UNITS * n_effects]
-        shape = size.members, len(positions), N_RAMPS + 2, N_UNITS
+        self.sizes = [len(positions), len(positions), MONOTONE_UNITS, 2 * MONOTONE_UNITS * n_effects]
+        shape = size.members, len(positions), N_RAMPS + 2, MONOTONE_UNITS
         self.slopes = nn.Parameter(normal(*shape, std=2 / self.rate))
         self.state_head = Linear(size.members, width, sum(self.sizes), gain=0.1)
 
@@ -49,7 +47,8 @@ class MonotoneEffect(nn.Module):
             convex = F.softplus(offsets + joined) - F.softplus(offsets)
             concave = F.softplus(-offsets) - F.softplus(-offsets - joined)
             units = torch.cat([convex, concave], -1)[..., None, :]
-            effects = (F.softplus(bends).unflatten(-1, (-1, 2 * N_UNITS)) * units).sum(-1) / N_UNITS
+            weights = F.softplus(bends).unflatten(-1, (-1, 2 * MONOTONE_UNITS))
+            effects = (weights * units).sum(-1) / MONOTONE_UNITS
             effects = effects + (of_gaps * is_gap).sum(-1, keepdim=True)
         return torch.cat([-effects, effects], -1) / 2 if self.schema.classify else effects
 

@@ -37,7 +37,7 @@ class Constants:
     scaled_heads: bool = True  # whether the column scales also reach the attention between attributes
     has_peers: bool = False  # whether "compact" has the term of `PeerAttention`, as "paper" always does
     district_size: int = 64  # in regions. A larger table is first cut into districts; with 0, never
-    draws_in_full_cells: bool = True  # see `regions_around`
+    draws_in_full_cells: bool = True  # see `_regions_around` in `_model/regions.py`
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

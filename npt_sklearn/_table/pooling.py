@@ -22,7 +22,7 @@ from .._encoding.columns.children import Children
 from .._encoding.columns.sets import Sets
 from .._encoding.features import FeatureEncoder
 from .._encoding.scaling import NumberScaler
-from .._frozen import CHILD_WIDTH
+from .._frozen import CHILD_WIDTH, POOLING_MEMBERS
 from .._hardware import Hardware
 from .._networks.rows import Rows, Schema
 from .._networks.sets import FieldEmbedding, SetNetwork, mlp
@@ -31,7 +31,6 @@ from .._saved import State, restore_fields, restore_weights
 from ..nn._layers import drawing_from
 from .split import ENOUGH_ANSWERS, Split
 
-POOLING_MEMBERS = 4
 POOLING_STEPS, POOLING_BATCH, POOLING_RATE = 400, 96, 0.02  # the steps are those of an effort of 1
 SHOWN_CHILDREN = 32  # training sees an even sample of a larger set
 CHUNK_CHILDREN = 4_096

@@ -55,6 +55,7 @@ class TargetEncoder:
     moments: Tensor  # (2, encodings): their mean, and the inverse of their deviation, or 0 for a constant
     limit: float = 8.0  # encodings are clipped to this many standard deviations
     max_label: float | None = None  # with a log link, a later label counts as at most the greatest in `fit`
+    monotone_slopes: Tensor | None = None  # (numbers, width): on the ranks, and 0 for an unconstrained number
 
     @property
     def lone_ids(self) -> list[tuple[int, int]]:
@@ -76,7 +77,14 @@ class TargetEncoder:
     def labels_of(self, rows: Rows, loss: Loss) -> Tensor:
         """(rows, width): the numbers that are averaged."""
         labels = loss.clip_outliers(rows.labels)
-        return (labels if self.max_label is None else labels.clamp(max=self.max_label)) @ self.projection
+        labels = labels if self.max_label is None else labels.clamp(max=self.max_label)
+        return self.less_monotone_effects(labels @ self.projection, rows)
+
+    def less_monotone_effects(self, labels: Tensor, rows: Rows) -> Tensor:
+        """An encoding must not read those columns, so their effect would be noise in each ID's mean."""
+        if self.monotone_slopes is None:
+            return labels
+        return labels - rows.numbers[..., 2].nan_to_num() @ self.monotone_slopes
 
     def n_covariates(self, n_numbers: int) -> int:
         return 1 + n_numbers + sum(self.level_counts) + len(self.level_counts)
@@ -234,6 +242,8 @@ class CrossFit:
             text_weights=torch.zeros(n_terms, projection.shape[1]),
             moments=torch.empty(2, 0),
         )
+        if self.schema.constraints:
+            encoder = replace(encoder, monotone_slopes=self._monotone_slopes(encoder))
         return replace(encoder, ridge=self._choose_ridge(encoder))
 
     def run(self, encoder: TargetEncoder, seed: int) -> tuple[TargetEncoder, Rows]:
@@ -264,9 +274,22 @@ class CrossFit:
 
     def _statistics(self, encoder: TargetEncoder, index: np.ndarray) -> TargetStatistics:
         rows = self.schema.blank_constrained(self.rows[index])  # so the ridge has no coefficient for those
-        context = rows, self._labels(encoder.projection, index), self.weights[index]
+        return self._solved(encoder, rows, index)
+
+    def _solved(self, encoder: TargetEncoder, rows: Rows, index: np.ndarray) -> TargetStatistics:
+        labels = encoder.less_monotone_effects(self._labels(encoder.projection, index), self.rows[index])
+        context = rows, labels, self.weights[index]
         encoder = replace(encoder, text_weights=torch.zeros_like(encoder.text_weights))
         return TargetStatistics.count(encoder, *context).solve(*context, [part[index] for part in self.terms])
+
+    def _monotone_slopes(self, encoder: TargetEncoder) -> Tensor:
+        """From a ridge that does see the monotone columns, and so tells their effects from those of IDs."""
+        index = np.flatnonzero(self.folds.visible)
+        coefficients = self._solved(encoder, self.rows[index], index).coefficients
+        slopes = torch.zeros(self.schema.n_numbers, coefficients.shape[1])
+        for position, _ in self.schema.constraints:
+            slopes[position] = 2 * coefficients[1 + position]  # see `TargetStatistics._entries`
+        return slopes
 
     def _read(self, statistics: TargetStatistics, rows: Rows, index: np.ndarray) -> Tensor:
         scores = statistics.encoder.text_scores([part[index] for part in self.terms], len(index))
@@ -309,7 +332,7 @@ class CrossFit:
     def _choose_ridge(self, encoder: TargetEncoder) -> float:
         """The penalty with the least error on the last fold of training rows."""
         own, others = [fold for fold in self.folds if self.folds.visible[fold[0][0]]][-1]
-        labels = self._labels(encoder.projection, own)
+        labels = encoder.less_monotone_effects(self._labels(encoder.projection, own), self.rows[own])
 
         def error(ridge: float) -> float:
             statistics = self._statistics(replace(encoder, ridge=ridge), others)

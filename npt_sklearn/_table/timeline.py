@@ -63,7 +63,9 @@ def _candidate(raw: RawColumn, position: int) -> _Candidate:
         raise ValueError("It is constant.")
     is_date = quantity.measure in ("naive", "aware")
     counts_rows = not is_date and bool((np.diff(times[rows]) == 1).all())
-    return _Candidate(is_date, counts_rows, np.corrcoef(rankdata(times[rows]), rows)[0, 1], position)
+    ranks = rankdata(times[rows])
+    in_order = np.sort(ranks) if is_date else rows  # dates may be few, but a sorted flag is no time
+    return _Candidate(is_date, counts_rows, np.corrcoef(ranks, in_order)[0, 1], position)
 
 
 def _warn_of_doubts(
@@ -71,7 +73,9 @@ def _warn_of_doubts(
 ) -> None:
     dates = [names[each.position] for each in candidates if each.is_date]
     advice = "Name the time in time_feature or, if the rows are in time order as they are, set it to None."
-    if dates and (best is None or best.counts_rows or (best.is_date and best.order < 0)):
+    if best and best.order < 0 and not dates:
+        dates = [names[best.position]]
+    if dates and not (best and best.is_date and best.order > 0):
         warn(
             f"validation_split='last' holds out the last rows as the newest, but {listing(dates)} does not "
             f"rise from row to row. {advice}"

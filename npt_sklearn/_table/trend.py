@@ -57,7 +57,8 @@ class Trend:
             for target, labels in enumerate(rows.labels[sample].numpy().T.astype(np.float64)):
                 slope = _steady_slope(time[sample], covariates, labels, weights[sample], schema)
                 slopes[target] = slope if slope and slope * column.direction >= 0 else slopes[target]
-        limits, latest = np.array([np.nanmin(robust), np.nanmax(robust)]), time[~np.isnan(time)][-1]
+        limits = np.array([np.nanmin(robust), np.nanmax(robust)])
+        latest = np.nanmax(time[~rows.lacks_label.numpy()])
         moments = np.tile(np.array([[0], [1]], np.float32), schema.n_outputs)
         trend = cls(number, slopes, schema.loss.has_log_link, limits, moments, float(latest))
         if not slopes.any():
@@ -109,7 +110,12 @@ def _steady_slope(
     """It is fitted to the means of periods, which unlike rows are about independent. 0 if it is unclear."""
     if schema.loss.is_robust:
         labels = labels.clip(*np.quantile(labels, [0.02, 0.98]))
-    if not schema.loss.has_log_link:
+    if schema.loss.has_log_link:
+        from sklearn.linear_model import PoissonRegressor
+
+        effects = PoissonRegressor(alpha=1e-4).fit(np.column_stack([time, covariates]), labels, weights).coef_
+        labels = labels / np.exp(covariates @ effects[1:])
+    else:
         design, roots = np.column_stack([np.ones(len(time)), time, covariates]), np.sqrt(weights)
         labels = labels - covariates @ np.linalg.lstsq(design * roots[:, None], labels * roots, None)[0][2:]
     periods = np.array_split(np.arange(len(time)), N_PERIODS)

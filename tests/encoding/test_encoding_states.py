@@ -16,7 +16,8 @@ import pytest
 from npt_sklearn._encoding.classes import ClassEncoder
 from npt_sklearn._encoding.features import FeatureEncoder
 from npt_sklearn._encoding.targets import TargetScaler
-from npt_sklearn._saved import pack_value, restore, state_of, unpack_value
+from npt_sklearn._packing import pack_value, unpack_value
+from npt_sklearn._saved import restore, state_of
 
 VALUES = [
     *("é\0", "", b"\xff", True, -3, 10**40, 2.0, 0.1, Decimal("1.10"), Fraction(1, 3), UUID(int=5)),
@@ -153,3 +154,8 @@ def test_a_damaged_state_is_refused_or_still_works(cls, data):
 def test_classes_that_do_not_fit_their_dtype(classes, dtype):
     with pytest.raises(ValueError, match="saved classes"):
         ClassEncoder.from_state({"classes": classes, "dtype": dtype})
+
+
+def test_a_list_of_unknown_types_is_refused_and_not_saved_empty():
+    with pytest.raises(TypeError, match="types of 2 items"):
+        state_of([1, 2], list)

@@ -10,9 +10,11 @@ from scipy.stats import zscore
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.class_weight import compute_sample_weight
 
+from npt_sklearn import DataWarning
 from npt_sklearn._encoding.arrays import check_weights, encode_groups
 from npt_sklearn._encoding.classes import ClassEncoder
 from npt_sklearn._encoding.targets import TargetScaler
+from npt_sklearn._losses import Loss
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -197,3 +199,8 @@ def test_a_weight_counts_in_the_targets_statistics_as_repeats_do():
     np.testing.assert_allclose(weighted.moments, repeated.moments)
     balanced = ClassEncoder.fit(list("ab")).weights(list("ab"), "balanced", np.array([3.0, 1]))
     np.testing.assert_allclose(balanced, [2 / 3, 2])
+
+
+def test_one_narrow_target_among_counts_gets_a_warning():
+    with pytest.warns(DataWarning, match="Column 1 of y.*squared error, and not by 'poisson'"):
+        TargetScaler.fit([[0, 1000], [5, 1001]], loss=Loss.named("poisson", 1.5))

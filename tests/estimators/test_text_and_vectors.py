@@ -116,5 +116,5 @@ def test_a_word_that_only_changes_a_slope_is_learnt():
     X = pd.DataFrame({"title": list(map(" ".join, words)), "x": rng.normal(size=700)})
     y = X["x"].where((words == "red").any(1), -X["x"])
     among_many = pd.DataFrame(rng.normal(size=(700, 34))).add_prefix("other").join(X)
-    assert FeatureEncoder.fit(among_many, labels=y.to_numpy()[:, None]).term_counts
+    assert FeatureEncoder.fit(among_many, labels=y.to_numpy()[:, None]).sources.terms
     assert tiny(NPTRegressor, max_steps=100).fit(X[:500], y[:500]).score(X[500:], y[500:]) > 0.7

@@ -22,6 +22,8 @@ from support import ROOT, answers, linear, shops, tiny
 
 import npt_sklearn
 from npt_sklearn import DataWarning, NPTClassifier, NPTRegressor, load
+from npt_sklearn._encoding.columns import RawColumn
+from npt_sklearn._encoding.columns.vocabulary import Vocabulary
 from npt_sklearn._export import context
 from npt_sklearn._export.graph import Graph, typed
 from npt_sklearn._model.predictor import Chunk
@@ -275,3 +277,13 @@ def test_the_example_service_answers_records_and_explains_bad_ones(regressor):
                 assert caught.value.code == 400 and message in json.load(caught.value)["error"]
         finally:
             service.kill()
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+def test_a_new_category_gets_the_code_that_predict_gives_it(is_open):
+    column = Vocabulary(("a", "b"), rare=() if is_open else ("c",), is_open=is_open, ignored=False)
+    graph, cells = Graph(), np.array(["a", "b", "c", "new", ""], dtype=object)
+    graph.Identity(column.to_onnx(graph, "cells").levels, outputs=["codes"])
+    whole = graph.model([typed("cells", object, ["rows"])], [typed("codes", np.int64, ["rows"])])
+    (codes,) = onnxruntime.InferenceSession(whole.SerializeToString()).run(None, {"cells": cells})
+    assert_array_equal(codes, column.read(RawColumn("kind", pd.Series(cells))).levels)

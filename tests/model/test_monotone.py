@@ -156,3 +156,13 @@ def test_three_classes_and_a_change_in_a_warm_start_are_refused():
         tiny(NPTClassifier, monotonic_cst={"a": 1}).fit(X, np.digitize(y, [-1, 1]))
     with pytest.raises(ValueError, match="monotonic_cst cannot change"):
         tiny(NPTRegressor, warm_start=True).fit(X, y).set_params(monotonic_cst={"a": 1}).fit(X, y)
+
+
+def test_a_strong_monotone_effect_does_not_blur_the_effects_of_ids():
+    rng = np.random.default_rng(0)
+    agents, size = rng.integers(80, size=1000), rng.random(1000)
+    table = pd.DataFrame({"agent": [f"A{each}" for each in agents], "size": size})
+    rents = 20 * size + rng.normal(0, 1.5, 80)[agents] + rng.normal(0, 0.3, 1000)
+    model = tiny(NPTRegressor, monotonic_cst={"size": 1}, max_steps=150).fit(table[:800], rents[:800])
+    for each in model, model.with_context(table[:800], rents[:800]):
+        assert np.std(each.predict(table[800:]) - rents[800:]) < 0.9  # blurred, it is 1.1

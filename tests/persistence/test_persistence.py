@@ -299,3 +299,8 @@ def test_a_model_keeps_its_own_constants(regressor, path, monkeypatch):
     state["settings"]["constants"]["kmeans_steps"] = 10**12
     with pytest.raises(ValueError, match="altered.*kmeans_steps"):
         through_file(regressor, path)
+
+
+def test_a_size_beyond_the_integers_of_json_survives(path):
+    model = tiny(NPTRegressor, max_context=2**62, max_steps=1).fit(X, y)
+    assert through_file(model, path).settings_.max_context == 2**62

@@ -76,3 +76,8 @@ def test_long_keys_are_not_rounded():
 def test_what_cannot_be_meant_is_refused(children, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         nest(PARENTS, children, **options)
+
+
+def test_a_blank_key_matches_nothing():
+    parents, children = pd.DataFrame({"id": ["", " ", "a"]}), pd.DataFrame({"id": ["", " ", "a"], "at": 1})
+    assert times(nest(parents, children, on="id")) == [[], [], [1]]

@@ -17,6 +17,7 @@ from npt_sklearn import DataWarning, NPTClassifier, NPTImputer, NPTRegressor, lo
 from npt_sklearn._encoding.columns import RawColumn
 from npt_sklearn._encoding.columns.aggregates import Aggregate, aggregate
 from npt_sklearn._encoding.columns.children import Children
+from npt_sklearn._encoding.columns.sets import Sets
 from npt_sklearn._encoding.features import FeatureEncoder
 from npt_sklearn._table import pooling
 
@@ -302,3 +303,43 @@ def test_a_field_that_is_not_read_gets_a_warning(value, message):
 def test_a_feed_that_loses_all_children_gets_a_warning(model):
     with pytest.warns(DataWarning, match="'orders' is stuck"):
         model.predict(with_cells(lambda cell: []))
+
+
+def test_a_child_without_a_date_is_never_the_latest():
+    dates = pd.to_datetime(["2024-03-01", None, "2024-01-01"])
+    orders = [{"amount": amount, "placed": date} for amount, date in zip([3.5, 9.5, 1.5], dates, strict=True)]
+    raw = RawColumn("orders", pd.Series([orders]))
+    assert aggregate(Sets.detect(raw).children(raw), [Aggregate("latest", 0)]).item() == 3.5
+
+
+def test_children_are_ordered_by_the_date_that_they_usually_have():
+    orders = [{"amount": day + 0.5, "placed": pd.Timestamp(2024, 1, day)} for day in range(1, 21)]
+    for order in orders[:2]:
+        order["cancelled"] = order["placed"]
+    raw = RawColumn("orders", pd.Series([orders]))
+    assert aggregate(Sets.detect(raw).children(raw), [Aggregate("latest", 0)]).item() == 20.5
+
+
+def visits(*lags):
+    days = pd.date_range("2024", periods=40)
+    cells = [[{"on": day + pd.Timedelta(days=lag), "cost": 1.5 + lag} for lag in lags] for day in days]
+    return pd.DataFrame({"day": days, "visits": cells}), np.arange(40.0)
+
+
+def test_children_from_a_rows_future_get_a_warning():
+    with pytest.warns(
+        DataWarning, match="40 children in 'visits' are dated after their row's 'day'.*before="
+    ):
+        quick().fit(*visits(-9, -3, 2))
+    with warnings.catch_warnings(action="error"):
+        quick().fit(*visits(-9, 0))
+        quick().fit(*visits(0, 2))  # the day is a start
+
+
+def test_a_parent_with_two_dates_is_asked_for_its_time():
+    table, target = visits(-9, -3)
+    table["born"] = pd.date_range("1980", periods=40, freq="90D")
+    with pytest.warns(DataWarning, match="several dates, 'day', 'born'.*time_feature"):
+        quick().fit(table, target)
+    with warnings.catch_warnings(action="error"):
+        quick(time_feature="day").fit(table, target)

@@ -8,7 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import coverage, rmse, tiny
 
 from npt_sklearn import DataWarning, NPTRegressor, load
+from npt_sklearn._table.inputs import FitInputs
 from npt_sklearn._table.split import Split
+from npt_sklearn._table.timeline import put_in_time_order
 
 rng, days = np.random.default_rng(0), np.arange(800)
 X = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=800), "x": rng.normal(size=800)})
@@ -168,3 +170,37 @@ def test_a_day_number_with_strong_daily_effects_is_no_id(time_feature):
 def test_a_time_feature_that_is_no_time_is_refused(time_feature, message):
     with pytest.raises(ValueError, match=message):
         in_time(time_feature=time_feature).fit(X.assign(shop="north", year=2020), rest)
+
+
+def test_rows_without_a_time_count_as_the_oldest_and_so_are_not_held_out():
+    table = pd.DataFrame({"day": [3.0, np.nan, 1.0, 2.0, np.nan]})
+    ordered, _ = put_in_time_order(FitInputs.read(table), 0, reorder=True)
+    assert_array_equal(ordered.frame["day"], [np.nan, np.nan, 1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    "table",
+    [pd.DataFrame({"shop": days // 40, "day": X["day"][days % 40].array}), pd.DataFrame({"day": -days // 9})],
+    ids=["a panel sorted by a numeric ID", "a number, newest first"],
+)
+def test_a_number_that_may_not_be_the_time_gets_a_warning(table):
+    with pytest.warns(DataWarning, match="'day' does not rise"):
+        in_time().fit(table, rest)
+
+
+def test_a_few_sorted_dates_get_none():
+    with warnings.catch_warnings(action="error"):
+        in_time().fit(X.assign(day=X["day"][days // 300].array), rest)
+
+
+def test_a_row_without_a_time_is_like_the_latest_labelled_one():
+    model = in_time().fit(X, 0.05 * days + rest, X_unlabeled=X[:20])
+    assert model.predict(X[:1].assign(day=pd.NaT, x=0.0)) == pytest.approx(40, abs=3)
+
+
+def test_a_season_does_not_hide_the_trend_of_counts():
+    table = pd.DataFrame({"day": pd.date_range("2020", periods=800, freq="2D")})
+    means = 50 * np.exp(days / 1600 + 0.5 * np.sin(2 * np.pi * days / 182.6))
+    model = in_time(loss="poisson").fit(table, np.random.default_rng(0).poisson(means))
+    (slope,) = model._model.encoder.trend.slopes
+    assert slope == pytest.approx(days.std() / 1600, rel=0.25)

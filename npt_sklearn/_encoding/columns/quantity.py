@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from ..._frozen import MANY_VALUES
 from ..advice import ambiguity, code_cells, doubt_about_digits, lost_digits, may_be_tags, misfit_error, oddity
 from ..containers import put_in_gaps
 from ..evidence import CLEAR_Z, Evidence
@@ -29,7 +30,7 @@ from ..parsing import (
 from ..spelling import Identifier
 from ..values import Distinct, as_text
 from . import Column, Encoded, OnnxInput, RawColumn
-from .vocabulary import MANY_VALUES, MAX_LEVELS, Vocabulary
+from .vocabulary import MAX_LEVELS, Vocabulary
 
 # When integers are taken for IDs:
 MIN_ID_VARIANCE = 0.01  # equal values share a clear effect, which is this large

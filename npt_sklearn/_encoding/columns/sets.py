@@ -13,9 +13,11 @@ import pandas as pd
 from pandas.util import hash_array
 from scipy import sparse
 
+from ..._frozen import MANY_VALUES
 from ..._warnings import warn
 from ..evidence import Evidence
 from ..parsing import DAY, nine_in_ten
+from ..values import listing
 from . import Column, Encoded, RawColumn
 from .aggregates import MAX_AGGREGATES, MAX_CANDIDATES, Aggregate, aggregate, candidates, select
 from .child_fields import (
@@ -32,7 +34,6 @@ from .child_fields import (
 )
 from .children import TAG, Children, Flat, flatten
 from .quantity import Quantity
-from .vocabulary import MANY_VALUES
 
 N_POOLED = 4
 SELECTING_ROWS = 5_000  # the sample of parents on which the aggregates are chosen
@@ -168,8 +169,9 @@ class Sets(Column):
 
     @property
     def _time_field(self) -> Field | None:
-        """The field that orders the children: the first date or, without one, the first duration."""
+        """The field that orders the children: a date, if possible one that is usual, or else a duration."""
         dates = [field for field in self.fields if is_date(field[1])]
+        dates.sort(key=lambda field: field[0] not in self.usual)
         durations = [field for field in self.fields if getattr(field[1], "measure", None) == "duration"]
         return next(iter(dates + durations), None)
 
@@ -199,15 +201,32 @@ def with_clock(raws: Sequence[RawColumn], columns: Sequence[Column], time: int |
     for j, sets in enumerate(columns):
         if not isinstance(sets, Sets):
             continue
-        if position is not None and any(is_date(column) for _, column in sets.fields):
-            if dates[position].direction:
+        if dates and any(is_date(column) for _, column in sets.fields):
+            from_latest = f"the ages of the children in {raws[j].name!r} are counted from the latest child"
+            if position is None:
+                names = listing(raws[each].name for each in dates)
+                warn(f"X has several dates, {names}, so {from_latest}. Name the row's time in time_feature.")
+            elif dates[position].direction:
                 warn(
-                    f"{raws[position].name!r} is in monotonic_cst, so the ages of the children in "
-                    f"{raws[j].name!r} are counted from the latest child, and not from it. To count them "
-                    "from it, give it a 0, or give each child its age as a field."
+                    f"{raws[position].name!r} is in monotonic_cst, so {from_latest}, and not from it. "
+                    "To count them from it, give it a 0, or give each child its age as a field."
                 )
             else:
                 sets = replace(sets, clock=(position, dates[position]))
                 columns[position] = with_linear_part(dates[position])
+                _warn_of_later_children(sets, raws[j], raws[position], dates[position])
         columns[j] = sets if raws[j].has_labels else sets.without_labels(raws[j])
     return columns
+
+
+def _warn_of_later_children(sets: Sets, raw: RawColumn, raw_time: RawColumn, time: Quantity) -> None:
+    """If all are later, the parent's date is a start, such as the day of joining, and no leak shows."""
+    dated = ((name, each) for name, each in sets.fields if isinstance(each, Quantity) and is_date(each))
+    earliest = np.fmin.reduce([column.amounts(field_of(raw.flat, name)) for name, column in dated])
+    ages = time.amounts(raw_time)[raw.flat.parents] - earliest
+    if (ages < 0).any() and (ages > 0).any():
+        warn(
+            f"{(ages < 0).sum():,} children in {raw.name!r} are dated after their row's {raw_time.name!r}. "
+            "If they would not be known at that time, they give the answer away: leave them out, with "
+            f"nest(..., before=(the children's date, {raw_time.name!r}))."
+        )

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..._frozen import MANY_VALUES
 from ..advice import doubt_about
 from ..containers import put_in_gaps
 from ..evidence import Evidence
@@ -20,7 +21,6 @@ MAX_LEVELS = 1_000
 MAX_TOTAL_LEVELS = 10_000
 FEW_LEVELS = 10  # so few are all kept, since in a tiny table even a real category may occur only once
 OPEN_SHARE = 0.2  # with more of its cells pooled, a column is expected to keep bringing new values
-MANY_VALUES = 50  # from here on, a column holds IDs or text
 MAX_ID_LEVELS, ROWS_PER_ID_LEVEL = 200, 20
 SLOPE_Z = 8.0  # standard errors, by which an ID must change the slope of one of many numbers to get levels
 
