@@ -52,14 +52,14 @@ def restore(annotation: Any, state: Any) -> Any:
         kinds = [*_family(kind), *others]
         kind = {getattr(each, "tag", None): each for each in kinds}[state["type"]]
     if hasattr(kind, "from_state"):
-        return kind.from_state(state)
+        return kind.from_state(_checked(state, dict))
     if is_dataclass(kind):
-        return restore_fields(kind, state)
+        return restore_fields(kind, _checked(state, dict))
     if kind in (np.ndarray, torch.Tensor):
         array = np.array(_checked(state, np.ndarray), order="C")  # a copy: joblib may give a read-only map
         return array if kind is np.ndarray else torch.from_numpy(array)
     if (container := get_origin(kind)) is dict:
-        return {key: unpack_value(item) for key, item in state.items()}
+        return {key: unpack_value(item) for key, item in _checked(state, dict).items()}
     if container in (list, tuple, frozenset):
         return container(map(restore, _item_types(kind, len(_checked(state, list | tuple))), state))
     return _checked(unpack_value(state), {Any: object, float: Real}.get(kind, kind))

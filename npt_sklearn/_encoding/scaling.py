@@ -26,6 +26,13 @@ class NumberScaler:
     knots: np.ndarray  # (2, all knots): increasing values, and their mid-ranks
     margin: float = 3.0  # standard deviations beyond the training range, at which a z-score stops growing
 
+    def __post_init__(self) -> None:
+        n_knots, n_numbers = np.diff(self.ends, prepend=0), len(self.exponents)
+        are_whole = self.exponents.dtype.kind == self.ends.dtype.kind == "i"
+        shapes_agree = self.moments.shape == (n_numbers, 4) and self.knots.shape == (2, n_knots.sum())
+        if not (are_whole and shapes_agree and (n_knots > 0).all()):
+            raise ValueError("The saved statistics of the numbers are not valid.")
+
     @classmethod
     def fit(cls, values: np.ndarray) -> "NumberScaler":
         """`values` is (numbers, rows), with NaN for gaps."""

@@ -33,6 +33,10 @@ class TargetScaler:
 
     tag = "numbers"
 
+    def __post_init__(self) -> None:
+        if self.exponents.dtype.kind != "i" or self.moments.shape != (2, len(self.exponents)):
+            raise ValueError("The saved statistics of the targets are not valid.")
+
     @classmethod
     def fit(cls, y: Any, weights: np.ndarray | None = None, loss: Loss = SQUARED_ERROR) -> "TargetScaler":
         array = target_array(y, "y")

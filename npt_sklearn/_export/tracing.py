@@ -1,7 +1,6 @@
 """The torch code that a prediction runs, as an ONNX graph for any number of rows."""
 
 import logging
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -37,8 +36,7 @@ def trace(
     level = log.level
     log.setLevel(logging.ERROR)  # or it lists the operators of packages that are not installed
     try:
-        # The exporter uses parts of torch that torch has deprecated, which a user can do nothing about.
-        with torch.no_grad(), warnings.catch_warnings(action="ignore", category=FutureWarning):
+        with torch.no_grad():
             shapes = [{0: rows}] * len(of_rows), [None] * len(others)
             # Copies, since the tracer would take a tensor that `function` also closes over for its argument.
             arguments = tuple([tensor.clone() for tensor in part] for part in (of_rows, others))

@@ -9,7 +9,7 @@ import pandas as pd
 from support import tiny
 
 from npt_sklearn import NPTRegressor
-from npt_sklearn._encoding import detection, features
+from npt_sklearn._encoding import detection
 from npt_sklearn._encoding.columns import Column, Encoded
 
 
@@ -27,8 +27,7 @@ class Address(Column):
 
 
 def test_a_registered_kind_is_learnt_from_saved_and_explained(monkeypatch):
-    for module in detection, features:
-        monkeypatch.setattr(module, "KINDS", (Address, *module.KINDS))
+    monkeypatch.setattr(detection, "KINDS", (Address, *detection.KINDS))
     rng = np.random.default_rng(0)
     parts = rng.integers(256, size=(200, 4), dtype=np.uint8)
     X, y = (

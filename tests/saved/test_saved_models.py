@@ -20,7 +20,7 @@ from saved_cases import (
     differences,
     finest_output,
 )
-from saved_tables import shops, work
+from saved_tables import customers, orders, panel, shops, work
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
@@ -66,8 +66,8 @@ def assert_same(found, recorded, tolerance=1e-6):
 
 
 def tolerance_of(path, question):
-    """IDs and text are read in float32, and on new rows their ridge is solved again, and only roughly."""
-    if path in TABLE_MODELS or CASES[name_of(path)].table not in (shops, work):
+    """IDs, text and sets are read in float32, and on new rows their ridge is solved again, and only roughly."""
+    if path in TABLE_MODELS or CASES[name_of(path)].table not in (shops, work, customers, orders, panel):
         return 1e-6
     return 5e-2 if question.startswith(("with_context", "appended", "row_corruption", "warm")) else 1e-4
 
@@ -210,6 +210,11 @@ def test_a_warm_start_goes_on_from_its_weights(path, model):
         if name_of(path) in ("regressor-appended", "classifier-unlabeled"):
             arguments.pop("X_unlabeled", None)  # a warm start no longer spreads over them
             model = model.with_context(**arguments)
+        if name_of(path) in ("regressor-sets", "classifier-siblings"):
+            model = model.with_context(**arguments)  # a warm start also pools its rows as new ones
+        if path.parent.name == "format3" and name_of(path) == "classifier-regions":
+            arguments = {name: arguments[name] for name in ("X", "y", "sample_weight")}
+            model = model.with_context(**arguments)  # with X_val, the read-out would be fitted anew
     model.set_params(max_context=WHOLE_CONTEXT)
 
     def output():

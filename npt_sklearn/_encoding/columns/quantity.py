@@ -103,6 +103,10 @@ class Quantity(Column):
 
     tag = "quantity"
 
+    def __post_init__(self) -> None:
+        if self.measure not in MEASURES or not set(self.parts) <= _PARTS.keys():
+            raise ValueError(f"A saved column has an unknown measure or part: {self.measure}, {self.parts}.")
+
     @classmethod
     def detect(cls, raw: RawColumn) -> "Quantity | None":
         """Nine in ten of the filled cells must be amounts of one measure, by their type or as written."""
