@@ -1,12 +1,14 @@
 """Tables whose cells hold child rows, as they come, beside CatBoost on a careful group-by.
 
-tables     the error and time on each parquet file in --data-dir. Its column `test` marks the rows to score
+tables     the error and time on each parquet file in --data-dir. Its column `test` marks the rows to score.
+           With --out, they also go into a results.csv that publish.py takes
 parts      the error without each part of the pooling, over the default's; and so for the time, in brackets
 generated  a target that no fixed aggregate gives; and tags in lists or strings, beside a column for each
 memory     two million children; and one parent with 100,000 children among 10,000 with five
 """
 
 import argparse
+import json
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -24,7 +26,9 @@ from harness.datasets import Dataset, Fold
 from harness.fitting import evaluate
 from harness.group_by import group_by
 from harness.models import get_model
+from harness.store import Row, Store
 from harness.study import Rows, print_rows
+from harness.versions import versions_of
 from scale import peak_gigabytes
 
 from npt_sklearn import nest
@@ -54,19 +58,39 @@ def as_dataset(name: str, table: pa.Table) -> Dataset:
     return Dataset(name, X, y, [Fold(np.flatnonzero(~test), np.flatnonzero(test))])
 
 
-def error_and_time(table: Dataset, model: str = "npt") -> tuple[float, float]:
-    began = time.process_time()
+def measure(table: Dataset, model: str, seed: int = 0) -> Row:
+    """As a row of results.csv. A peer's fit time includes its group-by."""
+    began, recipe = time.process_time(), get_model(model).with_seed(seed)
     if model != "npt":
         table = replace(table, X=group_by(table.X, len(table.folds[0][0])))
-    preparing, measures = time.process_time() - began, evaluate(get_model(model), table, 0).measures
-    return measures["log_loss" if table.is_classification else "rmse"], preparing + measures["fit_cpu_s"]
+    preparing, measures = time.process_time() - began, evaluate(recipe, table, 0).measures
+    row = {"dataset": table.name, "model": model, "fold": 0, "status": "ok"} | measures
+    return row | {
+        "fit_cpu_s": preparing + measures["fit_cpu_s"],
+        "params": json.dumps(recipe.params),
+        "versions": json.dumps(versions_of(recipe, table.is_classification)),
+    }
 
 
-def tables(datasets: Iterator[Dataset]) -> Rows:
+def error_of(row: Row) -> float:
+    return row["log_loss"] if "log_loss" in row else row["rmse"]
+
+
+def error_and_time(table: Dataset, model: str = "npt") -> tuple[float, float]:
+    row = measure(table, model)
+    return error_of(row), row["fit_cpu_s"]
+
+
+def tables(datasets: Iterator[Dataset], seed: int, store: Store | None) -> Rows:
+    results = []
     for table in datasets:
-        (ours, seconds), (theirs, their_seconds) = error_and_time(table), error_and_time(table, "catboost")
-        times = {"our fit, s": seconds, "CatBoost's and the group-by": their_seconds}
-        yield {"table": table.name, "our error": ours, "÷ CatBoost's": ours / theirs} | times
+        ours, *peers = (measure(table, model, seed) for model in ("npt", "catboost", "catboost-stopped"))
+        results += [ours, *peers]
+        if store:
+            store.write_results(results)
+        ratios = {f"÷ {peer['model']}": error_of(ours) / error_of(peer) for peer in peers}
+        times = {f"{row['model']}, s": row["fit_cpu_s"] for row in (ours, *peers)}
+        yield {"table": table.name, "our error": error_of(ours)} | ratios | times
 
 
 def parts(datasets: Iterator[Dataset]) -> Rows:
@@ -129,10 +153,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("study", choices=["tables", "parts", "generated", "memory"])
     parser.add_argument("--data-dir", type=Path)
+    parser.add_argument("--seed", type=int, default=0, help="of the models in `tables`")
+    parser.add_argument("--out", type=Path, help="a folder for the results of `tables`")
     args = parser.parse_args()
     if args.study in ("generated", "memory"):
         print_rows(generated() if args.study == "generated" else memory())
     elif not (args.data_dir and (paths := sorted(args.data_dir.glob("*.parquet")))):
         parser.error("Give --data-dir, a folder of parquet files.")
+    elif args.study == "parts":
+        print_rows(parts(map(read, paths)))
     else:
-        print_rows((tables if args.study == "tables" else parts)(map(read, paths)))
+        print_rows(tables(map(read, paths), args.seed, args.out and Store(args.out)))

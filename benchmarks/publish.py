@@ -1,118 +1,181 @@
-"""Make the tables and plots of docs/benchmarks.md and the README from the scores in benchmarks/scores.
+"""Write the figures and plots of docs/benchmarks.md and the README from the scores in benchmarks/scores.
 
     python benchmarks/publish.py                     # after a change to the scores
-    python benchmarks/publish.py classic results/    # first take in a run of openml_benchmark.py
+    python benchmarks/publish.py classic results/    # first take in a run of openml_benchmark.py or nested.py
 
-A run replaces the scores of its own models on its own tables, and leaves the others.
+A run replaces the scores of its own models and seed on its own tables, and leaves the others.
 """
 
 import argparse
+import json
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 from harness import InputError
-from harness.baselines import KEY, TIMES
+from harness.baselines import TIMES
 from harness.plot import plot_error_against_time
-from harness.summary import ratio_table, summarize
+from harness.summary import geometric_mean, ratio_table, summarize
 from harness.text import csv_cell, markdown_table
 from public_tables.sources import SOURCES
 
 SCORES = Path(__file__).with_name("scores")
 DOCS = Path(__file__).parents[1] / "docs"
 PAGES = DOCS / "benchmarks.md", DOCS.parent / "README.md"
-REFERENCES = {
-    "everyday": "catboost",
-    "classic": "catboost",
-    "workplace": "catboost-prepared",
-    "effort": "catboost",
+RUN = ["table", "model", "seed"]
+
+#: For each study, the names of CatBoost with its defaults, and stopped early.
+CATBOOSTS = {
+    "everyday": {"default": "catboost", "stopped": "catboost-stopped"},
+    "classic": {"default": "catboost", "stopped": "catboost-stopped"},
+    "workplace": {"default": "catboost-prepared", "stopped": "catboost-prepared-stopped"},
+    "nested": {"default": "catboost", "stopped": "catboost-stopped"},
+    "effort": {"default": "catboost"},
 }
 EVERYDAY_PEERS = ["catboost", "catboost-stopped", "linear"]
 PLOTS = {"classic": "error_vs_time.png", "effort": "effort.png"}
+
+
+class Group(NamedTuple):
+    studies: tuple[str, ...]
+    set_aside: bool
+
+
+SET_ASIDE = Group(("everyday", "classic"), True)
+GROUPS = {
+    "Set aside: everyday": Group(("everyday",), True),
+    "Set aside: classic": Group(("classic",), True),
+    "Tuned on: everyday": Group(("everyday",), False),
+    "Tuned on: classic": Group(("classic",), False),
+    "Tuned on: workplace": Group(("workplace",), False),
+    "Tuned on: child rows": Group(("nested",), False),
+}
 
 
 def record(study: str, run: Path) -> None:
     results = pd.read_csv(run / "results.csv").rename(columns={"dataset": "table"})
     if failed := list(results["table"][results["status"] == "failed"].unique()):
         raise InputError(f"The run has failures on {', '.join(failed)}. Run it again until it has none.")
-    results = results[results["status"] == "ok"].assign(error=results["log_loss"].fillna(results["rmse"]))
-    kept = pd.read_csv(SCORES / f"{study}.csv").set_index(KEY[:2])
-    new = results[[*KEY, "error", *TIMES, "versions"]].set_index(KEY[:2])
-    scores = pd.concat([kept[~kept.index.isin(new.index)], new]).reset_index().sort_values(KEY)
-    scores = scores.round(dict.fromkeys(TIMES, 3)).map(csv_cell)
+    results = results[results["status"] == "ok"]
+    seeds = [json.loads(params).get("random_state", 0) for params in results["params"]]
+    results = results.assign(seed=seeds, error=results["log_loss"].fillna(results["rmse"]))
+    kept = pd.read_csv(SCORES / f"{study}.csv").set_index(RUN)
+    new = results[[*RUN, "fold", "error", *TIMES, "versions"]].set_index(RUN)
+    scores = pd.concat([kept[~kept.index.isin(new.index)], new]).reset_index().sort_values([*RUN, "fold"])
+    scores = scores.round(dict.fromkeys(TIMES, 4)).map(csv_cell)
     scores.to_csv(SCORES / f"{study}.csv", index=False, float_format="%.6g")
 
 
 def means(study: str, column: str) -> pd.DataFrame:
-    """Over the folds: a row for each table, and a column for each model."""
-    return pd.read_csv(SCORES / f"{study}.csv").groupby(KEY[:2])[column].mean().unstack()
+    """Over the seeds and the folds: a row for each table, and a column for each model."""
+    return pd.read_csv(SCORES / f"{study}.csv").groupby(["table", "model"])[column].mean().unstack()
 
 
-def ratios(study: str) -> pd.DataFrame:
-    """Over the reference's error or, on an everyday table, over that of its best peer."""
-    errors = means(study, "error")
-    if study == "everyday":
-        return errors.div(errors[EVERYDAY_PEERS].min(axis=1), axis=0)
-    return ratio_table(errors, REFERENCES[study])
+def against(group: Group, peer: str, column: str = "error") -> pd.Series:
+    """For each table of the group, our mean over that of the "default" or the "stopped" CatBoost."""
+    of_studies = {study: means(study, column) for study in group.studies}
+    ratios = pd.concat(mean["npt"] / mean[CATBOOSTS[study][peer]] for study, mean in of_studies.items())
+    return ratios[[SOURCES[name].set_aside == group.set_aside for name in ratios.index]]
 
 
-def summary_line(study: str, model: str, tables: Sequence[str] | pd.Index) -> list[object]:
-    row, seconds = summarize(ratios(study).loc[tables]).loc[model], means(study, "fit_cpu_s").loc[tables]
-    time = seconds[model].sum() / seconds[REFERENCES[study]].sum()
-    figures = (f"{row[name]:.3f}" for name in ("geometric_mean", "median", "worst"))
-    return [f"{row.wins:.0f} of {row.datasets:.0f}", *figures, f"{time:.2f}" if time else "–"]
+def wins(ratios: pd.Series) -> str:
+    return f"{(ratios < 1).sum()} of {ratios.count()}"
 
 
-SUMMARY = ["Wins", "Geometric mean", "Median", "Worst", "Fit time"]
+def summary(ratios: pd.Series) -> list[str]:
+    figures = geometric_mean(ratios), ratios.median(), ratios.max()
+    return [wins(ratios), *(f"{figure:.3f}" for figure in figures)]
+
+
+SUMMARY = ["Wins", "Geometric mean", "Median", "Worst"]
 
 
 def headline() -> str:
-    groups: dict[str, tuple[str, pd.Index]] = {}
-    for study in "everyday", "classic":
-        tables = ratios(study).index
-        aside = tables[[SOURCES[name].set_aside for name in tables]]
-        parts = {"all": tables, "tuned on": tables.difference(aside), "set aside": aside}
-        groups |= {f"{study.title()}, {name}": (study, part) for name, part in parts.items()}
-    groups["Workplace, tuned on"] = "workplace", ratios("workplace").index
-    lines = [[name, *summary_line(study, "npt", tables)] for name, (study, tables) in groups.items()]
-    return markdown_table(["Tables", *SUMMARY], lines)
+    def cells(group: Group, peer: str) -> list[str]:
+        errors, times = against(group, peer), against(group, peer, "fit_cpu_s")
+        return [f"{geometric_mean(errors):.3f} (wins {wins(errors)})", f"{times.median():.1f}"]
+
+    lines = [[name, *cells(group, "stopped"), *cells(group, "default")] for name, group in GROUPS.items()]
+    header = ["Tables", "Error ÷ stopped", "Time ÷ stopped", "Error ÷ default", "Time ÷ default"]
+    return markdown_table(header, lines)
 
 
-def by_model(study: str, omit: Sequence[str] = ()) -> str:
-    models = summarize(ratios(study)).index.drop(list(omit))
-    lines = [[model, *summary_line(study, model, ratios(study).index)] for model in models]
-    return markdown_table(["Model", *SUMMARY], lines)
+def by_group(peer: str) -> str:
+    lines = [
+        [name, *summary(against(group, peer)), f"{against(group, peer, 'fit_cpu_s').median():.1f}"]
+        for name, group in GROUPS.items()
+    ]
+    return markdown_table(["Tables", *SUMMARY, "Fit time"], lines)
+
+
+def ratios(study: str) -> pd.DataFrame:
+    """Each model's error over default CatBoost's or, on an everyday table, over that of its best peer."""
+    errors = means(study, "error")
+    if study == "everyday":
+        return errors.div(errors[EVERYDAY_PEERS].min(axis=1), axis=0)
+    return ratio_table(errors, CATBOOSTS[study]["default"])
+
+
+def by_model(study: str) -> str:
+    errors, seconds, reference = ratios(study), means(study, "fit_cpu_s"), CATBOOSTS[study]["default"]
+    times = seconds.div(seconds[reference], axis=0).median().map("{:.2f}".format).replace("nan", "–")
+    models = [model for model in summarize(errors).index if model != reference or study == "everyday"]
+    lines = [[model, *summary(errors[model]), times[model]] for model in models]
+    return markdown_table(["Model", *SUMMARY, "Fit time"], lines)
 
 
 def by_table(study: str) -> str:
-    errors, seconds, reference = means(study, "error"), means(study, "fit_cpu_s"), REFERENCES[study]
+    errors, seconds = means(study, "error"), means(study, "fit_cpu_s")
+    peers = [CATBOOSTS[study][peer] for peer in ("stopped", "default")]
     lines = [
         [
-            *(name, f"{ratio:.3f}", f"{errors.loc[name, 'npt']:.6g}"),
-            *(f"{seconds.loc[name, model]:.1f}" for model in ("npt", reference)),
+            name + " (set aside)" * SOURCES[name].set_aside,
+            np.format_float_positional(errors.loc[name, "npt"], 4, fractional=False, trim="-"),
+            *(f"{errors.loc[name, 'npt'] / errors.loc[name, peer]:.3f}" for peer in peers),
+            " / ".join(f"{seconds.loc[name, model]:.1f}" for model in ("npt", *peers)),
             SOURCES[name].credit,
         ]
-        for name, ratio in ratios(study)["npt"].sort_values().items()
+        for name in (errors["npt"] / errors[peers[0]]).sort_values().index
     ]
-    return markdown_table(["Table", "Ratio", "Our error", "Our fit, s", "CatBoost's, s", "From"], lines)
+    header = ["Table", "Our error", "÷ stopped", "÷ default", "Seconds: ours / stopped / default", "From"]
+    return markdown_table(header, lines)
 
 
 TABLES: dict[str, Callable[[], str]] = {
     "headline": headline,
-    "peers": lambda: by_model("classic", omit=["npt", "catboost"]),
-    "effort": lambda: by_model("effort", omit=["catboost"]),
+    "stopped": lambda: by_group("stopped"),
+    "default": lambda: by_group("default"),
     "everyday_models": lambda: by_model("everyday"),
+    "classic_models": lambda: by_model("classic"),
+    "effort": lambda: by_model("effort"),
     "everyday": lambda: by_table("everyday"),
     "classic": lambda: by_table("classic"),
     "workplace": lambda: by_table("workplace"),
+    "nested": lambda: by_table("nested"),
+}
+
+#: Those that stand within a sentence. All are of the tables that were set aside.
+FIGURES: dict[str, Callable[[], str]] = {
+    "wins_stopped": lambda: wins(against(SET_ASIDE, "stopped")),
+    "gain_stopped": lambda: f"{1 - geometric_mean(against(SET_ASIDE, 'stopped')):.1%}",
+    "gain_default": lambda: f"{1 - geometric_mean(against(SET_ASIDE, 'default')):.1%}",
+    "fit_stopped": lambda: f"{against(SET_ASIDE, 'stopped', 'fit_cpu_s').median():.1f}",
+    "fit_default": lambda: f"{against(SET_ASIDE, 'default', 'fit_cpu_s').median():.1f}",
+    "predict_stopped": lambda: f"{against(SET_ASIDE, 'stopped', 'predict_cpu_s').median():.0f}",
 }
 
 
 def fill(page: str) -> str:
-    """Each table stands between `<!-- scores: NAME -->` and `<!-- end -->`."""
-    pattern = r"(<!-- scores: (\w+) -->).*?(<!-- end -->)"
-    return re.sub(pattern, lambda m: "\n\n".join([m[1], TABLES[m[2]](), m[3]]), page, flags=re.DOTALL)
+    """Each table or figure stands between `<!-- scores: NAME -->` and `<!-- end -->`."""
+
+    def written(match: re.Match[str]) -> str:
+        start, name, end = match.groups()
+        return start + (FIGURES[name]() if name in FIGURES else f"\n\n{TABLES[name]()}\n\n") + end
+
+    return re.sub(r"(<!-- scores: (\w+) -->).*?(<!-- end -->)", written, page, flags=re.DOTALL)
 
 
 def publish() -> None:
@@ -120,13 +183,13 @@ def publish() -> None:
         page.write_text(fill(page.read_text(encoding="utf-8")), encoding="utf-8")
     for study, name in PLOTS.items():
         seconds = means(study, "fit_cpu_s").dropna(axis=1)
-        figure = plot_error_against_time(ratios(study)[seconds.columns], seconds, REFERENCES[study])
+        figure = plot_error_against_time(ratios(study)[seconds.columns], seconds, CATBOOSTS[study]["default"])
         figure.savefig(DOCS / "images" / name, dpi=110)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("study", nargs="?", choices=REFERENCES)
+    parser.add_argument("study", nargs="?", choices=CATBOOSTS)
     parser.add_argument("run", nargs="?", type=Path, help="the --out of the run")
     args = parser.parse_args(argv)
     if args.study and not args.run:

@@ -111,7 +111,7 @@ def test_an_unknown_name_lists_the_known(fetch, capsys):
 def test_each_source_has_a_recipe_and_each_scored_table_a_source():
     assert sorted(SOURCES) == sorted([*RECIPES, *NESTED_RECIPES])
     assert set(NESTED_RECIPES) == {name for name, source in SOURCES.items() if "nested" in source.folders}
-    for folder in "everyday", "classic", "workplace":
+    for folder in "everyday", "classic", "workplace", "nested":
         scored = pd.read_csv(ROOT / "benchmarks" / "scores" / f"{folder}.csv")["table"]
         assert set(scored) == {name for name, source in SOURCES.items() if folder in source.folders}
 
