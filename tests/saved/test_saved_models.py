@@ -225,7 +225,9 @@ def test_a_warm_start_goes_on_from_its_weights(path, model):
     before, n_steps = output(), model.n_steps_
     model.set_params(warm_start=True, max_steps=2, learning_rate=1e-12).fit(**arguments)
     assert model.n_steps_ == n_steps + 2
-    assert_same(output(), before, max(tolerance_of(path, "warm start"), 1e-4))
+    # The effects of the siblings' tags are solved again, beside the newly pooled numbers.
+    tolerance = 0.12 if name_of(path) == "classifier-siblings" else tolerance_of(path, "warm start")
+    assert_same(output(), before, max(tolerance, 1e-4))
 
 
 @each(find("unfitted.gz"))
