@@ -90,7 +90,7 @@ def scripts():
             for name in action.option_strings or [action.dest]:
                 if action.dest != "help":
                     flags.append(name if action.nargs == 0 else f"{name}={action.default}")
-                if action.required:
+                if action.required and action.nargs != "*":  # Python 3.11 calls those required too
                     required.append(name)
                 if action.choices:
                     yield f"{path.name} {name}", list(action.choices)

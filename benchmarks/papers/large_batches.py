@@ -1,4 +1,4 @@
-"""Row corruption on Protein, after training "paper" for an hour in all on large batches with hidden features.
+"""Row corruption on Protein, after training "paper" on large batches with hidden features.
 
 A row can only learn to read the rows of its own batch. So this asks whether batches and masking nearer to the
 paper's (2,048 rows, with 15% of the features and labels hidden) make the network rely on other rows.

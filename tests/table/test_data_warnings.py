@@ -118,7 +118,7 @@ def test_an_x_val_that_skipped_the_scaler_gets_a_warning_whose_advice_works():
     X, y = linear(200, 1)
     X, steps = 3 * X + 4, [("scale", StandardScaler()), ("npt", tiny(NPTRegressor, max_steps=1))]
     with pytest.warns(DataWarning, match="X_val looks unlike X.*transform_input"):
-        Pipeline(steps).fit(X[:150], y[:150], npt__X_val=X[150:], npt__y_val=y[150:])
+        Pipeline(steps, transform_input=None).fit(X[:150], y[:150], npt__X_val=X[150:], npt__y_val=y[150:])
     with sklearn.config_context(enable_metadata_routing=True), warnings.catch_warnings(action="error"):
         steps[1][1].set_fit_request(X_val=True, y_val=True)
         routed = Pipeline(steps, transform_input=["X_val"]).fit(
