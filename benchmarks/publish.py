@@ -71,7 +71,10 @@ def record(study: str, run: Path) -> None:
 
 def means(study: str, column: str) -> pd.DataFrame:
     """Over the seeds and the folds: a row for each table, and a column for each model."""
-    return pd.read_csv(SCORES / f"{study}.csv").groupby(["table", "model"])[column].mean().unstack()
+    scores = pd.read_csv(SCORES / f"{study}.csv")
+    if column in TIMES:
+        scores = scores[scores["seed"] == 0]  # the one run that has every model, side by side
+    return scores.groupby(["table", "model"])[column].mean().unstack()
 
 
 def against(group: Group, peer: str, column: str = "error") -> pd.Series:

@@ -58,7 +58,8 @@ def test_the_headline_figures_are_of_the_tables_that_were_set_aside(run):
     for study, errors in ours.items():
         scores = pd.DataFrame({"npt": errors, "catboost": 3.0, "catboost-stopped": 2.0})
         scores = scores.rename_axis(index="table", columns="model").stack()
-        pd.DataFrame({"error": scores, "fit_cpu_s": 10 * scores}).to_csv(publish.SCORES / f"{study}.csv")
+        first = pd.DataFrame({"error": scores, "fit_cpu_s": 10 * scores, "seed": 0})
+        pd.concat([first, first.assign(seed=1, fit_cpu_s=500)]).to_csv(publish.SCORES / f"{study}.csv")
     figures = [publish.FIGURES[name]() for name in ("wins_stopped", "gain_stopped", "fit_default")]
     assert figures == ["1 of 2", "5.1%", "0.8"]  # the ratio 0.45 counts as 0.5
 

@@ -66,7 +66,7 @@ def assert_same(found, recorded, tolerance=1e-6):
 
 
 def tolerance_of(path, question):
-    """IDs, text and sets are read in float32, and on new rows their ridge is solved again, and only roughly."""
+    """IDs, text and sets are read in float32. On new rows their ridge is solved again, and only roughly."""
     if path in TABLE_MODELS or CASES[name_of(path)].table not in (shops, work, customers, orders, panel):
         return 1e-6
     return 5e-2 if question.startswith(("with_context", "appended", "row_corruption", "warm")) else 1e-4
