@@ -13,7 +13,6 @@ from .data import estimator, splits
 
 RECIPES: list[dict[str, Any]] = [
     {"batch_size": 1_024, "p_feature": 0.15, "p_target": 0.5, "max_steps": 8_000},
-    {"batch_size": 2_048, "p_feature": 0.15, "p_target": 0.15, "max_steps": 5_000},
 ]
 
 
