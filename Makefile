@@ -4,12 +4,15 @@ TORCH ?= torch==2.13.0
 DEVICE ?= cuda
 BIN := .venv/bin
 
-.PHONY: demo test lint docs gpu
+.PHONY: demo test test-all lint docs gpu
 
 demo: .venv/with-package
 	$(BIN)/python examples/demo.py
 
 test: .venv/with-test
+	$(BIN)/python -m pytest -n 2 --dist loadfile -m "not slow"
+
+test-all: .venv/with-test
 	$(BIN)/python -m pytest -n 2 --dist loadfile
 
 lint: .venv/with-test .venv/with-lint

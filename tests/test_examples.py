@@ -47,6 +47,7 @@ def test_example(name, capsys):
     assert re.search(PRINTS[name], capsys.readouterr().out)
 
 
+@pytest.mark.slow
 def test_the_dask_example_searches_on_local_workers():
     script = ROOT / "examples" / "dask_grid_search.py"
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=600)
@@ -54,6 +55,7 @@ def test_the_dask_example_searches_on_local_workers():
     assert re.search(r"Best: \{'dropout': 0\.[02]\}, with log loss 0\.[0-3]", done.stdout)
 
 
+@pytest.mark.slow
 def test_the_grid_search_prints_only_its_result_and_writes_no_file(tmp_path):
     tmp_path.chmod(0o555)
     done = subprocess.run(

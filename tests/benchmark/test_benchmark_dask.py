@@ -46,6 +46,7 @@ def dying(tmp_path):
     return f"benchmark_probes:Counted(journal={str(tmp_path / 'journal')!r},die_in=[2])"
 
 
+@pytest.mark.slow
 def test_jobs_survive_a_killed_worker(benchmark, tables, tmp_path):
     args = ["--data-dir", tables, "--models", dying(tmp_path)]
     run = benchmark(*args, "--jobs", 2)
@@ -59,6 +60,7 @@ def test_jobs_survive_a_killed_worker(benchmark, tables, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_fit_that_dask_gives_up_on_fails_alone(benchmark, tables, tmp_path, scheduler):
     run = benchmark("--data-dir", tables, "--models", dying(tmp_path), "--scheduler", scheduler)
     assert run.status == 1

@@ -49,6 +49,7 @@ def folder(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", reproduce.EXPERIMENTS)
 def test_a_quick_run_prints_one_json_object(name, folder, tmp_path, capsys):
     reproduce.main([name, "--quick", "--json", "--data-dir", str(folder), "--out", str(tmp_path)])

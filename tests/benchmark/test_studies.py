@@ -39,6 +39,7 @@ def split(tmp_path, monkeypatch):
     return next(first_folds(tmp_path, ["product"]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "study",
     [
@@ -164,6 +165,7 @@ def test_twins_are_counted_and_left_out(tmp_path):
     assert row["without twins"] != pytest.approx(row["error ÷ CatBoost"])
 
 
+@pytest.mark.slow
 def test_the_search_refits_with_the_best_parameters_of_its_space(split, monkeypatch):
     monkeypatch.setattr(tuning, "SPACE", {"p_target": [1.0, 0.2]})  # the first has no read-out, nor any label
     rows = tuning.few_rows(split)

@@ -15,7 +15,10 @@ from hypothesis import strategies as st
 from npt_sklearn._encoding.features import FeatureEncoder
 from npt_sklearn._encoding.frames import as_frame
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore:Some (text )?columns")
+# On Python 3.14, the `gc.freeze` of conftest.py makes Hypothesis fear for its own generator.
+pytestmark = pytest.mark.filterwarnings(
+    "error", "ignore:Some (text )?columns", "ignore:It looks like `register_random`"
+)
 quick = settings(
     max_examples=40, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )

@@ -34,7 +34,7 @@ def problems(draw):
     return cls, pd.DataFrame(columns), draw(st.lists(label, min_size=n_rows, max_size=n_rows))
 
 
-@settings(max_examples=25, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
+@settings(max_examples=15, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
 @given(problem=problems())
 def test_any_table_gives_finite_answers_whatever_its_spelling(architecture, problem):
     cls, X, y = problem

@@ -38,9 +38,15 @@ def test_one_junk_cell_in_a_hundred(name, junk, seed):
     assert any(repr(name) in str(each.message) and junk in str(each.message) for each in caught)
 
 
-@pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "poisson", "gamma", "tweedie"])
-@settings(few, max_examples=2)
-@given(st.integers(-100, 100).filter(bool), st.sampled_from([1e3, 1e6, 1e9]))
-def test_an_offset_and_a_factor_on_the_target(loss, exponent, offset):
-    factor = 10.0**exponent
+@pytest.mark.parametrize(
+    ("loss", "factor", "offset"),
+    [
+        ("squared_error", 1e100, 1e9),
+        ("absolute_error", 1e-100, 1e6),
+        ("poisson", 1e-100, 1e9),
+        ("gamma", 1e100, 1e6),
+        ("tweedie", 1e-30, 1e3),
+    ],
+)
+def test_an_offset_and_a_factor_on_the_target(loss, factor, offset):
     assert error(X, (y + offset) * factor, loss=loss) / factor < ERROR

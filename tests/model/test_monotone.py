@@ -65,7 +65,7 @@ def test_no_row_ever_moves_against_a_constraint(cls, params, target, tmp_path, m
     (X, y), (later, later_y) = hostile(500, 0), hostile(100, 1)
     rows = pd.concat([X.sample(3, random_state=0), later.sample(3, random_state=0)])
     model = tiny(cls, monotonic_cst=CONSTRAINTS, text_features=["note"], max_context=128, **params)
-    model.set_params(max_steps=30, warm_start=True).fit(X, target(y)).save(tmp_path / "model")
+    model.set_params(max_steps=30, effort=0.1, warm_start=True).fit(X, target(y)).save(tmp_path / "model")
     assert {model.column_kinds_[name] for name in ("a", "count")} == {"numeric"}
     ridge, constraints = model._model.statistics.coefficients, model._model.encoder.schema.constraints
     assert model._model.read_out.share and not any(ridge[1 + position].any() for position, _ in constraints)

@@ -118,7 +118,7 @@ def test_the_rows_of_a_moment_stay_on_one_side_of_every_split(monkeypatch):
         assert moments[others].max(initial=-1) < moments[own].min()
 
 
-@pytest.mark.parametrize("time_feature", ["auto", "day"])
+@pytest.mark.parametrize("time_feature", ["auto", pytest.param("day", marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("rows", "date", "message"),
     [

@@ -117,7 +117,9 @@ def test_bfloat16_learns_and_stays_close_to_float32(architecture):
     assert model.history_[0]["train_loss"] != clone(model).fit(X, y).history_[0]["train_loss"]
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.mark.parametrize(
+    "device", [pytest.param("cpu", marks=pytest.mark.slow), pytest.param("cuda", marks=pytest.mark.cuda)]
+)
 @pytest.mark.parametrize("name", CHECKS)
 def test_each_part_gives_on_a_device_what_it_gives_from_a_file_on_the_cpu(name, device):
     CHECKS[name](device)
