@@ -11,14 +11,11 @@ from . import Options, Report, logged
 from .corruption import measure
 from .data import estimator, splits
 
-RECIPES: list[dict[str, Any]] = [
-    {"batch_size": 1_024, "p_feature": 0.15, "p_target": 0.5, "max_steps": 8_000},
-]
+RECIPE: dict[str, Any] = {"batch_size": 1_024, "p_feature": 0.15, "p_target": 0.5, "max_steps": 8_000}
 
 
 def run(options: Options) -> Report:
-    split, rows = splits("protein", options)[0], []
-    for recipe in RECIPES:
-        model = estimator(split, "paper", options, max_context=recipe["batch_size"], **recipe)
-        rows.append(logged(recipe | measure(model, split)))
-    return Report({"largest_rise": max(row["rise, %"] for row in rows)}, {"recipes": rows})
+    split = splits("protein", options)[0]
+    model = estimator(split, "paper", options, max_context=RECIPE["batch_size"], **RECIPE)
+    row = logged(RECIPE | measure(model, split))
+    return Report({"rise": row["rise, %"]}, {"fit": [row]})

@@ -18,7 +18,8 @@ def load(path: str | os.PathLike[str], device: str = "auto") -> NPTClassifier | 
 
     Parameters
     ----------
-    path : str or path
+    path : str or Path
+        The saved file.
     device : str, default="auto"
         Where to predict, whatever the model was trained on.
 

@@ -62,6 +62,7 @@ class NPTClassifier(ClassifierMixin, SupervisedNPT):
         Parameters
         ----------
         path : str or Path
+            The file to write.
         X : table, optional
             Needed if the model reads IDs, of which it keeps only hashes: the file lists those in this table.
         """

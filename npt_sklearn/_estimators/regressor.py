@@ -49,6 +49,7 @@ class NPTRegressor(RegressorMixin, SupervisedNPT):
         Parameters
         ----------
         X : table
+            Rows with the columns of `fit`.
         quantiles : list of float, optional
             Levels strictly between 0 and 1. The answers never cross. A level that is further out than the
             held-out rows can show gets the answer of the outermost one that they can.
@@ -73,6 +74,7 @@ class NPTRegressor(RegressorMixin, SupervisedNPT):
         Parameters
         ----------
         path : str or Path
+            The file to write.
         X : table, optional
             Needed if the model reads IDs, of which it keeps only hashes: the file lists those in this table.
         quantiles : list of float, optional

@@ -76,6 +76,7 @@ class SupervisedNPT(BaseNPT):
             was dropped for its `sample_weight` of 0 gets NaN and -1. In "paper", a row still reads its own
             label, which may steer where its later layers look.
         n_neighbors : int, default=5
+            How many to give for each row.
 
         Returns
         -------
@@ -97,6 +98,7 @@ class SupervisedNPT(BaseNPT):
         Parameters
         ----------
         X : table
+            The rows to explain.
         background : table, optional
             The rows to compare with, such as the approved applicants, or a single row. By default, the
             training rows, with their sample weights.
@@ -136,7 +138,8 @@ class SupervisedNPT(BaseNPT):
 
         Parameters
         ----------
-        X, y : a table, and its labels
+        X, y : table and labels
+            The rows to attend over.
         sample_weight : array-like of shape (rows,), optional
             When appending, in the unit of the earlier ones. Without it, each row has their mean.
         append : bool, default=False

@@ -27,9 +27,13 @@ def row_corruption(
     Parameters
     ----------
     estimator : NPTClassifier or NPTRegressor
-    X, y : rows that the model was not fitted on
+        A fitted one.
+    X, y : table and labels
+        Rows that it was not fitted on.
     n_repeats : int, default=3
+        How many shuffles to score.
     random_state : int, RandomState or None, default=None
+        Seeds the shuffles.
 
     Returns
     -------

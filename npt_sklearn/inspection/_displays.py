@@ -27,7 +27,9 @@ class TrainingHistoryDisplay:
     Attributes
     ----------
     ax_, figure_ : matplotlib Axes and Figure
+        Where it was drawn.
     lines_ : list of matplotlib lines
+        One for each loss.
     """
 
     history: list[dict[str, Any]]
@@ -59,12 +61,16 @@ class NeighborsDisplay:
     weights, indices : ndarray of shape (n_neighbors,)
         One row of each of the results of `neighbors`.
     labels : array-like of length n_neighbors
+        The labels of those training rows.
     prediction : optional
+        Shown in the title.
 
     Attributes
     ----------
     ax_, figure_ : matplotlib Axes and Figure
+        Where it was drawn.
     bars_ : matplotlib BarContainer
+        The bars, to style further.
     """
 
     weights: np.ndarray
@@ -115,17 +121,22 @@ class ExplanationDisplay:
     Parameters
     ----------
     contributions : ndarray of shape (rows, columns)
+        The first result of `explain`, for one class or target.
     base : ndarray of shape (rows,)
-        The results of `explain`, for one class or target.
+        Its second result, for the same.
     feature_names : list
+        A name for each column.
     values : list, optional
         The cells of the one row.
     answer_name : str, default="the prediction"
+        What the axis calls the answer.
 
     Attributes
     ----------
     ax_, figure_ : matplotlib Axes and Figure
+        Where it was drawn.
     bars_ : matplotlib BarContainer
+        The bars, to style further.
     """
 
     contributions: np.ndarray

@@ -193,7 +193,9 @@ class SetTransformer(nn.Module):
     in_features, out_features : int
         Width of an input element and of an output.
     width : int, default=128
+        Width of an element inside the blocks.
     n_heads : int, default=4
+        Attention heads, which must divide `width`.
     n_layers : int, default=2
         Blocks in the encoder.
     n_inducing : int or None, default=None
@@ -201,7 +203,9 @@ class SetTransformer(nn.Module):
     n_seeds : int, default=1
         Outputs for each set. Several pass through one more SAB, which lets them coordinate.
     norm : {"post", "pre", None}, default="post"
+        Where the layer norms stand, as in `MAB`.
     dropout : float, default=0.0
+        As in `MAB`.
 
     Examples
     --------

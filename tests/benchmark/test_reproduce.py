@@ -16,7 +16,7 @@ from npt_sklearn._networks.rows import Rows
 KEYS = {
     "lookup": "rmse",
     "corruption": "protein_compact_rise",
-    "large-batches": "largest_rise",
+    "large-batches": "rise",
     "tables": "protein",
     "step-time": "ratio",
     "max-regression": "mae",
