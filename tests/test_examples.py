@@ -41,7 +41,9 @@ def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "examples")
 
 
-@pytest.mark.parametrize("name", PRINTS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name == "demo" else pytest.mark.slow) for name in PRINTS]
+)
 def test_example(name, capsys):
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
     assert re.search(PRINTS[name], capsys.readouterr().out)

@@ -2,7 +2,7 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -109,25 +109,39 @@ class LookaheadLamb(torch.optim.Optimizer):
         loss = None if closure is None else closure()  # skorch runs the backward pass in here
         with torch.no_grad():
             for group in self.param_groups:
-                for weight in (weight for weight in group["params"] if weight.grad is not None):
-                    self._update(weight, weight.grad.clamp(-1, 1), group["lr"], group["weight_decay"])
+                if weights := [weight for weight in group["params"] if weight.grad is not None]:
+                    self._move(weights, self._directions(weights, group["weight_decay"]), group["lr"])
+                    self._look_ahead(weights)
         return loss
 
-    def _update(self, weight: Tensor, gradient: Tensor, rate: float, decay: float) -> None:
-        if not (state := self.state[weight]):
-            zeros = torch.zeros_like(weight)
-            state.update(step=0, mean=zeros, square=zeros.clone(), slow=weight.clone())
-        state["step"] += 1
-        state["mean"].lerp_(gradient, 1 - self.BETAS[0])
-        state["square"].lerp_(gradient * gradient, 1 - self.BETAS[1])
-        update = (state["mean"] / (state["square"].sqrt() + self.EPSILON)).add_(weight, alpha=decay)
+    def _directions(self, weights: list[Any], decay: float) -> Sequence[Tensor]:
+        """Adam's, with the decay. Each operation takes all tensors at once, since a GPU pays for a launch."""
+        for weight in weights:
+            if not (state := self.state[weight]):
+                zeros = torch.zeros_like(weight)
+                state.update(step=0, mean=zeros, square=zeros.clone(), slow=weight.clone())
+            state["step"] += 1
+        means, squares = ([self.state[weight][name] for weight in weights] for name in ("mean", "square"))
+        gradients = torch._foreach_clamp_min([weight.grad for weight in weights], -1)
+        torch._foreach_clamp_max_(gradients, 1)
+        torch._foreach_lerp_(means, gradients, 1 - self.BETAS[0])
+        torch._foreach_lerp_(squares, torch._foreach_mul(gradients, gradients), 1 - self.BETAS[1])
+        deviations = torch._foreach_add(torch._foreach_sqrt(squares), self.EPSILON)
+        return torch._foreach_add(torch._foreach_div(means, deviations), weights, alpha=decay)
 
-        axes = tuple(range(1, weight.ndim))
-        norm, update_norm = (each.norm(2, axes, keepdim=True) for each in (weight, update))
-        ratio = norm.clamp(max=self.MAX_WEIGHT_NORM) / update_norm
-        weight.addcmul_(update, ratio.where((norm > 0) & (update_norm > 0), 1.0), value=-rate)
-        if state["step"] % self.MERGE_EVERY == 0:
-            weight.copy_(state["slow"].lerp_(weight, 0.5))
+    def _move(self, weights: list[Tensor], directions: Sequence[Tensor], rate: float) -> None:
+        """By a share of its own norm, for each member's part of each tensor."""
+        parts = [part for weight in weights for part in weight.detach()]
+        updates = [part for direction in directions for part in direction]
+        norms = torch.stack(torch._foreach_norm(parts)).clamp(max=self.MAX_WEIGHT_NORM)
+        update_norms = torch.stack(torch._foreach_norm(updates))
+        trust_ratios = torch.where((norms > 0) & (update_norms > 0), norms / update_norms, 1.0)
+        torch._foreach_addcmul_(parts, updates, trust_ratios.unbind(), value=-rate)
+
+    def _look_ahead(self, weights: list[Tensor]) -> None:
+        for weight in weights:
+            if self.state[weight]["step"] % self.MERGE_EVERY == 0:
+                weight.copy_(self.state[weight]["slow"].lerp_(weight, 0.5))
 
 
 class WeightAverage:

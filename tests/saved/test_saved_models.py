@@ -35,8 +35,9 @@ def find(*kinds):
     return sorted(path for kind in kinds for path in HERE.glob(f"format*/*.{kind}"))
 
 
-def each(paths):
-    return pytest.mark.parametrize("path", paths, ids=lambda path: f"{path.parent.name}/{path.name}")
+def each(paths, pickle_marks=()):
+    cases = [pytest.param(path, marks=pickle_marks if ".pickle" in path.suffixes else ()) for path in paths]
+    return pytest.mark.parametrize("path", cases, ids=lambda path: f"{path.parent.name}/{path.name}")
 
 
 MODELS = find("npt.gz", "pickle.gz")
@@ -171,7 +172,7 @@ def test_a_model_of_the_small_table_gives_its_recorded_answers(path, model):
     assert_same(table_answers(model), record_of(path), 1e-4)
 
 
-@each(MODELS + TABLE_MODELS)
+@each(MODELS + TABLE_MODELS, pickle_marks=pytest.mark.slow)
 def test_it_can_be_saved_and_pickled_again(path, model, tmp_path):
     model.save(tmp_path / "new.npt")
     record = record_of(path)
@@ -197,7 +198,7 @@ def test_it_has_every_parameter_of_today(path, model):
     assert repr(model).startswith(f"{type(model).__name__}(") and "embedding_dim=2" in repr(model)
 
 
-@each(MODELS + TABLE_MODELS)
+@each(MODELS + TABLE_MODELS, pickle_marks=pytest.mark.slow)
 def test_a_warm_start_goes_on_from_its_weights(path, model):
     """At a rate too low to move a weight, the answers must stay."""
     if path in TABLE_MODELS:

@@ -40,7 +40,11 @@ class Poison(cb.Callback):
 
 
 @pytest.mark.parametrize("cls", [NPTClassifier, NPTRegressor])
-@pytest.mark.parametrize("params", [{}, {"optimizer": "lamb", "max_steps": 200}, {"p_target": 1.0}], ids=str)
+@pytest.mark.parametrize(
+    "params",
+    [{}, pytest.param({"optimizer": "lamb", "max_steps": 200}, marks=pytest.mark.slow), {"p_target": 1.0}],
+    ids=str,
+)
 def test_it_learns(architecture, cls, params):
     X, y = table(300)
     y = target_for(cls, y)
