@@ -30,6 +30,7 @@ from . import Options, Report, logged
 from .data import splits
 
 STEPS, PAIRS = 3_000, 128
+JITTER = 1e-4  # `fit` would merge the rows that are equal in float32, and those are the point here
 VARIANTS = {  # noisy features, what is added to a copy's label, and the paper's RMSE for the NPT and for k-NN
     "plain": (0, 0, 0.34, 0.00),
     "random features": (3, 0, 0.24, 5.42),
@@ -91,7 +92,7 @@ def train(pairs: Pairs, steps: int) -> NPTRegressor:
         skorch_callbacks=[DoubledBatches()],
     )
     X = np.concatenate([pairs.X, pairs.X_copies])
-    X[:, 0] += 1e-14 * np.arange(len(X))  # fit merges exact copies, which are the point here
+    X += np.random.default_rng(0).normal(0, JITTER, X.shape)
     return model.fit(X, np.concatenate([pairs.y, pairs.y_copies]))
 
 

@@ -107,6 +107,17 @@ def test_a_doubled_batch_scores_hidden_originals_against_their_copies():
     assert torch.equal(task.truth.labels[scored] + 1, rows.labels[~scored])
 
 
+def test_exact_copies_reach_the_batches_beside_their_originals(monkeypatch):
+    rng, tables, batches = np.random.default_rng(0), [], lookup.DoubledBatches.batches
+    monkeypatch.setattr(
+        lookup.DoubledBatches, "batches", lambda *args: tables.append(args[1]) or batches(*args)
+    )
+    lookup.train(lookup.Pairs.of(rng.normal(size=(40, 3)), rng.normal(size=40), 0, 0, rng), steps=1)
+    (table,) = tables
+    assert len(table) == 80 and torch.equal(table.labels[:40], table.labels[40:])
+    assert torch.allclose(table.numbers[:40, :, 0], table.numbers[40:, :, 0], atol=0.01)
+
+
 def test_the_oracle_has_the_published_likelihood_and_em_raises_it():
     torch.manual_seed(0)
     points, truth = mixture.draw(2_000, (200, 200))
