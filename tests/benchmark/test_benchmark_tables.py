@@ -57,10 +57,12 @@ def test_a_csv_reads_like_the_clean_one(saved, form):
     expected = {
         "town": ["Köln", "A, B", "NA"],
         "price": [1234.5, np.nan, -0.25],
-        "day": pd.to_datetime(["2024-01-31", None, "2024-02-01"], utc=True),
+        "day": pd.to_datetime(["2024-01-31", None, "2024-02-01"], utc=True).as_unit("us"),
         "code": ["007", "010", "007"],
     }
-    pd.testing.assert_frame_equal(read_csv(saved(SAVED[form])), pd.DataFrame(expected))
+    table = read_csv(saved(SAVED[form]))
+    table["day"] = table["day"].dt.as_unit("us")  # the default unit differs between versions of pandas
+    pd.testing.assert_frame_equal(table, pd.DataFrame(expected))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
