@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from ._frozen import ROBUST_LIMIT
+from ._saved import saved
 
 LOSSES = ("squared_error", "absolute_error", "poisson", "gamma", "tweedie")
 
 
+@saved
 @dataclass(frozen=True)
 class Loss:
     """With a log link, labels are multiples of the mean target. Otherwise they are z-scores."""

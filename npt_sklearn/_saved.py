@@ -1,14 +1,15 @@
 """A model's parts as a saved state, which has only JSON values and arrays, and back.
 
-A part is a dataclass, and its state has an entry for each field. So to rename a field changes the format.
+A part is a class that is marked `@saved`. Unless it writes its own state, it is a dataclass, and its state has
+an entry for each field. So to rename a field changes the format.
 """
 
 from collections.abc import Hashable
-from dataclasses import fields, is_dataclass
+from dataclasses import fields
 from functools import cache
 from numbers import Real
 from types import NoneType, UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 import torch
@@ -16,16 +17,23 @@ import torch
 from ._packing import pack_value, unpack_value
 
 State = dict[str, Any]
+T = TypeVar("T", bound=type)
+
+PARTS: list[type] = []
+
+
+def saved(part: T) -> T:
+    """Mark a class as a part of the saved format. No other class is ever written to a file, or built from one."""
+    PARTS.append(part)
+    return part
 
 
 def state_of(value: Any, annotation: Any = None) -> Any:
     """A part may write its own state, in `get_state`. One that has a `tag` adds it, as its "type"."""
     if annotation in (Any, Hashable):
         return pack_value(value)
-    if hasattr(value, "get_state"):
-        return value.get_state()
-    if is_dataclass(value):
-        return fields_state(value)
+    if type(value) in PARTS:
+        return value.get_state() if hasattr(value, "get_state") else fields_state(value)
     if isinstance(value, torch.nn.Module):
         return {name: state_of(tensor) for name, tensor in value.state_dict().items()}
     if isinstance(value, torch.Tensor | np.ndarray):
@@ -48,13 +56,10 @@ def restore(annotation: Any, state: Any) -> Any:
     if state is None and NoneType in get_args(annotation):
         return None
     kind, *others = _options(annotation)
-    if hasattr(kind, "__subclasses__") and isinstance(state, dict) and "type" in state:
-        kinds = [*_family(kind), *others]
-        kind = {getattr(each, "tag", None): each for each in kinds}[state["type"]]
-    if hasattr(kind, "from_state"):
-        return kind.from_state(_checked(state, dict))
-    if is_dataclass(kind):
-        return restore_fields(kind, _checked(state, dict))
+    allowed = [part for part in PARTS if any(base in (kind, *others) for base in part.__mro__)]
+    if allowed:
+        part: Any = {getattr(part, "tag", None): part for part in allowed}[_checked(state, dict).get("type")]
+        return part.from_state(state) if hasattr(part, "from_state") else restore_fields(part, state)
     if kind in (np.ndarray, torch.Tensor):
         array = np.array(_checked(state, np.ndarray), order="C")  # a copy: joblib may give a read-only map
         return array if kind is np.ndarray else torch.from_numpy(array)
@@ -88,10 +93,6 @@ def _field_types(kind: type) -> dict[str, Any]:
 def _options(annotation: Any) -> list[Any]:
     is_union = get_origin(annotation) in (Union, UnionType)
     return [each for each in get_args(annotation) if each is not NoneType] if is_union else [annotation]
-
-
-def _family(kind: Any) -> list[type]:
-    return [kind, *(each for subclass in kind.__subclasses__() for each in _family(subclass))]
 
 
 def _item_types(container: Any, n_items: int) -> list[Any]:

@@ -14,7 +14,7 @@ from ._networks.compact import CompactNetwork
 from ._networks.network import Constants, Network, Size
 from ._networks.paper import PaperNetwork
 from ._networks.rows import Rows, Schema
-from ._saved import State, restore_weights
+from ._saved import State, restore_weights, saved
 from .nn._layers import drawing_from
 
 GROWN_STEPS = 3_000  # an automatic schedule may grow up to here, or further in a table of over 100,000 rows
@@ -29,6 +29,7 @@ _IMPUTER_DEFAULTS = {
 SIZE_SETTINGS = "n_estimators", "embedding_dim", "n_layers", "n_heads", "dropout", "n_inducing", "constants"
 
 
+@saved
 @dataclass(frozen=True)
 class Settings:
     """The parameters of a fit, with every "auto" resolved."""

@@ -11,12 +11,13 @@ import pandas as pd
 from sklearn.utils import column_or_1d
 
 from .._packing import pack_value
-from .._saved import restore
+from .._saved import restore, saved
 from .._warnings import warn
 from .arrays import refuse_missing, target_array
 from .values import as_text, canonical, factorize, listing, object_array, sort_key
 
 
+@saved
 class ClassEncoder:
     """Labels of any type <-> one-hot rows, in the order of `classes`."""
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from .._packing import pack_value
 from .._progress import progress
-from .._saved import State, restore, state_of
+from .._saved import State, restore, saved, state_of
 from .advice import lost_digits
 from .columns import FEW_ROWS, Column, Encoded, RawColumn
 from .columns.quantity import Quantity
@@ -38,6 +38,7 @@ class Cells(NamedTuple):
     children: Any = ()  # for each column of sets that is pooled, its `Children`
 
 
+@saved
 class FeatureEncoder:
     """How each column of a table is read, as decided once by `fit`. It never changes afterwards."""
 

@@ -17,6 +17,7 @@ from pandas.api.types import infer_dtype
 from pandas.tseries.api import guess_datetime_format
 
 from .._frozen import GAP_WORDS
+from .._saved import saved
 from .values import NUMBER_TYPES, Distinct, as_text, infinity_error
 
 # What a float can stand for, with the words that messages use. Dates count from 1970, in UTC if aware.
@@ -143,6 +144,7 @@ def check_finite(amounts: np.ndarray, name: Hashable) -> np.ndarray:
     return amounts
 
 
+@saved
 @dataclass(frozen=True)
 class Notation:
     """How a column's text is read, where it is no plain number or ISO date. By default, it is not."""

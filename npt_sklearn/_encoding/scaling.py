@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._progress import progress
+from .._saved import saved
 
 MAX_RANK_KNOTS = 2_000
 DENSE_CELLS = 2**21  # the most numbers that are worked on at once in float64
@@ -16,6 +17,7 @@ def binary_exponent(values: np.ndarray) -> int:
     return int(np.frexp(np.abs(values).max())[1])
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class NumberScaler:
     """The statistics of all numbers, stacked. Each is in units of 2 ** exponent."""

@@ -11,6 +11,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 
+from .._saved import saved
 from .parsing import parse_text
 from .values import Distinct, as_text, canonical
 
@@ -63,6 +64,7 @@ def as_strings(codes: Mapping[Hashable, int]) -> dict[str, int]:
     return others | {str(value): code for value, code in codes.items()} | {"": 0}
 
 
+@saved
 @dataclass(frozen=True)
 class Identifier:
     """Hashes IDs by their plain spelling, except where `fit` met distinct values that share one."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._frozen import SIGN_MARGIN
 from .._losses import SQUARED_ERROR, Loss
+from .._saved import saved
 from .._warnings import warn
 from .arrays import NEGLIGIBLE, refuse_missing, target_array
 from .parsing import read_value
@@ -18,6 +19,7 @@ from .values import as_text, factorize
 NARROW = 0.1  # a target is narrow if its standard deviation is under this share of its mean
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class TargetScaler:
     """One or several numeric targets <-> scaled targets: z-scores or, with a log link, multiples of the mean.

@@ -6,10 +6,12 @@ from .._model.explanation import Answer, Background, Explainer
 from .._model.model import FittedModel
 from .._model.predictor import LazyRows, Predictor
 from .._networks.rows import Rows
+from .._saved import saved
 
 MEAN_CELL_ROWS = 2_048  # the stored rows over which a left-out column's cells are averaged
 
 
+@saved
 class OldModel(FittedModel):
     tag = "old model"
 

@@ -14,6 +14,7 @@ from .._frozen import OUT_OF_REACH
 from .._model.read_out import ReadOut
 from .._networks.network import Network, side_by_side
 from .._networks.rows import Output, Rows
+from .._saved import saved
 from .._table.split import Evaluation
 from ..nn._layers import full_precision
 
@@ -22,6 +23,7 @@ TAPER = 0.25  # the outer share of a neighbourhood, over which a row's weight fa
 TIED_DISTANCE = 0.01  # squared distances within this share of each other count as equal
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class LocalReadOut(ReadOut):
     """It has one share, and its offsets are added to the logits."""

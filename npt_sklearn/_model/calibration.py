@@ -9,12 +9,14 @@ from torch import Tensor
 
 from .._frozen import CALIBRATED_LEVELS, KNOTS
 from .._networks.network import Network
+from .._saved import saved
 from .._table.split import Evaluation
 
 _SPACING = KNOTS[1] - KNOTS[0]
 ENSEMBLE_ERROR = 0.95  # over that of one member. Without this, 90% intervals cover up to 94%
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class Calibration:
     scores: np.ndarray | None = None  # (targets, levels): see `normal_scores`

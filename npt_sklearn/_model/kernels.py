@@ -20,6 +20,7 @@ from .._hardware import moved_tensors
 from .._networks.cells import find_factors
 from .._networks.network import side_by_side
 from .._networks.rows import Rows, Schema
+from .._saved import saved
 from .._settings import Settings
 from .._table.split import Evaluation
 from ..nn._layers import full_precision
@@ -115,6 +116,7 @@ class Kernel(ABC):
         return torch.linalg.cholesky_ex(system, upper=True).L
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class KeyKernel(Kernel):
     """A wide Laplace kernel on the members' keys, which the network has learnt to measure nearness by."""
@@ -132,6 +134,7 @@ class KeyKernel(Kernel):
         return squares.add_(0.01).sqrt_().div_(-KEY_WIDTH).exp_()
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class ColumnKernel(Kernel):
     """A Gaussian process on the cells: a Matérn 3/2 kernel plus a linear one, with a scale for each feature.

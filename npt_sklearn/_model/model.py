@@ -16,7 +16,7 @@ from .._frozen import IMPORTANCE_EVALUATIONS, IMPORTANCE_ROWS
 from .._hardware import Hardware
 from .._networks.network import Network
 from .._networks.rows import Rows
-from .._saved import State, fields_state, restore, restore_fields
+from .._saved import State, fields_state, restore, restore_fields, saved
 from .._settings import Settings, saved_network
 from .._table.data_warnings import DriftCheck
 from .._table.duplicates import merge_copies
@@ -59,6 +59,7 @@ class Runtime:
         self.explainer: Explainer | None = None  # against the training rows
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class FittedModel:
     encoder: RowEncoder

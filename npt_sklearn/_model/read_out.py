@@ -15,6 +15,7 @@ from .._frozen import KERNEL_FLOOR
 from .._hardware import moved_tensors
 from .._networks.network import Network, side_by_side
 from .._networks.rows import Output, Rows, Schema
+from .._saved import saved
 from .._settings import Settings
 from .._table.split import ENOUGH_ANSWERS, Evaluation
 from ..nn._layers import full_precision
@@ -32,6 +33,7 @@ class _Scored(NamedTuple):
     weights: Tensor
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class ReadOut:
     """The defaults leave the network's answer as it is."""

@@ -10,6 +10,7 @@ from torch import Tensor
 from .._frozen import MAX_CENTRES
 from .._networks.network import Network
 from .._progress import progress
+from .._saved import saved
 from .._settings import Settings
 from .._table.stored import StoredTable, random_subset
 from ..nn._layers import full_precision
@@ -20,6 +21,7 @@ DISTANCE_ROWS = 16_384  # rows whose distances to all centres are computed at on
 Locate = Callable[[Tensor], Iterator[Tensor]]
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class Regions:
     """Overlapping sets of stored rows, and the tree that leads a new row to one of them."""
@@ -66,6 +68,7 @@ class Regions:
         return (self.max_context, self.is_float64) == (max_context, dtype == torch.float64)
 
 
+@saved
 @dataclass(frozen=True)
 class Partition:
     """A tree. A row goes to the part with the nearest centre, down to a region, which has no parts."""

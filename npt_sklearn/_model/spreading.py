@@ -25,6 +25,7 @@ from .._frozen import (
 from .._networks.network import Network, side_by_side
 from .._networks.rows import Rows
 from .._progress import progress
+from .._saved import saved
 from .._table.split import Evaluation
 from ..nn._layers import full_precision
 from .predictor import Chunk, LazyRows, Predictor
@@ -32,6 +33,7 @@ from .predictor import Chunk, LazyRows, Predictor
 MAX_CLASS_SHIFT = 3.0  # standard errors, by which a batch's mix of classes may differ from the held-out rows'
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class SpreadingGuard:
     """Held-out rows with each member's answers, which judge a batch. All tensors are (members, rows, ...)."""

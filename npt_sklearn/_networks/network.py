@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .._frozen import KNOTS
+from .._saved import saved
 from ..nn._layers import Linear
 from .cells import LevelIndex
 from .rows import NetworkInput, Output, Rows, Schema
@@ -16,6 +17,7 @@ from .rows import NetworkInput, Output, Rows, Schema
 Context = Any  # what a network keeps of its context rows; only the network looks inside
 
 
+@saved
 @dataclass(frozen=True)
 class Constants:
     """Settings that are no parameters. Each model stores its own, so a change here alters only new fits."""

@@ -11,6 +11,7 @@ from torch import Tensor
 from .._frozen import NEW_ID
 from .._hardware import moved_tensors
 from .._losses import SQUARED_ERROR, Loss
+from .._saved import saved
 
 BLOCK_CELLS = 2**19  # cells that are encoded at once
 
@@ -57,6 +58,7 @@ class Schema:
         return replace(rows, numbers=rows.numbers.index_fill(-2, positions, 0))
 
 
+@saved
 @dataclass(frozen=True)
 class Rows:
     """Encoded rows. A hidden cell looks exactly like a missing one.

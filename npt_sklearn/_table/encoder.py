@@ -19,7 +19,7 @@ from .._encoding.frames import frame_by_name
 from .._encoding.targets import TargetScaler
 from .._losses import SQUARED_ERROR
 from .._networks.rows import Rows, Schema
-from .._saved import State, restore_fields
+from .._saved import State, restore_fields, saved
 from .._warnings import warn
 from .inputs import FitInputs, Target, check_length, errors_in
 from .pooling import Pooling
@@ -27,6 +27,7 @@ from .target_encoding import TargetEncoder
 from .trend import Trend
 
 
+@saved
 @dataclass(frozen=True)
 class RowEncoder:
     features: FeatureEncoder

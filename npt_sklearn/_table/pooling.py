@@ -27,7 +27,7 @@ from .._hardware import Hardware
 from .._networks.rows import Rows, Schema
 from .._networks.sets import FieldEmbedding, SetNetwork, mlp
 from .._progress import progress
-from .._saved import State, restore_fields, restore_weights
+from .._saved import State, restore_fields, restore_weights, saved
 from ..nn._layers import drawing_from
 from .split import ENOUGH_ANSWERS, Split
 
@@ -74,6 +74,7 @@ class Budget(NamedTuple):
     seed: int
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class Pooling:
     networks: nn.ModuleList  # one for each column of sets

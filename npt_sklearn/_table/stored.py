@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 
 from .._networks.rows import Rows
-from .._saved import State
+from .._saved import State, saved
 from .encoder import RowEncoder
 from .inputs import FitInputs
 from .split import informative
 from .target_encoding import TargetStatistics
 
 
+@saved
 @dataclass(frozen=True)
 class StoredTable:
     """Encoded rows: those of X, then those of X_val, then those of X_unlabeled."""

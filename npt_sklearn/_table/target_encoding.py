@@ -31,7 +31,7 @@ from .._hardware import moved_tensors
 from .._losses import Loss
 from .._networks.rows import Rows, Schema
 from .._progress import progress
-from .._saved import State, restore
+from .._saved import State, restore, saved
 from .split import Folds
 
 MAX_PAIRS, MAX_MATCHED_CELLS = 24, 10_000_000
@@ -41,6 +41,7 @@ ID_RIDGES = (0.1, 0.3, 1.0, 3.0, 10.0)
 HIDDEN_IDS = 0.03  # the share that training treats as new, so that the network learns what to do with new IDs
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class TargetEncoder:
     """What `fit` decides about target encoding. A later context does not change it."""
@@ -101,6 +102,7 @@ class TargetEncoder:
         return ((encodings - self.moments[0]) * self.moments[1]).clamp(-self.limit, self.limit)
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class TargetStatistics:
     """A context's labels, summed by each key's value. The last value stands for all unseen ones."""

@@ -12,11 +12,13 @@ from .._encoding.features import FeatureEncoder
 from .._encoding.parsing import DAY
 from .._encoding.targets import target_moments
 from .._networks.rows import Rows, Schema
+from .._saved import saved
 from .split import N_PERIODS
 
 STEADINESS = 0.3  # the slope in each of the last two thirds must be at least this share of the whole's
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class Trend:
     """It is linear in the time's z-score, which stops growing nearly one training span past the last date."""

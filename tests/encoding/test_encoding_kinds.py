@@ -11,8 +11,10 @@ from support import tiny
 from npt_sklearn import NPTRegressor
 from npt_sklearn._encoding import detection
 from npt_sklearn._encoding.columns import Column, Encoded
+from npt_sklearn._saved import saved
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class Address(Column):
     tag = kind = "address"

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
+from ..._saved import saved
 from ..evidence import Residuals
 from .children import Children
 
@@ -14,6 +15,7 @@ MAX_AGGREGATES, MAX_CANDIDATES = 64, 2_000
 COMMON_LEVEL = 0.15  # numbers are also aggregated within each level that this share of the parents have
 
 
+@saved
 @dataclass(frozen=True)
 class Aggregate:
     function: str  # "count", "share", "distinct", "sum", "mean", "std", "min", "max" or "latest"

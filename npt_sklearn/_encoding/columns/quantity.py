@@ -13,6 +13,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from ..._frozen import MANY_VALUES
+from ..._saved import saved
 from ..advice import ambiguity, code_cells, doubt_about_digits, lost_digits, may_be_tags, misfit_error, oddity
 from ..containers import put_in_gaps
 from ..evidence import CLEAR_Z, Evidence
@@ -89,6 +90,7 @@ def _part_to_onnx(graph: Any, name: str, seconds: str) -> str:
     return graph.Where(graph.IsNaN(seconds), seconds, found)
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class Quantity(Column):
     measure: str  # a key of MEASURES

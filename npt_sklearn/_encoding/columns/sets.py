@@ -14,6 +14,7 @@ from pandas.util import hash_array
 from scipy import sparse
 
 from ..._frozen import MANY_VALUES
+from ..._saved import saved
 from ..._warnings import warn
 from ..evidence import Evidence
 from ..parsing import DAY, nine_in_ten
@@ -39,6 +40,7 @@ N_POOLED = 4
 SELECTING_ROWS = 5_000  # the sample of parents on which the aggregates are chosen
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class Sets(Column):
     fields: tuple[Field, ...]

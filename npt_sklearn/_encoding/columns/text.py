@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._frozen import N_BUCKETS, N_GRAM_CHARACTERS
+from ..._saved import saved
 from ..advice import doubt_about
 from ..evidence import EVIDENCE_ROWS, Evidence
 from ..spelling import Identifier, folded
@@ -31,6 +32,7 @@ _LETTER = f"(?:[^\\W_{_UNSPACED}]|[\u0300-\u036f\u064b-\u065f\u0900-\u0dff])"  #
 _TOKEN = re.compile(f"[{_UNSPACED}]|{_LETTER}+|[\u2600-\u27bf\U0001f300-\U0001faff]")  # or an emoji
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class Text(Column):
     """Without terms, it is not read. It gets them in `revise`, if they have an effect on the labels."""

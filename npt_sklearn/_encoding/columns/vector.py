@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from ..._saved import saved
 from ..containers import put_in_gaps
 from ..parsing import check_finite, nine_in_ten
 from ..values import is_gap
@@ -23,6 +24,7 @@ def vector_lengths(column: pd.Series) -> np.ndarray:
     return np.array([len(_as_vector(cell)) or -int(is_gap(cell)) for cell in column])
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class Vector(Column):
     length: int

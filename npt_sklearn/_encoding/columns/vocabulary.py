@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..._frozen import MANY_VALUES
+from ..._saved import saved
 from ..advice import doubt_about
 from ..containers import put_in_gaps
 from ..evidence import Evidence
@@ -25,6 +26,7 @@ MAX_ID_LEVELS, ROWS_PER_ID_LEVEL = 200, 20
 SLOPE_Z = 8.0  # standard errors, by which an ID must change the slope of one of many numbers to get levels
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class Vocabulary(Column):
     """Codes 1 to len(levels) are the levels, in canonical order. The pooled level, if any, comes last.
