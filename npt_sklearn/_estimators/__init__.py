@@ -2,9 +2,9 @@
 
 import os
 
-from .._file import read_file
+from .._format.file import read_file
+from .._format.upgrade import upgrade_parameters
 from .._hardware import check_device, torch_settings
-from .._legacy.upgrade import upgrade_parameters
 from .classifier import NPTClassifier
 from .imputer import NPTImputer
 from .parameters import check_parameters

@@ -16,9 +16,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._encoding.classes import ClassEncoder
 from .._encoding.frames import frame_by_name
-from .._file import model_state, write_file
+from .._format.file import model_state, write_file
+from .._format.upgrade import upgrade, upgrade_parameters
 from .._hardware import Hardware, is_present, resolve_device, torch_settings
-from .._legacy.upgrade import upgrade, upgrade_parameters
 from .._model.model import FittedModel, PredictOptions
 from .._model.predictor import LazyRows
 from .._packing import pickling

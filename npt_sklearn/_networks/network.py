@@ -31,7 +31,7 @@ class Constants:
     kmeans_rows: int = 16_384
     kmeans_steps: int = 8
 
-    # Only models of earlier formats have other values of these. See `_legacy/upgrade.py`.
+    # Only models of earlier formats have other values of these. See `_format/upgrade.py`.
     read_out_rows: int = 0  # in format 2, the near rows that each prediction solves over
     min_row_width: int = 64
     hidden_ratio: int = 1  # a feed-forward layer's hidden width over the row's

@@ -21,7 +21,7 @@ from npt_sklearn._encoding.columns.quantity import Quantity
 from npt_sklearn._encoding.features import FeatureEncoder
 from npt_sklearn._encoding.frames import as_frame
 from npt_sklearn._encoding.values import object_array
-from npt_sklearn._legacy.upgrade import _column_of_format_2
+from npt_sklearn._format.upgrade import _column_of_format_2
 
 pytestmark = pytest.mark.filterwarnings("error")
 N = 400

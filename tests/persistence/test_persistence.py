@@ -19,7 +19,7 @@ from skorch.callbacks import GradientNormClipping
 from support import answers, table, target_for, tiny
 
 from npt_sklearn import NPTClassifier, NPTImputer, NPTRegressor, _settings, load
-from npt_sklearn import _file as file
+from npt_sklearn._format import file
 from npt_sklearn._model.regions import Regions
 
 X, y = table()
@@ -263,7 +263,7 @@ def test_a_full_disk_leaves_the_earlier_file_whole(regressor, path, monkeypatch)
 
 def test_a_later_version_upgrades_this_ones_file_and_pickle(regressor, path, monkeypatch):
     regressor.save(path)
-    pickled, upgrading = pickle.dumps(regressor), sys.modules["npt_sklearn._legacy.upgrade"]
+    pickled, upgrading = pickle.dumps(regressor), sys.modules["npt_sklearn._format.upgrade"]
     monkeypatch.setitem(
         upgrading._STEPS,
         upgrading.VERSION,
@@ -282,7 +282,7 @@ def test_a_stored_estimator_gains_the_value_that_keeps_its_behaviour_for_a_new_p
     model.save(path)
     monkeypatch.undo()
     del model.verbose
-    pickled, added = pickle.dumps(model), sys.modules["npt_sklearn._legacy.upgrade"].ADDED_PARAMETERS
+    pickled, added = pickle.dumps(model), sys.modules["npt_sklearn._format.upgrade"].ADDED_PARAMETERS
     monkeypatch.setitem(added, "verbose", 7)
     monkeypatch.setitem(added, "class_weight", "balanced")
     for again in load(path, device="cpu"), pickle.loads(pickled):

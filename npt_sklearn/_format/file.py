@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from ._atomic import write_atomically
-from ._legacy.upgrade import VERSION, check_version, upgrade
-from ._model.model import FittedModel
-from ._packing import pack_value, unpack_value
-from ._saved import State, restore
-from ._settings import Settings
+from .._atomic import write_atomically
+from .._model.model import FittedModel
+from .._packing import pack_value, unpack_value
+from .._saved import State, restore
+from .._settings import Settings
+from .upgrade import VERSION, check_version, upgrade
 
 _KEY = "npt_sklearn"
 MAX_METADATA = 2**20  # characters. safetensors bounds its header, so a longer description goes in a tensor

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from .._legacy.model import OldModel
+from .._legacy.read_out import LocalReadOut
 from .._packing import pack_value
 from .._saved import State
-from .model import OldModel
-from .read_out import LocalReadOut
 
-VERSION = 3
+VERSION = 4
 
 #: For each parameter that a release has lacked, the value that keeps its behaviour.
 ADDED_PARAMETERS: dict[str, Any] = {
@@ -190,4 +190,8 @@ def _column_of_format_2(column: State) -> State:
     return column | {"notation": notation, "junk": 0.0, "direction": 0}
 
 
-_STEPS: dict[int, Callable[[State], State]] = {1: _from_format_1, 2: _from_format_2}
+def _from_format_3(state: State) -> State:
+    return state
+
+
+_STEPS: dict[int, Callable[[State], State]] = {1: _from_format_1, 2: _from_format_2, 3: _from_format_3}

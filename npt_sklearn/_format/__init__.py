@@ -1,0 +1,1 @@
+"""The saved file: how it is written and read, its version, and the upgrades from earlier ones."""
