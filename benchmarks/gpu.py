@@ -18,17 +18,17 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import torch
-from device_checks import CHECKS
-from poker import poker_hands
 from sklearn.datasets import make_friedman1
 from sklearn.metrics import root_mean_squared_error
+from studies.device_checks import CHECKS
+from studies.poker import poker_hands
 
 from npt_sklearn import NPTClassifier, NPTRegressor
 
 Rows = Iterator[dict[str, Any]]
 
 SIZES = ("n_estimators", "embedding_dim", "batch_size", "max_context")
-MAX_TIME = 15  # for each of twelve fits; the steps show when one was cut short
+MAX_TIME = 15  # This caps each of twelve fits. The steps show when one was cut short.
 POKER_TIME = 150
 
 

@@ -1,7 +1,7 @@
 """Write the figures and plots of docs/benchmarks.md and the README from the scores in benchmarks/scores.
 
     python benchmarks/publish.py                     # after a change to the scores
-    python benchmarks/publish.py classic results/    # first take in a run of openml_benchmark.py or nested.py
+    python benchmarks/publish.py classic results/    # first take in a run of openml_benchmark.py
 
 A run replaces the scores of its own models and seed on its own tables, and leaves the others.
 """
@@ -160,7 +160,7 @@ TABLES: dict[str, Callable[[], str]] = {
     "nested": lambda: by_table("nested"),
 }
 
-#: Those that stand within a sentence. All are of the tables that were set aside.
+#: These figures stand within a sentence.
 FIGURES: dict[str, Callable[[], str]] = {
     "wins_stopped": lambda: wins(against(SET_ASIDE, "stopped")),
     "gain_stopped": lambda: f"{1 - geometric_mean(against(SET_ASIDE, 'stopped')):.1%}",
@@ -168,6 +168,7 @@ FIGURES: dict[str, Callable[[], str]] = {
     "fit_stopped": lambda: f"{against(SET_ASIDE, 'stopped', 'fit_cpu_s').median():.1f}",
     "fit_default": lambda: f"{against(SET_ASIDE, 'default', 'fit_cpu_s').median():.1f}",
     "predict_stopped": lambda: f"{against(SET_ASIDE, 'stopped', 'predict_cpu_s').median():.0f}",
+    "predict_protein": lambda: f"{against(GROUPS['Tuned on: classic'], 'default', TIMES[1])['protein']:.0f}",
 }
 
 

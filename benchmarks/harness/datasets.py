@@ -43,10 +43,16 @@ class Dataset:
         """The score that counts as this dataset's error."""
         return "log_loss" if self.is_classification else "rmse"
 
+    @property
+    def child_columns(self) -> list[str]:
+        return [name for name, dtype in self.X.dtypes.items() if dtype.type is list]
+
     @cached_property
     def _content(self) -> bytes:
         table = pd.concat([self.X, self.y], axis=1)
         layout = [(name, str(dtype)) for name, dtype in table.dtypes.items()]
+        for name in self.child_columns:  # pandas cannot hash lists.
+            table[name] = list(map(repr, table[name]))
         cells = pd.util.hash_pandas_object(table, index=False).to_numpy()
         return hashlib.sha256(repr(layout).encode() + cells.tobytes()).digest()
 

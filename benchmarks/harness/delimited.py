@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import re
 from collections import Counter
 from pathlib import Path
@@ -12,38 +11,38 @@ import numpy as np
 import pandas as pd
 
 from . import InputError, log
-from .columns import GAPS, typed_columns
+from .columns import typed_columns
 
-Rows = dict[int, list[str]]  # cells by line number
+Rows = dict[int, list[str]]  # It holds the cells of each line, by its number.
 
-DELIMITERS = "\t;|,"  # on a tie the first wins, since commas also occur inside numbers
-ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252", "latin_1"]  # the first that fits wins; the last fits all
+DELIMITERS = "\t;|,"  # On a tie the first wins, since commas also occur inside numbers.
+# A table is no prose, so among all the encodings that it knows, the library would often pick a wrong one.
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251"]
+GAPS = ["", "?", "-", "NA", "N/A", "n/a", "n.a.", "N.A.", "#N/A", "NaN", "nan", "NULL", "null", "\\N"]
 UNIT = r"[^\d+.,-]\D*([a-z][23]\D*)?"
 TOTAL = r"((grand |sub-?)?totals?|sum|average|mean|gesamt|summe|totaal|totale)\W*"
 
 
+def read_cells(path: Path) -> pd.DataFrame:
+    """The table in ``path``, with each cell as text, or NaN if it is empty."""
+    cells = _under_header(_split(_decode(path)))
+    return cells.mask(cells == "").loc[_lines_of_data(cells, path)].reset_index(drop=True)
+
+
 def read_csv(path: Path) -> pd.DataFrame:
-    """The table in ``path``, with columns of numbers, dates or text."""
-    rows = _split(_decode(path))
-    cells = _under_header(rows)
-    return typed_columns(cells.loc[_lines_of_data(cells, path)], path.name).reset_index(drop=True)
+    """The table in ``path``, with columns of numbers, times or text."""
+    return typed_columns(read_cells(path), path.name)
 
 
 def _decode(path: Path) -> str:
-    # A table is no prose: by the library's measure of mess, sound files would be refused or misread.
-    matches = charset_normalizer.from_path(
-        path, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
-    match = min(matches, key=lambda match: ENCODINGS.index(match.encoding))
+    match = charset_normalizer.from_path(
+        path, cp_isolation=ENCODINGS, threshold=1, preemptive_behaviour=False
+    ).best()
+    if match is None or "\0" in str(match):
+        raise InputError("The file is not text in an encoding that is known here. Save it as CSV in UTF-8.")
     if not match.encoding.startswith("utf"):
-        log.warning("%s is not in UTF-8; reading it as %s.", path.name, match.encoding)
-    text = str(match)
-    if "\0" in text:
-        raise InputError(
-            "The file has zero bytes: it is binary, or its encoding is UTF-16 without a byte-order mark. "
-            "Save it as CSV in UTF-8."
-        )
-    return text.rstrip("\x1a")
+        log.warning("%s does not look like UTF-8; reading it as %s.", path.name, match.encoding)
+    return str(match).rstrip("\x1a")
 
 
 def _split(text: str) -> Rows:
@@ -61,7 +60,7 @@ def _split(text: str) -> Rows:
         raise InputError(
             f"Line {reader.line_num} cannot be read ({error}). Look for an unclosed quote."
         ) from error
-    if rows[-1][1]:  # a quote has swallowed the blank line that was added
+    if rows[-1][1]:  # A quote has swallowed the blank line that was added.
         raise InputError(
             f"Line {rows[-2][0] + 1 if rows[1:] else 1} has an unclosed quote. Close or remove it."
         )

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from . import inputs
 from .datasets import Dataset
+from .group_by import group_by
 from .models import Model
 from .scoring import by_class, score
 
@@ -28,7 +29,12 @@ class Outcome:
 def evaluate(model: Model, dataset: Dataset, fold: int, threads: int = 1) -> Outcome:
     """Train on the fold's training rows and score its test rows. Preparing the input is not timed."""
     train, test = dataset.folds[fold]
-    X_train, X_test = model.prepare(dataset.X.iloc[train], dataset.X.iloc[test])
+    X_train, X_test = dataset.X.iloc[train], dataset.X.iloc[test]
+    measures: dict[str, Any] = {}
+    if dataset.child_columns and not model.is_ours:
+        with stopwatch(measures, "fit"):  # It counts, since our own fit includes the pooling.
+            X_train, X_test = group_by(X_train, X_test, dataset.child_columns)
+    X_train, X_test = model.prepare(X_train, X_test)
     y_train, y_test = dataset.y.iloc[train].to_numpy(copy=True), dataset.y.iloc[test].to_numpy()
     if numbered := dataset.is_classification and model.numbered_labels:
         names, y_train = np.unique(y_train, return_inverse=True)
@@ -44,7 +50,6 @@ def evaluate(model: Model, dataset: Dataset, fold: int, threads: int = 1) -> Out
         extras["eval_set"] = X_train[held], y_train[held]
         X_train, y_train = X_train[~held], y_train[~held]
 
-    measures: dict[str, Any] = {}
     finish_importing_torch()
     with limited_threads(threads):
         with stopwatch(measures, "fit"):
@@ -64,6 +69,12 @@ def evaluate(model: Model, dataset: Dataset, fold: int, threads: int = 1) -> Out
     return Outcome(score(y_test, predicted) | measures, predictions)
 
 
+def over_folds(model: Model, dataset: Dataset) -> pd.Series:
+    """The mean of each score and time over the dataset's folds."""
+    folds = pd.DataFrame(evaluate(model, dataset, fold).measures for fold in range(len(dataset.folds)))
+    return folds.mean(numeric_only=True)
+
+
 def _stopping_rows(y: np.ndarray, share: float, stratified: bool, seed: int) -> np.ndarray:
     """A random mask. It never takes the first row of a class, so even a class of one row is trained on."""
     shuffled = pd.Series(y if stratified else 0, index=range(len(y))).sample(frac=1, random_state=seed)
@@ -73,11 +84,11 @@ def _stopping_rows(y: np.ndarray, share: float, stratified: bool, seed: int) -> 
 
 @contextmanager
 def stopwatch(into: dict[str, Any], name: str) -> Iterator[None]:
-    """Put the block's wall seconds under ``{name}_s``, and its CPU seconds under ``{name}_cpu_s``."""
+    """Add the block's wall seconds to ``{name}_s``, and its CPU seconds to ``{name}_cpu_s``."""
     wall, cpu = time.perf_counter(), time.process_time()
     yield
-    into[f"{name}_s"] = round(time.perf_counter() - wall, 6)
-    into[f"{name}_cpu_s"] = round(time.process_time() - cpu, 6)
+    into[f"{name}_s"] = round(into.get(f"{name}_s", 0) + time.perf_counter() - wall, 6)
+    into[f"{name}_cpu_s"] = round(into.get(f"{name}_cpu_s", 0) + time.process_time() - cpu, 6)
 
 
 @contextmanager

@@ -2,35 +2,35 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+
+from . import InputError
+from .inputs import Frames
 
 MAX_LEVELS = 40
-COMMON = 0.15  # numbers are averaged within the levels that this share of the training parents have
+COMMON = 0.15  # Numbers are averaged within the levels that this share of the training parents have.
 
 
-def group_by(table: pd.DataFrame, n_train: int) -> pd.DataFrame:
-    """The first `n_train` rows alone decide which levels count. A column `date` is the parent's time."""
-    nested = [name for name, dtype in table.dtypes.items() if dtype.type is list]
-    own = table.drop(columns=nested)
-    own = own.assign(
-        **{name: own[name].astype("M8[s]").astype(int) for name in own.select_dtypes("datetime")}
-    )
+def group_by(train: pd.DataFrame, test: pd.DataFrame, nested: list[str]) -> Frames:
+    """The training rows alone decide which levels count. A column `date` is the parent's time."""
+    table, n_train = pd.concat([train, test], ignore_index=True), len(train)
     summaries = [
         _summary(_children(table, name), table.index, n_train).add_prefix(f"{name}: ") for name in nested
     ]
-    flat = pd.concat([own, *summaries], axis=1)
+    flat = pd.concat([table.drop(columns=nested), *summaries], axis=1)
     flat = flat.loc[:, flat[:n_train].nunique(dropna=False) > 1]
-    return flat.astype(dict.fromkeys(flat.select_dtypes(exclude="number"), "category"))
+    return flat[:n_train], flat[n_train:]
 
 
 def _children(table: pd.DataFrame, name: str) -> pd.DataFrame:
     """Indexed by the parent, and oldest first. The first date or duration becomes `age`, in days."""
-    import pyarrow as pa
-
     lists = pa.table({name: table[name]})[name].combine_chunks()
     children = pa.Table.from_struct_array(lists.flatten()).to_pandas()
     children.index = pd.Index(lists.value_parent_indices().to_numpy(), name="parent")
     for field in children.select_dtypes(["datetime", "timedelta"]).columns[:1]:
         when = children.pop(field)
+        if when.dtype.kind == "M" and "date" not in table:
+            raise InputError(f"To age the children in {name!r}, the peers need the parent's time as `date`.")
         age = table["date"].to_numpy()[children.index] - when if when.dtype.kind == "M" else -when
         children["age"] = age / pd.Timedelta(days=1)
         children = children.iloc[np.lexsort((-children["age"], children.index))]

@@ -2,14 +2,17 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 from pandas.api import types
 from sklearn.model_selection import KFold, StratifiedKFold
 
 from . import InputError, log
-from .columns import GAPS
+from .columns import typed_columns
 from .datasets import Dataset, Fold, tidy_features, tidy_target
-from .delimited import read_csv
+from .delimited import GAPS, read_cells
 
 SUFFIXES = (".parquet", ".pq", ".csv", ".tsv")
 N_FOLDS = 5
@@ -35,8 +38,9 @@ def find_tables(folder: Path) -> dict[str, Path]:
 def load_table(path: str | Path, target: str | None = None) -> Dataset:
     """The table in ``path`` with its scored folds. The target is the last column unless named."""
     path = Path(path)
-    table = read_csv(path) if path.suffix.lower() in (".csv", ".tsv") else pd.read_parquet(path)
-    table = table.rename(columns=str)
+    is_csv = path.suffix.lower() in (".csv", ".tsv")
+    cells = read_cells(path) if is_csv else as_frame(pq.read_table(path)).rename(columns=str)
+    table = typed_columns(cells, path.name) if is_csv else cells
     target = table.columns[-1] if target is None else target
     if target not in table:
         raise InputError(
@@ -44,16 +48,44 @@ def load_table(path: str | Path, target: str | None = None) -> Dataset:
         )
     if len(table) < 2 * N_FOLDS:
         raise InputError(f"The table has {len(table)} rows; {N_FOLDS} folds need at least {2 * N_FOLDS}.")
-    _refuse_words_for_gaps(table[target])
-    y = tidy_target(table[target], classification=_holds_classes(table[target], path))
-    return Dataset(path.stem, tidy_features(table.drop(columns=target)), y, scored_folds(y))
+    marked = _marked_folds(table)
+    # A stray word among a feature's numbers is a gap, but among a target's it may be a class.
+    y = (table if table[target].count() == cells[target].count() else cells)[target]
+    _refuse_words_for_gaps(y)
+    y = tidy_target(y, classification=_holds_classes(y, path))
+    X = tidy_features(table.drop(columns=[target, "test"] if marked else target))
+    return Dataset(path.stem, X, y, marked or scored_folds(y))
+
+
+def as_frame(table: pa.Table) -> pd.DataFrame:
+    """Child rows stay in Arrow's form, which is far smaller than lists of dicts."""
+
+    def dtype(kind: pa.DataType) -> pd.ArrowDtype | None:
+        is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind)
+        return pd.ArrowDtype(kind) if is_list and pa.types.is_struct(kind.value_type) else None
+
+    return table.to_pandas(types_mapper=dtype)
+
+
+def five_folds(y: pd.Series) -> list[Fold]:
+    """They are shuffled, and stratified for classes."""
+    splitter = StratifiedKFold if isinstance(y.dtype, pd.CategoricalDtype) else KFold
+    return [Fold(*rows) for rows in splitter(N_FOLDS, shuffle=True, random_state=0).split(y, y)]
 
 
 def scored_folds(y: pd.Series) -> list[Fold]:
-    """Five shuffled folds, stratified for classes. A large table is scored on the first alone."""
-    splitter = StratifiedKFold if isinstance(y.dtype, pd.CategoricalDtype) else KFold
-    folds = [Fold(*rows) for rows in splitter(N_FOLDS, shuffle=True, random_state=0).split(y, y)]
-    return folds if len(y) < ONE_FOLD_FROM_ROWS else folds[:1]
+    """A large table is scored on its first fold alone."""
+    return five_folds(y)[: N_FOLDS if len(y) < ONE_FOLD_FROM_ROWS else 1]
+
+
+def _marked_folds(table: pd.DataFrame) -> list[Fold]:
+    """The one fold of a table that ends with `target` and a boolean `test`, in either order."""
+    if set(table.columns[-2:]) != {"target", "test"}:
+        return []
+    marks = table["test"].astype(str).str.lower()
+    if set(marks) != {"true", "false"}:
+        return []
+    return [Fold(np.flatnonzero(marks == "false"), np.flatnonzero(marks == "true"))]
 
 
 def _refuse_words_for_gaps(y: pd.Series) -> None:

@@ -20,7 +20,7 @@ from urllib3 import HTTPConnectionPool
 
 from . import InputError
 from .datasets import Dataset, Fold, tidy_features, tidy_target
-from .store import write_atomically
+from .store import write_text
 
 ATTEMPTS = 3
 
@@ -48,7 +48,7 @@ def suite_tasks(suite: str, timeout: float) -> list[int]:
             tasks = openml.study.get_suite(quote(suite, safe="")).tasks
         if not tasks:
             raise InputError(f"Suite {suite} has no tasks.")
-        write_atomically(saved, json.dumps(tasks))
+        write_text(saved, json.dumps(tasks))
     return json.loads(saved.read_text())
 
 

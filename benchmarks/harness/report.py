@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .plot import plot_error_against_time
-from .store import write_atomically
+from .store import write_text
 from .summary import RATIO_LIMITS, error_table, mean_over_folds, ratio_table, summarize
 from .text import markdown, markdown_table
 
@@ -31,7 +31,7 @@ def write_report(results: pd.DataFrame, reference: str, skipped: Mapping[str, st
         parts += ["## Failures", _failures(results)]
     if skipped:
         parts += ["## Filtered out", markdown_table(["Dataset", "Reason"], skipped.items())]
-    write_atomically(folder / REPORT, "\n\n".join(parts) + "\n")
+    write_text(folder / REPORT, "\n\n".join(parts) + "\n")
     return comparison
 
 

@@ -3,12 +3,13 @@
 import csv
 import io
 import json
-import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+
+from npt_sklearn._atomic import write_atomically
 
 from . import InputError
 from .text import csv_cell
@@ -48,36 +49,29 @@ class Store:
         return row
 
     def save(self, key: str, row: Row) -> None:
-        write_atomically(self.folder / "fits" / f"{key}.json", json.dumps(row | {"format": FORMAT}, indent=1))
+        write_text(self.folder / "fits" / f"{key}.json", json.dumps(row | {"format": FORMAT}, indent=1))
 
     def save_predictions(self, name: str, predictions: pd.DataFrame) -> str:
         """Write them, and return their path inside the folder."""
         path = f"predictions/{name}.csv"
-        write_atomically(
-            self.folder / path, _csv([predictions.columns, *predictions.itertuples(index=False)])
-        )
+        write_text(self.folder / path, _csv([predictions.columns, *predictions.itertuples(index=False)]))
         return path
 
     def has_predictions(self, row: Row) -> bool:
         return "predictions" in row and (self.folder / row["predictions"]).is_file()
 
     def write_results(self, rows: Iterable[Row]) -> None:
-        write_atomically(self.results, _csv([COLUMNS, *map(_cells, rows)]))
+        write_text(self.results, _csv([COLUMNS, *map(_cells, rows)]))
 
     def append_result(self, row: Row) -> None:
         with self.results.open("a", encoding="utf-8", errors="replace", newline="") as file:
             file.write(_csv([_cells(row)]))
 
 
-def write_atomically(path: Path, text: str) -> None:
-    """A kill leaves the old file or the new one, never a part."""
+def write_text(path: Path, text: str) -> None:
+    """Write in UTF-8, and in one step, so that a kill leaves the old file or the new one."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    with draft.open("w", encoding="utf-8", errors="replace", newline="") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+    write_atomically(path, text.encode(errors="replace"))
 
 
 def _cells(row: Mapping[str, Any]) -> list[Any]:

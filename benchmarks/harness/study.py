@@ -1,16 +1,16 @@
-"""What the scripts that each measure one thing have in common."""
+"""What the studies and the papers' experiments have in common."""
 
-import argparse
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from .datasets import Dataset
-from .local import load_table
+from . import InputError
+from .datasets import Dataset, Fold
+from .local import SUFFIXES, load_table
 from .models import get_model
 from .scoring import by_class, error
 from .text import markdown_table
@@ -18,22 +18,21 @@ from .text import markdown_table
 Rows = Iterator[dict[str, Any]]
 
 
-class Split(NamedTuple):
-    """The first scored fold of a table."""
+class Split:
+    """The training and test rows of a table: those of `fold`, or else of its first scored fold."""
 
-    dataset: Dataset
-    X_train: pd.DataFrame
-    y_train: pd.Series
-    X_test: pd.DataFrame
-    y_test: pd.Series
-
-    @property
-    def is_classification(self) -> bool:
-        return self.dataset.is_classification
+    def __init__(self, dataset: Dataset, fold: Fold | None = None) -> None:
+        train, test = fold or dataset.folds[0]
+        self.dataset, self.is_classification = dataset, dataset.is_classification
+        self.X_train, self.y_train = dataset.X.iloc[train], dataset.y.iloc[train]
+        self.X_test, self.y_test = dataset.X.iloc[test], dataset.y.iloc[test]
 
     def npt(self, **params: Any) -> Any:
         """One of our estimators, unfitted, on one thread."""
         return get_model("npt", **params).build(self.is_classification)
+
+    def fit(self, **params: Any) -> Any:
+        return self.npt(**params).fit(self.X_train, self.y_train)
 
     def predict(self, model: Any, X: pd.DataFrame) -> np.ndarray:
         """Probabilities in the order of the target's categories, or numbers."""
@@ -48,31 +47,48 @@ class Split(NamedTuple):
             return error(truth, pd.DataFrame(predicted, columns=self.y_train.cat.categories))
         return error(truth, predicted)
 
-
-def first_folds(folder: Path, names: Iterable[str]) -> Iterator[Split]:
-    for name in names:
-        table = load_table(folder / f"{name}.parquet")
-        train, test = table.folds[0]
-        yield Split(table, table.X.iloc[train], table.y.iloc[train], table.X.iloc[test], table.y.iloc[test])
+    def error_of(self, model: Any) -> float:
+        return self.error(self.predict(model, self.X_test))
 
 
-def run_studies(description: str | None, studies: Mapping[str, tuple[Callable[[Split], Rows], str]]) -> None:
-    """The command line of a script. A study is a function from a table to figures, and its own tables."""
-    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("study", choices=studies)
-    parser.add_argument("--data-dir", type=Path, required=True, help="parquet tables with the target last")
-    parser.add_argument("--datasets", help="comma-separated names, in place of the study's own")
-    args = parser.parse_args()
-    study, names = studies[args.study][0], (args.datasets or studies[args.study][1]).split(",")
-    if absent := [name for name in names if not (args.data_dir / f"{name}.parquet").exists()]:
-        parser.error(
-            f"{args.data_dir} has no parquet file for {', '.join(absent)}. Choose others with --datasets."
-        )
-    print_rows(
-        {"table": split.dataset.name} | row
-        for split in first_folds(args.data_dir, names)
-        for row in study(split)
-    )
+class Tables(NamedTuple):
+    """Where a study finds its tables, and which ones the user has chosen, if any."""
+
+    folder: Path
+    chosen: str | None = None
+
+    def path(self, name: str) -> Path:
+        """A table may lie in the folder, or in any folder below it."""
+        for path in sorted(self.folder.rglob(f"{name}.*")):
+            if path.suffix in SUFFIXES:
+                return path
+        raise InputError(f"{self.folder} has no table {name}. Set --data-dir, or choose with --datasets.")
+
+    def paths(self, usual: str) -> list[Path]:
+        return [self.path(name.strip()) for name in (self.chosen or usual).split(",")]
+
+
+class Study(NamedTuple):
+    summary: str
+    run: Callable[[Tables], Rows]
+
+
+STUDIES: dict[str, Study] = {}
+
+
+def study(tables: str | None = None) -> Callable[[Callable[..., Rows]], Callable[..., Rows]]:
+    """Offer a function on the command line. It gets a `Split` of each of `tables`, or else the `Tables`."""
+
+    def register(measure: Callable[..., Rows]) -> Callable[..., Rows]:
+        def on_each(found: Tables) -> Rows:
+            for path in found.paths(tables or ""):
+                yield from ({"table": path.stem} | row for row in measure(Split(load_table(path))))
+
+        summary = (measure.__doc__ or "").splitlines()[0]
+        STUDIES[measure.__name__.replace("_", "-")] = Study(summary, on_each if tables else measure)
+        return measure
+
+    return register
 
 
 def print_rows(rows: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:

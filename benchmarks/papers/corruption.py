@@ -24,7 +24,7 @@ def measure(model: Any, split: Split) -> Row:
     seconds = time.process_time() - began
     result = row_corruption(model, split.X_test, split.y_test, random_state=0)
     return {
-        "clean": split.error(model.predict(split.X_test)),
+        "clean": split.error_of(model),
         "control": result.clean_error,
         "corrupted": result.corrupted_errors.mean(),
         "rise, %": 100 * result.increase,

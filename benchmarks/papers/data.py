@@ -57,7 +57,7 @@ def splits(name: str, options: Options) -> list[Split]:
     )
     folds = [Fold(*rows) for rows in splitter.split(X, y)][: 1 if large else 2 if options.quick else None]
     table = Dataset(name, X, y, folds)
-    return [Split(table, X.iloc[train], y.iloc[train], X.iloc[test], y.iloc[test]) for train, test in folds]
+    return [Split(table, fold) for fold in folds]
 
 
 def estimator(split: Split, architecture: str, options: Options, **changes: Any) -> Any:

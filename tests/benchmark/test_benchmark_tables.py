@@ -36,7 +36,6 @@ SAVED = {
     .encode(),
     "totals named among the dates": f"{CLEAN},1234.25,Total,\n".encode(),
     "a row of units": CLEAN.replace("code", "code\n,EUR/m2,,").encode(),
-    "wide digits and a trailing minus": CLEAN.replace("1234", "１２３４").replace("-0.25", "0.25-").encode(),
     "a row of totals": f"{CLEAN}Total,1234.25,,\n".encode(),
     "row numbers": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())).encode(),
 }
@@ -65,15 +64,38 @@ def test_a_csv_reads_like_the_clean_one(saved, form):
     pd.testing.assert_frame_equal(table, pd.DataFrame(expected))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-@pytest.mark.parametrize("cell", ["é", "Ñ", "€", "µg/m³", "½", "™®", "§¶©", "é coding: latin_1"])
-def test_a_short_file_of_odd_characters_keeps_them(saved, caplog, cell, encoding):
-    assert read_csv(saved(f"a,b\n{cell},1\n".encode(encoding)))["a"].tolist() == [cell]
-    assert ("not in UTF-8" in caplog.text) == (encoding == "cp1252")
+@pytest.mark.parametrize(
+    ("cells", "legacy"),
+    [
+        (["São Paulo", "Brasília"], "cp1252"),
+        (["Århus", "Tromsø"], "cp1252"),
+        (["µg/m³", "é coding: latin_1"], "cp1252"),
+        (["Москва", "Казань"], "cp1251"),
+        (["да", "нет"], "cp1251"),
+    ],
+)
+def test_words_keep_their_letters_in_utf_8_and_in_an_encoding_of_windows(saved, caplog, cells, legacy):
+    text = "a,b\n" + "".join(f"{cell},{i}.5\n" for i, cell in enumerate(cells * 10))
+    assert read_csv(saved(text))["a"].tolist() == cells * 10 and not caplog.text
+    assert read_csv(saved(text.encode(legacy)))["a"].tolist() == cells * 10 and legacy in caplog.text
 
 
-def test_a_byte_that_windows_1252_lacks_does_not_cost_the_table(saved):
-    assert read_csv(saved(b"a,b\n\x81,1\n\xe9,2\n"))["a"].tolist() == ["\x81", "é"]
+@pytest.mark.parametrize("stray", ["#DIV/0!", "unknown", "<5"])
+def test_a_stray_cell_among_numbers_is_a_gap_and_is_pointed_out(saved, caplog, stray):
+    table = read_csv(saved("a,b\n" + "".join(f"{i}.5,x\n" for i in range(20)) + f"{stray},x\n"))
+    np.testing.assert_array_equal(table["a"], [*np.arange(20) + 0.5, np.nan])
+    assert "column 'a'" in caplog.text and stray in caplog.text
+
+
+def test_a_rare_word_among_a_targets_few_numbers_is_a_class(saved):
+    path = saved("x,y\n" + "".join(f"{i},{i % 3 if i % 12 else 'more'}\n" for i in range(72)))
+    assert list(load_table(path).y.cat.categories) == ["0", "1", "2", "more"]
+
+
+@pytest.mark.parametrize("cells", [("1,234", "5,678"), ("950", "1.200")])
+def test_a_mark_that_may_be_decimal_is_pointed_out(saved, caplog, cells):
+    read_csv(saved("a;b\n{};x\n{};y\n".format(*cells)))
+    assert "decimal mark" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -81,7 +103,7 @@ def test_a_byte_that_windows_1252_lacks_does_not_cost_the_table(saved):
     [
         ("", "Found no table"),
         ("a b\n1 2\n", "separated by commas"),
-        (CLEAN.encode("utf-16-le"), "UTF-16 without a byte-order mark"),
+        (CLEAN.encode("utf-16-le"), "Save it as CSV in UTF-8"),
         ("a,b\n1,2\n3,4,5\n", "2 cells, but line 3 has 3"),
         ("a,b\n1,2\nSource: us\n", "2 cells, but line 3 has 1"),
         ("a,b\n1,2\na,b\n3,4\n", "Line 3 repeats the header"),
@@ -89,10 +111,6 @@ def test_a_byte_that_windows_1252_lacks_does_not_cost_the_table(saved):
         ("a,,c\n1,2,3\n", "Column 2 has no name"),
         ("1.5,2\n2.5,3\n", "Line 1 looks like data"),
         ('a,b\n1,"x\n2,y\n', "Line 2 has an unclosed quote"),
-        ("a;b\n1,234;x\n5,678;y\n", "Line 2 has '1,234' in column 'a', where the comma may"),
-        ("a,b\n" + "".join(f"{i}.5,x\n" for i in range(20)) + "#DIV/0!,x\n", "Line 22 has '#DIV/0!'"),
-        ("a,b\n" + "".join(f"{'$€'[i % 2]}{i}.50,x\n" for i in range(20)), r"Line 2 has '\$0.50'"),
-        ("a;b\n950;x\n1.200;y\n", "Line 3 has '1.200' in column 'a', where the point may"),
         ('a,b,c\n1,"x,5\n2,y,6\n3,z",7\n', "A quote in line 2 opens a cell that runs to line 4"),
         ("a,b\nx,1\nSubtotal,1\ny,2\nz,5\n", "Line 3 has a subtotal"),
     ],
@@ -122,10 +140,10 @@ def test_the_target_decides_the_kind_of_task(saved, values, classification):
 
 @pytest.mark.parametrize(
     ("last", "target", "cause"),
-    [("1,", None, "missing in 1 of 21"), ("1,inf", None, "infinite"), ("1,1", "Y", "x, y")],
+    [("1,", None, "missing in 1 of 21"), ("1,inf", None, "infinit"), ("1,1", "Y", "x, y")],
 )
 def test_an_unusable_target(saved, last, target, cause):
-    with pytest.raises(InputError, match=cause):
+    with pytest.raises(ValueError, match=cause):
         load_table(saved("x,y\n" + "".join(f"{i},{i}.5\n" for i in range(20)) + last), target)
 
 
@@ -139,8 +157,8 @@ def test_folds_are_stratified_and_a_large_table_is_scored_on_one():
 
 
 def test_a_decimal_comma_in_one_column_settles_the_points_of_another(saved):
-    table = read_csv(saved("count;price\n950;1,5\n1.200;2,5\n15.000;3,5\n"))
-    assert table.to_dict("list") == {"count": [950, 1200, 15000], "price": [1.5, 2.5, 3.5]}
+    table = read_csv(saved("count;price;mass\n950;1,5;1,234\n1.201;2,5;2,001\n15.001;3,5;9,999\n"))
+    assert table.T.to_numpy().tolist() == [[950, 1201, 15001], [1.5, 2.5, 3.5], [1.234, 2.001, 9.999]]
 
 
 def test_unnamed_totals_are_left_out_and_a_cell_of_two_lines_is_kept(saved, caplog):
@@ -161,7 +179,7 @@ def test_a_word_for_a_gap_in_the_target_is_no_class(saved, values, gap):
 
 def test_dates_that_can_be_read_both_ways_stay_text_and_are_pointed_out(saved, caplog, day="03/01/2024"):
     assert read_csv(saved(f"day;y\n{day};1\n"))["day"].tolist() == [day]
-    assert "Write dates as 2024-12-31" in caplog.text
+    assert "column 'day' looks like dates" in caplog.text
 
 
 def test_two_files_cannot_share_a_stem(tables):

@@ -1,58 +1,91 @@
 """Each study runs from end to end on a tiny table, with tiny models."""
 
+import pkgutil
+import re
 import sys
 from functools import partial
 from types import SimpleNamespace
 
-import ablations
-import designed
-import features
 import gpu
 import numpy as np
 import pandas as pd
-import poker
 import pytest
-import scale
-import tuning
-import twins
-import workplace
-from harness import cli
-from harness.study import Split, first_folds, print_rows
-from support import tiny
+import study
+from harness import models
+from harness.datasets import Dataset
+from harness.local import load_table, scored_folds
+from harness.study import STUDIES, Split, Tables, print_rows
+from studies import children, generated, parts, poker, rules, scale, serving, speed, tasks, workplace
+from support import ROOT, tiny
 
-from npt_sklearn import NPTClassifier, NPTImputer, NPTRegressor
+from npt_sklearn import NPTImputer, NPTRegressor
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 @pytest.fixture
 def split(tmp_path, monkeypatch):
+    """A small table, which is also in `tmp_path`. Our estimators are tiny, and CatBoost is a quick peer."""
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)), columns=list("abc"))
-    X.assign(target=X["a"] * X["b"]).to_parquet(tmp_path / "product.parquet")
+    (tmp_path / "classic").mkdir()
+    X.assign(target=X["a"] * X["b"]).to_parquet(tmp_path / "classic" / "product.parquet")
+    sizes = {"n_estimators": 2, "embedding_dim": 4, "n_layers": 2, "max_steps": 12, "learning_rate": 0.02}
+    monkeypatch.setitem(models.BUILT_IN, "npt", models.get_model("npt", **sizes))
+    monkeypatch.setitem(models.BUILT_IN, "catboost", models.get_model("hgb", max_iter=5))
+    monkeypatch.setattr(tasks, "NPTImputer", lambda **params: tiny(NPTImputer))
+    return Split(load_table(tmp_path / "classic" / "product.parquet"))
 
-    def npt(self, **params):
-        params.pop("max_steps", None)
-        return tiny(NPTClassifier if self.is_classification else NPTRegressor, **params)
 
-    monkeypatch.setattr(Split, "npt", npt)
-    monkeypatch.setattr(features, "NPTImputer", lambda **params: tiny(NPTImputer))
-    return next(first_folds(tmp_path, ["product"]))
+def assert_finite(rows):
+    figures = pd.DataFrame(rows).select_dtypes("number")
+    assert figures.size and np.isfinite(figures).all(axis=None)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "study",
+    "measure",
     [
-        *(ablations.parts, ablations.batches, ablations.context),
-        *(features.neighbors, features.context, features.quantiles, features.imputation),
-        *(features.unlabeled, features.embed, features.targets, tuning.parameters, workplace.append),
+        parts.parts,
+        parts.regions,
+        tasks.intervals,
+        tasks.imputation,
+        tasks.explain,
+        workplace.append,
+        speed.operations,
+        serving.onnx_agreement,
     ],
-    ids=lambda study: f"{study.__module__}.{study.__name__}",
+    ids=lambda measure: measure.__name__,
 )
-def test_a_study_prints_a_table_of_finite_figures(study, split, capsys):
-    figures = pd.DataFrame(print_rows(study(split))).select_dtypes("number")
-    assert figures.size >= 2 and np.isfinite(figures).all(axis=None)
-    assert len(capsys.readouterr().out.splitlines()) == len(figures) + 2
+def test_a_study_of_a_table_gives_finite_figures(measure, split):
+    assert_finite(measure(split))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("measure", [children.child_targets, generated.rare], ids=["children", "rare"])
+def test_a_study_of_generated_tables_gives_finite_figures(measure, split, tmp_path):
+    assert_finite(measure(Tables(tmp_path), n_train=600))
+
+
+def test_the_command_finds_a_table_below_the_folder_and_names_one_that_is_absent(split, tmp_path, capsys):
+    study.main(["regions", f"--data-dir={tmp_path}", "--datasets=product"])
+    header, _, line = capsys.readouterr().out.splitlines()
+    assert "by nearness" in header and line.startswith("| product")
+    with pytest.raises(SystemExit):
+        study.main(["regions", f"--data-dir={tmp_path}"])
+    assert "has no table phoneme" in capsys.readouterr().err
+
+
+def test_the_docs_name_every_study_and_no_other():
+    page = (ROOT / "docs" / "benchmarks.md").read_text(encoding="utf-8")
+    assert set(re.findall(r"study\.py ([a-z-]+)", page)) == set(STUDIES)
+
+
+def test_all_that_the_studies_replace_in_the_package_exists():
+    switches = [
+        *children.PARTS.values(),
+        *(each for rule in rules.RULES.values() for each in rule.without.items()),
+    ]
+    assert all(pkgutil.resolve_name(f"npt_sklearn.{name}") != value for name, value in switches)
 
 
 def test_rows_show_as_they_come_and_their_text_stays_text(capsys):
@@ -67,7 +100,7 @@ def test_rows_show_as_they_come_and_their_text_stays_text(capsys):
 
 
 def test_without_attention_between_datapoints_the_context_has_no_effect(split):
-    model = split.npt(skorch_callbacks=[ablations.HoldAtZero(ablations.DATAPOINTS)], transductive=False)
+    model = split.npt(skorch_callbacks=[parts.HoldAtZero(parts.DATAPOINTS)], transductive=False)
     X, y = split.X_train, split.y_train
     expected = model.fit(X, y).predict(split.X_test)
     np.testing.assert_allclose(model.with_context(X[:9], y[:9]).predict(split.X_test), expected, atol=1e-6)
@@ -98,10 +131,10 @@ def test_a_scale_case_reports_its_error_and_the_peak_after_each_stage(monkeypatc
             usage.ru_maxrss = 3 * per_gigabyte
             return super().predict(X)
 
-    monkeypatch.setattr(scale, "NPTRegressor", Hungry)
+    monkeypatch.setattr("npt_sklearn.NPTRegressor", Hungry)
     monkeypatch.setattr(pytest.importorskip("resource"), "getrusage", lambda who: usage)
-    row = scale.measure("friedman1", 300, 100, {"max_steps": 60, "n_estimators": 2})
-    assert row["RMSE or log loss"] < 4 and (row["peak GB after fit"], row["after predict"]) == (2, 3)
+    row = scale.measure("friedman1", 300, 100, "npt", {"max_steps": 60, "n_estimators": 2})
+    assert row["error"] < 4 and (row["peak GB after fit"], row["after predict"]) == (2, 3)
 
 
 def test_the_gpu_command_writes_what_it_prints_and_fails_with_a_check(monkeypatch, tmp_path, capsys):
@@ -151,35 +184,30 @@ def test_poker_hands_come_as_often_as_they_should():
     assert hands.shape == (120_000, 10) and len(hands.select_dtypes("category").columns) == 5
 
 
-def test_twins_are_counted_and_left_out(tmp_path):
+def test_twins_are_counted_and_left_out(monkeypatch):
+    """The tree answers the rows with a twin exactly, so they alone flatter it."""
+    monkeypatch.setitem(models.BUILT_IN, "npt", models.get_model("sklearn.tree:DecisionTree"))
+    monkeypatch.setitem(models.BUILT_IN, "catboost", models.get_model("sklearn.dummy:DummyRegressor"))
     x = np.r_[np.zeros(50), np.arange(1.0, 51)]
-    pd.DataFrame({"x": x, "target": x + 0.5}).to_parquet(tmp_path / "half.parquet")
-    out = tmp_path / "out"
-    cli.main([f"--data-dir={tmp_path}", "--models=hgb,random-forest", "--save-predictions", f"--out={out}"])
-    results = pd.read_csv(out / "results.csv")
-    results.replace({"model": {"hgb": "npt", "random-forest": "catboost"}}).to_csv(out / "results.csv")
-    (row,) = twins.compare(tmp_path, out)
-    rmse = results.groupby("model")["rmse"].mean()
+    y = pd.Series(np.where(x, np.random.default_rng(0).normal(size=100), 3))
+    (row,) = parts.twins(Split(Dataset("half", pd.DataFrame({"x": x}), y, scored_folds(y))))
     assert row["test rows with a twin, %"] == pytest.approx(50)
-    assert row["error ÷ CatBoost"] == pytest.approx(rmse["hgb"] / rmse["random-forest"])
-    assert row["without twins"] != pytest.approx(row["error ÷ CatBoost"])
+    assert row["without twins"] > 1.1 * row["error ÷ CatBoost's"]
 
 
 @pytest.mark.slow
 def test_the_search_refits_with_the_best_parameters_of_its_space(split, monkeypatch):
-    monkeypatch.setattr(tuning, "SPACE", {"p_target": [1.0, 0.2]})  # the first has no read-out, nor any label
-    rows = tuning.few_rows(split)
-    ratio = tuning.error(rows, p_target=0.2) / tuning.error(rows)
-    assert ratio != 1
-    assert list(tuning.search(split)) == [{"chosen": "p_target=0.2", "error ÷ the default's": ratio}]
+    monkeypatch.setattr(parts, "SPACE", {"p_target": [1.0, 0.2]})  # The first lets no row see a label.
+    (row,) = parts.search(split)
+    assert row["p_target"] == 0.2 and row["error ÷ the default's"] != 1
 
 
-@pytest.mark.parametrize("shape", designed.DESIGNS, ids=str)
+@pytest.mark.parametrize("shape", generated.DESIGNS, ids=str)
 def test_a_designed_table_is_a_full_grid_whose_effects_leave_one_percent_of_noise(shape):
-    table = designed.generate(shape, seed=0)
+    table = generated.full_grid(shape, seed=0)
     assert tuple(table.X.nunique()) == shape and len(table.X.drop_duplicates()) == np.prod(shape)
     cells = [
-        table.X.groupby(list(table.X.columns[list(effect)])).ngroup() for effect in designed.DESIGNS[shape]
+        table.X.groupby(list(table.X.columns[list(effect)])).ngroup() for effect in generated.DESIGNS[shape]
     ]
     indicators = np.hstack([pd.get_dummies(cell) for cell in cells]).astype(float)
     residuals = table.y - indicators @ np.linalg.lstsq(indicators, table.y, rcond=None)[0]

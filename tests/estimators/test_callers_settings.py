@@ -5,12 +5,12 @@ import threading
 from contextlib import contextmanager, suppress
 from functools import partial
 
-import device_checks
 import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_array_equal
 from skorch.callbacks import Callback
+from studies import device_checks
 from support import table, tiny
 
 from npt_sklearn import NPTClassifier, NPTImputer, NPTRegressor, load

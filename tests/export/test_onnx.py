@@ -16,8 +16,8 @@ import onnxruntime
 import pandas as pd
 import pytest
 import torch
-from harness.onnx_feed import feed
 from numpy.testing import assert_allclose, assert_array_equal
+from studies.onnx_feed import feed
 from support import ROOT, answers, linear, shops, tiny
 
 import npt_sklearn

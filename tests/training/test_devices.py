@@ -3,12 +3,12 @@
 import pickle
 from dataclasses import replace
 
-import device_checks
 import numpy as np
 import pytest
 import torch
-from device_checks import CHECKS
 from sklearn.base import clone
+from studies import device_checks
+from studies.device_checks import CHECKS
 from support import random_network, table, tiny
 from torch._subclasses.fake_tensor import FakeTensorMode
 

@@ -1,33 +1,26 @@
-"""What each rule of a fit is worth: the error without it, over the default's, on the tables that it is for.
+"""What each rule of a fit is worth, on the tables that it is for."""
 
-Each figure is a geometric mean over three seeds on the first fold. The folder is that of fetch_tables.py.
-"""
-
-import argparse
 import math
-from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
-import designed
 import numpy as np
 import pandas as pd
 from harness.datasets import Dataset, Fold
 from harness.fitting import evaluate
 from harness.local import load_table
 from harness.models import get_model
-from harness.study import Rows, print_rows
-from losses import generate, rare_class
+from harness.study import Rows, Tables, study
 from scipy.stats import gmean
 from sklearn.metrics import log_loss
 
 from npt_sklearn._training.objectives import label_loss
+from studies.generated import full_grid, generate, rare_class
 
 IN_TIME_ORDER = "bank_marketing", "king_county"
-RARE_ROWS = 20_000, 60_000  # for training, and in all
+RARE_ROWS = 20_000, 60_000  # These are the training rows, and all rows.
 SMALL = (
     "abalone boston cells concrete credit_g email fgl meats oj phoneme quakes sick spambase splice vehicle"
 )
@@ -35,7 +28,7 @@ SMALL = (
 
 class Rule(NamedTuple):
     tables: str
-    without: dict[str, Any]  # a name in npt_sklearn -> the value that switches the rule off
+    without: dict[str, Any]  # These values, for names in npt_sklearn, switch the rule off.
 
 
 def nothing(*_: Any) -> None:
@@ -71,9 +64,9 @@ RULES = {
 
 
 @cache
-def load(folder: Path, name: str) -> Dataset:
+def load(tables: Tables, name: str) -> Dataset:
     if name == "grid":
-        return designed.generate((10, 4, 4, 5), seed=1)
+        return full_grid((10, 4, 4, 5), seed=1)
     if name == "rare":
         X, y, _ = rare_class(RARE_ROWS[1])
         halves = Fold(*np.split(np.arange(len(y)), RARE_ROWS[:1]))
@@ -81,10 +74,9 @@ def load(folder: Path, name: str) -> Dataset:
     if name == "uneven":
         return with_uneven_noise(3_000)
     if name == "junk":
-        return with_junk(load(folder, "concrete"))
-    table = load_table(next(folder.glob(f"*/{name}.parquet")))
-    by_time = Fold(*np.split(np.arange(len(table.y)), [len(table.y) * 4 // 5]))
-    return Dataset(name, table.X, table.y, [by_time] if name in IN_TIME_ORDER else table.folds)
+        return with_junk(load(tables, "concrete"))
+    table = load_table(tables.path(name))
+    return table.split_last() if name in IN_TIME_ORDER else table
 
 
 def with_uneven_noise(n_train: int) -> Dataset:
@@ -104,13 +96,13 @@ def with_junk(table: Dataset) -> Dataset:
     return Dataset("junk", table.X.assign(id=ids, text=list(texts)), table.y, table.folds)
 
 
-def error(folder: Path, name: str) -> float:
+def error(tables: Tables, name: str) -> float:
+    """A geometric mean over three seeds, on the first fold."""
     if name == "small":
-        return gmean([error(folder, each) for each in SMALL.split()])
-    models = [get_model("npt", random_state=seed) for seed in range(3)]
-    models = [model.for_time_order() if name in IN_TIME_ORDER else model for model in models]
-    scores = [evaluate(model, load(folder, name), 0).measures for model in models]
-    return gmean([(score.get("log_loss") or score["rmse"]) - noise(name) for score in scores])
+        return gmean([error(tables, each) for each in SMALL.split()])
+    table, models = load(tables, name), [get_model("npt", random_state=seed) for seed in range(3)]
+    models = [model.for_time_order() if table.in_time_order else model for model in models]
+    return gmean([evaluate(model, table, 0).measures[table.metric] - noise(name) for model in models])
 
 
 def noise(name: str) -> float:
@@ -121,20 +113,16 @@ def noise(name: str) -> float:
     return log_loss(y[RARE_ROWS[0] :], chances[RARE_ROWS[0] :])
 
 
-def worth(folder: Path, numbers: list[int]) -> Rows:
-    default: Callable[[Path, str], float] = cache(error)
-    for description, rule in (list(RULES.items())[number] for number in numbers):
-        references = {name: default(folder, name) for name in rule.tables.split(",")}
-        with ExitStack() as stack:
-            for name, value in rule.without.items():
-                stack.enter_context(patch(f"npt_sklearn.{name}", value))
-            ratios = [f"{name} {error(folder, name) / usual:.3f}" for name, usual in references.items()]
-        yield {"Rule": description, "Error without it ÷ with it": ", ".join(ratios)}
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--data-dir", type=Path, required=True)
-    parser.add_argument("--rules", type=int, nargs="+", default=range(len(RULES)), help="positions, from 0")
-    args = parser.parse_args()
-    print_rows(worth(args.data_dir, args.rules))
+@study()
+def rules(tables: Tables) -> Rows:
+    """The error without each rule of a fit, over the default's."""
+    default = cache(error)
+    for description, rule in RULES.items():
+        for name in rule.tables.split(","):
+            if tables.chosen is None or name in tables.chosen.split(","):
+                usual = default(tables, name)
+                with ExitStack() as stack:
+                    for switch, value in rule.without.items():
+                        stack.enter_context(patch(f"npt_sklearn.{switch}", value))
+                    ratio = error(tables, name) / usual
+                yield {"rule": description, "table": name, "error without it ÷ with it": ratio}
