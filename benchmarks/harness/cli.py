@@ -27,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 for success, 1 if a task or a fit failed, 2 for unusable options, 130 after Ctrl-C."""
     args = _parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # a console may lack the letters of a name
+        sys.stdout.reconfigure(errors="replace")  # A console may lack the letters of a name.
     logging.basicConfig(format="%(message)s")
     try:
         with logging_redirect_tqdm():
@@ -49,7 +49,8 @@ def _benchmark(args: argparse.Namespace) -> int:
         raise InputError(f"--reference {args.reference} is not in this run. Choose from: {', '.join(names)}.")
 
     selection = _select(args)
-    selection.split_last(None if args.split == "last" else args.time_ordered)
+    if args.split == "last" or args.time_ordered:
+        selection.split_last(None if args.split == "last" else args.time_ordered, _time_feature(models))
     todo = runner.plan(selection, models, max_folds=args.max_folds, threads=args.threads, baselines=baselines)
     if not todo.jobs and not todo.rows:
         reasons = "".join(f" {name}: {reason}." for name, reason in selection.skipped.items())
@@ -80,8 +81,16 @@ def _models(args: argparse.Namespace, stored: Sequence[str]) -> list[Model]:
     for model in models:
         if model.is_ours or model.name not in stored:
             model.check()
-            versions_of(model, True)  # hash the source as it was imported, before the data takes its time
+            versions_of(model, True)  # Hash the source now, since it may be edited while the data loads.
     return models
+
+
+def _time_feature(models: Sequence[Model]) -> str | int | None:
+    """The column that our models are told is the time. All models are then tested on its last part."""
+    named = {model.params.get("time_feature") for model in models if model.is_ours} - {None, "auto"}
+    if len(named) > 1:
+        raise InputError("The models differ in time_feature, but share one split. Run them one by one.")
+    return next(iter(named), None)
 
 
 def _reference(results: pd.DataFrame, models: Sequence[Model]) -> str:
@@ -92,10 +101,11 @@ def _reference(results: pd.DataFrame, models: Sequence[Model]) -> str:
 
 def _select(args: argparse.Namespace) -> sources.Selection:
     filters = sources.Filters(args.datasets, args.max_rows, args.max_features)
+    columns = {"target": args.target, "groups": args.groups, "weights": args.weights}
     if args.data_dir is not None:
-        return sources.from_folder(args.data_dir, args.target, filters)
-    if args.target is not None:
-        raise InputError("--target is for --data-dir. An OpenML task names its own target.")
+        return sources.from_folder(args.data_dir, filters, **columns)
+    if any(columns.values()):
+        raise InputError("--target, --groups and --weights are for --data-dir. An OpenML task sets its own.")
     from .openml_tasks import configure
 
     configure(args.server, args.cache_dir)
@@ -131,7 +141,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--tasks", type=_task_ids, metavar="ID,...", help="OpenML task ids")
     add("--data-dir", type=Path, metavar="DIR", help="a folder of parquet and CSV tables")
     add = group.add_argument
-    add("--target", metavar="COLUMN", help="the target of local tables (default: the last column)")
+    add("--target", metavar="COLUMN", help="of local tables (default: `target`, or else the last column)")
+    add("--groups", metavar="COLUMN", help="of local tables: a fold keeps the rows of a group together")
+    add("--weights", metavar="COLUMN", help="of local tables: each row's weight, in training and scoring")
     add("--server", metavar="URL", help="the base URL of the OpenML API")
     add("--cache-dir", type=Path, metavar="DIR", help="the OpenML cache; a filled one works offline")
     add(

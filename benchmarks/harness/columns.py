@@ -1,5 +1,6 @@
 """From the cells of a CSV file to numbers, times or text, as the estimators themselves would read them."""
 
+import numpy as np
 import pandas as pd
 
 from npt_sklearn._encoding.advice import doubt_about
@@ -15,6 +16,12 @@ def typed_columns(cells: pd.DataFrame, file_name: str) -> pd.DataFrame:
     raws = [RawColumn(name, column) for name, column in cells.items()]
     has_commas = any([each.notation.decimal for each in raw.readings if each.holds] == [","] for raw in raws)
     return pd.DataFrame({raw.name: _typed(raw, has_commas, file_name) for raw in raws})
+
+
+def as_times(column: pd.Series) -> np.ndarray:
+    """A column that is named as the time, as floats in its order, with NaN for gaps."""
+    raw = RawColumn(column.name, column)
+    return Quantity.of_time(raw).amounts(raw)
 
 
 def _typed(raw: RawColumn, has_commas: bool, file_name: str) -> pd.Series:

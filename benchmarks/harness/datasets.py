@@ -20,7 +20,7 @@ class Fold(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """``y`` holds class names as a category, or floats for regression."""
+    """``y`` holds class names as a category, or floats for regression. Other tasks are subclasses."""
 
     name: str
     X: pd.DataFrame
@@ -28,11 +28,19 @@ class Dataset:
     folds: list[Fold]
     task_id: int | None = None
     in_time_order: bool = False
+    groups: np.ndarray | None = None
+    weights: np.ndarray | None = None
 
-    def split_last(self) -> "Dataset":
-        """With one fold, which trains on the first four fifths of the rows and scores the rest."""
-        fold = Fold(*np.split(np.arange(len(self.y)), [len(self.y) * 4 // 5]))
-        return replace(self, folds=[fold], in_time_order=True)
+    def split_last(self, times: np.ndarray | None = None) -> "Dataset":
+        """With one fold, which scores the last fifth of the rows, by their position or by their `times`.
+
+        The rows of one moment stay together, those without a time train, and each part is in time order.
+        """
+        times = np.arange(len(self.y)) if times is None else np.nan_to_num(times, nan=-np.inf)
+        order = np.argsort(times, kind="stable")
+        if not (n_train := np.sum(times < times[order[len(order) * 4 // 5]])):
+            raise InputError("Four fifths of the rows have the earliest time, so none is left to train on.")
+        return replace(self, folds=[Fold(order[:n_train], order[n_train:])], in_time_order=True)
 
     @property
     def is_classification(self) -> bool:
@@ -50,6 +58,9 @@ class Dataset:
     @cached_property
     def _content(self) -> bytes:
         table = pd.concat([self.X, self.y], axis=1)
+        for role, values in {"\0groups": self.groups, "\0weights": self.weights}.items():
+            if values is not None:
+                table[role] = values
         layout = [(name, str(dtype)) for name, dtype in table.dtypes.items()]
         for name in self.child_columns:  # pandas cannot hash lists.
             table[name] = list(map(repr, table[name]))
@@ -62,6 +73,15 @@ class Dataset:
         for rows in self.folds[fold]:
             digest.update(np.append(rows, -1).astype("<i8").tobytes())
         return digest.hexdigest()
+
+
+def tidy_weights(column: pd.Series) -> np.ndarray:
+    weights = pd.to_numeric(column, errors="coerce").astype(float)
+    if not weights.between(0, np.inf, "left").all() or not weights.any():
+        raise InputError(
+            f"The weights {column.name!r} must be numbers of 0 or more, with no gaps, and not all 0."
+        )
+    return weights.to_numpy()
 
 
 def tidy_features(X: pd.DataFrame) -> pd.DataFrame:

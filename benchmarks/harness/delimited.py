@@ -20,7 +20,7 @@ DELIMITERS = "\t;|,"  # On a tie the first wins, since commas also occur inside 
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251"]
 GAPS = ["", "?", "-", "NA", "N/A", "n/a", "n.a.", "N.A.", "#N/A", "NaN", "nan", "NULL", "null", "\\N"]
 UNIT = r"[^\d+.,-]\D*([a-z][23]\D*)?"
-TOTAL = r"((grand |sub-?)?totals?|sum|average|mean|gesamt|summe|totaal|totale)\W*"
+TOTAL = r"((grand |sub-?)?totals?|sum|average|mean|gesamt|summe|totaal|totale|итого|σ)\W*"
 
 
 def read_cells(path: Path) -> pd.DataFrame:
@@ -81,17 +81,15 @@ def _are_rows(lines: list[str], delimiter: str, width: int) -> bool:
 
 
 def _lines_of_data(cells: pd.DataFrame, path: Path) -> pd.Index:
-    """All but a first one of units, and last ones that are called totals or hold the sums of those above."""
+    """All but a first one of units, and last ones of totals."""
     if len(cells) > 2 and _starts_with_units(cells):
         log.warning("%s: line %d holds units, and is left out.", path.name, cells.index[0])
         cells = cells.iloc[1:]
-    while len(cells) > 2:
-        above, last = cells.iloc[:-1], cells.iloc[-1]
-        named = last.str.fullmatch(TOTAL, case=False) & ~(above == last).any()
-        if not named.any() and not any(_ends_in_its_sum(column) for _, column in cells.items()):
-            break
+    while len(cells) > 2 and _ends_with_totals(cells):
         log.warning("%s: line %d holds totals, and is left out.", path.name, cells.index[-1])
-        cells = above
+        cells = cells.iloc[:-1]
+    if any(_ends_in_its_sum(column) for _, column in cells.items()):
+        log.warning("%s: line %d is kept, but may hold totals. If so, remove it.", path.name, cells.index[-1])
     for name, column in cells.items():
         if (subtotals := column.str.match(r"sub-? ?total", case=False)).any():
             raise InputError(
@@ -106,6 +104,14 @@ def _starts_with_units(cells: pd.DataFrame) -> bool:
     numeric = rest.apply(lambda column: column.str.fullmatch(r"[-+]?[\d.,]*").all() and any(column))
     units = first[numeric & ~first.isin(GAPS)]
     return len(units) > any(first[~numeric]) and bool(units.str.fullmatch(UNIT).all())
+
+
+def _ends_with_totals(cells: pd.DataFrame) -> bool:
+    """A sum alone may be chance. So the row must also lack a cell that all others have, or say "total"."""
+    above, last = cells.iloc[:-1], cells.iloc[-1]
+    is_named = (last.str.fullmatch(TOTAL, case=False) & ~(above == last).any()).any()
+    lacks_a_cell = ((last == "") & (above != "").all()).any()
+    return is_named or (lacks_a_cell and any(_ends_in_its_sum(column) for _, column in cells.items()))
 
 
 def _ends_in_its_sum(column: pd.Series) -> bool:

@@ -39,16 +39,9 @@ def evaluate(model: Model, dataset: Dataset, fold: int, threads: int = 1) -> Out
     if numbered := dataset.is_classification and model.numbered_labels:
         names, y_train = np.unique(y_train, return_inverse=True)
     estimator = model.build(dataset.is_classification, threads)
-    extras: dict[str, Any] = {"X_unlabeled": X_test} if model.semi_supervised else {}
-    if model.module == "catboost":
-        extras["cat_features"] = inputs.categorical_columns(X_train)
-    if model.stopping_share:
-        seed = model.params["random_state"]
-        held = _stopping_rows(y_train, model.stopping_share, dataset.is_classification, seed)
-        if dataset.in_time_order:  # validate on the newest rows, as ours does
-            held = np.sort(held)
-        extras["eval_set"] = X_train[held], y_train[held]
-        X_train, y_train = X_train[~held], y_train[~held]
+    X_train, y_train, extras = _fit_arguments(model, dataset, train, X_train, y_train)
+    if model.semi_supervised:
+        extras["X_unlabeled"] = X_test
 
     finish_importing_torch()
     with limited_threads(threads):
@@ -66,7 +59,8 @@ def evaluate(model: Model, dataset: Dataset, fold: int, threads: int = 1) -> Out
         predictions["prediction"] = predicted = np.asarray(output, dtype=float).reshape(len(test))
     measures["threads"] = model.params.get(model.threads_param or "", threads)
     measures["device"] = _device(estimator)
-    return Outcome(score(y_test, predicted) | measures, predictions)
+    weights = None if dataset.weights is None else dataset.weights[test]
+    return Outcome(score(y_test, predicted, weights) | measures, predictions)
 
 
 def over_folds(model: Model, dataset: Dataset) -> pd.Series:
@@ -75,11 +69,38 @@ def over_folds(model: Model, dataset: Dataset) -> pd.Series:
     return folds.mean(numeric_only=True)
 
 
-def _stopping_rows(y: np.ndarray, share: float, stratified: bool, seed: int) -> np.ndarray:
-    """A random mask. It never takes the first row of a class, so even a class of one row is trained on."""
-    shuffled = pd.Series(y if stratified else 0, index=range(len(y))).sample(frac=1, random_state=seed)
+def _fit_arguments(
+    model: Model, dataset: Dataset, train: np.ndarray, X: pd.DataFrame, y: np.ndarray
+) -> tuple[pd.DataFrame, np.ndarray, dict[str, Any]]:
+    extras: dict[str, Any] = {}
+    if model.is_ours and dataset.groups is not None:
+        extras["groups"] = dataset.groups[train]
+    if model.module == "catboost":
+        extras["cat_features"] = inputs.categorical_columns(X)
+    if model.stopping_share:
+        held = _stopping_rows(dataset, train, y, model.stopping_share, model.params["random_state"])
+        extras["eval_set"] = X[held], y[held]
+        if dataset.weights is not None:  # CatBoost takes these rows' weights only in a Pool.
+            from catboost import Pool
+
+            weights = dataset.weights[train[held]]
+            extras["eval_set"] = Pool(X[held], y[held], extras["cat_features"], weight=weights)
+        X, y, train = X[~held], y[~held], train[~held]
+    if dataset.weights is not None:
+        extras["sample_weight"] = dataset.weights[train]
+    return X, y, extras
+
+
+def _stopping_rows(dataset: Dataset, train: np.ndarray, y: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """A mask of the newest rows, of whole groups, or else of random rows, but never a class's only one."""
+    if dataset.groups is not None and not dataset.in_time_order:
+        groups = np.random.default_rng(seed).permutation(np.unique(dataset.groups[train]))
+        return np.isin(dataset.groups[train], groups[:: round(1 / share)])
+    strata = pd.Series(y if dataset.is_classification else 0, index=range(len(y)))
+    shuffled = strata.sample(frac=1, random_state=seed)
     place = shuffled.groupby(shuffled).cumcount().sort_index().to_numpy()
-    return np.floor((place + 1) * share) > np.floor(place * share)
+    held = np.floor((place + 1) * share) > np.floor(place * share)
+    return np.sort(held) if dataset.in_time_order else held
 
 
 @contextmanager

@@ -7,11 +7,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pandas.api import types
-from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
 from . import InputError, log
 from .columns import typed_columns
-from .datasets import Dataset, Fold, tidy_features, tidy_target
+from .datasets import Dataset, Fold, tidy_features, tidy_target, tidy_weights
 from .delimited import GAPS, read_cells
 
 SUFFIXES = (".parquet", ".pq", ".csv", ".tsv")
@@ -35,26 +35,40 @@ def find_tables(folder: Path) -> dict[str, Path]:
     return tables
 
 
-def load_table(path: str | Path, target: str | None = None) -> Dataset:
-    """The table in ``path`` with its scored folds. The target is the last column unless named."""
+def load_table(
+    path: str | Path, target: str | None = None, groups: str | None = None, weights: str | None = None
+) -> Dataset:
+    """The table in ``path`` with its scored folds. The other arguments name columns that are no features."""
     path = Path(path)
     is_csv = path.suffix.lower() in (".csv", ".tsv")
     cells = read_cells(path) if is_csv else as_frame(pq.read_table(path)).rename(columns=str)
-    table = typed_columns(cells, path.name) if is_csv else cells
-    target = table.columns[-1] if target is None else target
-    if target not in table:
-        raise InputError(
-            f"There is no column {target!r}. Set --target to one of: {', '.join(table.columns)}."
-        )
+    table = typed_columns(cells, path.name) if is_csv else cells.copy()
+    for flag, name in {"--target": target, "--groups": groups, "--weights": weights}.items():
+        if name is not None and name not in table:
+            raise InputError(f"There is no column {name!r}. Set {flag} to one of: {', '.join(table)}.")
+    if target is not None and target in (groups, weights):
+        raise InputError("--target, --groups and --weights must name three different columns.")
     if len(table) < 2 * N_FOLDS:
         raise InputError(f"The table has {len(table)} rows; {N_FOLDS} folds need at least {2 * N_FOLDS}.")
-    marked = _marked_folds(table)
+    row_weights = None if weights is None else tidy_weights(table[weights])
+    row_groups = None if groups is None else _group_numbers(cells[groups])
+    table = table.drop(columns=list({groups, weights} - {None}))
+    folds = _pop_marked_fold(table)
+
+    target = target or next((name for name in table if name.lower() == "target"), table.columns[-1])
     # A stray word among a feature's numbers is a gap, but among a target's it may be a class.
     y = (table if table[target].count() == cells[target].count() else cells)[target]
     _refuse_words_for_gaps(y)
-    y = tidy_target(y, classification=_holds_classes(y, path))
-    X = tidy_features(table.drop(columns=[target, "test"] if marked else target))
-    return Dataset(path.stem, X, y, marked or scored_folds(y))
+    X, y = tidy_features(table.drop(columns=target)), tidy_target(y, classification=_holds_classes(y, path))
+    return Dataset(
+        path.stem, X, y, folds or scored_folds(y, row_groups), groups=row_groups, weights=row_weights
+    )
+
+
+def _group_numbers(column: pd.Series) -> np.ndarray:
+    if column.isna().any() or column.nunique() < N_FOLDS:
+        raise InputError(f"The groups {column.name!r} need at least {N_FOLDS} values, and no gaps.")
+    return pd.factorize(column)[0]
 
 
 def as_frame(table: pa.Table) -> pd.DataFrame:
@@ -67,24 +81,25 @@ def as_frame(table: pa.Table) -> pd.DataFrame:
     return table.to_pandas(types_mapper=dtype)
 
 
-def five_folds(y: pd.Series) -> list[Fold]:
-    """They are shuffled, and stratified for classes."""
-    splitter = StratifiedKFold if isinstance(y.dtype, pd.CategoricalDtype) else KFold
-    return [Fold(*rows) for rows in splitter(N_FOLDS, shuffle=True, random_state=0).split(y, y)]
+def five_folds(y: pd.Series, groups: np.ndarray | None = None) -> list[Fold]:
+    """They are shuffled, stratified for classes, and keep each group whole."""
+    plain, grouped = (StratifiedKFold, StratifiedGroupKFold) if y.dtype == "category" else (KFold, GroupKFold)
+    splitter = (plain if groups is None else grouped)(N_FOLDS, shuffle=True, random_state=0)
+    return [Fold(*rows) for rows in splitter.split(y, y, groups)]
 
 
-def scored_folds(y: pd.Series) -> list[Fold]:
+def scored_folds(y: pd.Series, groups: np.ndarray | None = None) -> list[Fold]:
     """A large table is scored on its first fold alone."""
-    return five_folds(y)[: N_FOLDS if len(y) < ONE_FOLD_FROM_ROWS else 1]
+    return five_folds(y, groups)[: N_FOLDS if len(y) < ONE_FOLD_FROM_ROWS else 1]
 
 
-def _marked_folds(table: pd.DataFrame) -> list[Fold]:
+def _pop_marked_fold(table: pd.DataFrame) -> list[Fold]:
     """The one fold of a table that ends with `target` and a boolean `test`, in either order."""
     if set(table.columns[-2:]) != {"target", "test"}:
         return []
-    marks = table["test"].astype(str).str.lower()
-    if set(marks) != {"true", "false"}:
+    if set(marks := table["test"].astype(str).str.lower()) != {"true", "false"}:
         return []
+    del table["test"]
     return [Fold(np.flatnonzero(marks == "false"), np.flatnonzero(marks == "true"))]
 
 

@@ -1,6 +1,7 @@
 """Scores of predictions. Probabilities are frames whose columns are named after the classes."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -23,20 +24,24 @@ def by_class(probabilities: ArrayLike, columns: Sequence[object], classes: Seque
     return frame.reindex(columns=list(classes), fill_value=0.0)
 
 
-def score(y: ArrayLike, predicted: pd.DataFrame | np.ndarray) -> dict[str, float]:
+def score(
+    y: ArrayLike, predicted: pd.DataFrame | np.ndarray, weights: np.ndarray | None = None
+) -> dict[str, float]:
     """``log_loss``, ``accuracy`` and ``roc_auc`` of a frame of probabilities; else ``rmse`` and ``r2``."""
     if not isinstance(predicted, pd.DataFrame):
-        return {"rmse": float(root_mean_squared_error(y, predicted)), "r2": float(r2_score(y, predicted))}
+        metrics = {"rmse": root_mean_squared_error, "r2": r2_score}
+        return {name: float(metric(y, predicted, sample_weight=weights)) for name, metric in metrics.items()}
     probabilities = predicted.to_numpy()
     truth = predicted.columns.get_indexer(np.asarray(y).astype(str))
     if len(truth) != len(probabilities) or (truth < 0).any():
         raise ValueError("The probabilities need a row for each label and a column for each class.")
     of_truth = probabilities[np.arange(len(truth)), truth]
     present = np.unique(truth)
-    areas = [roc_auc_score(truth == k, probabilities[:, k]) for k in present if len(present) > 1]
+    area = partial(roc_auc_score, sample_weight=weights)
+    areas = [area(truth == k, probabilities[:, k]) for k in present if len(present) > 1]
     return {
-        "log_loss": float(-np.log(of_truth.clip(SMALLEST_PROBABILITY, 1)).mean()),
-        "accuracy": float((probabilities.argmax(axis=1) == truth).mean()),
+        "log_loss": float(np.average(-np.log(of_truth.clip(SMALLEST_PROBABILITY, 1)), weights=weights)),
+        "accuracy": float(np.average(probabilities.argmax(axis=1) == truth, weights=weights)),
         "roc_auc": float(np.mean(areas)) if areas else np.nan,
     }
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from . import InputError, describe, log
+from .columns import as_times
 from .datasets import Dataset
 from .local import find_tables, load_table
 
@@ -42,14 +43,19 @@ class Selection:
     failed: dict[str, str] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
 
-    def split_last(self, names: Sequence[str] | None) -> None:
-        """Treat the datasets with these names, or all, as being in time order."""
+    def split_last(self, names: Sequence[str] | None, time: str | int | None = None) -> None:
+        """Cut the datasets with these names, or all, by the column `time` or else by their rows' order."""
         known = [*(dataset.name for dataset in self.datasets), *self.failed, *self.skipped]
         if unknown := [name for name in names or () if name not in known]:
             raise InputError(
                 f"--time-ordered: {', '.join(unknown)} is not in this run, of: {', '.join(known)}."
             )
-        self.datasets = [d.split_last() if names is None or d.name in names else d for d in self.datasets]
+        datasets, self.datasets = self.datasets, []
+        for dataset in datasets:
+            if names is None or dataset.name in names:
+                self.add(dataset.name, partial(_cut_by_time, dataset, time), Filters())
+            else:
+                self.datasets.append(dataset)
 
     def fail(self, name: str, error: Exception) -> None:
         self.failed[name] = describe(error)
@@ -67,18 +73,28 @@ class Selection:
             self.datasets.append(dataset)
 
 
-def from_folder(folder: Path, target: str | None, filters: Filters) -> Selection:
+def _cut_by_time(dataset: Dataset, time: str | int | None) -> Dataset:
+    if time is None:
+        return dataset.split_last()
+    name = dataset.X.columns[time] if isinstance(time, int) else time
+    if name not in dataset.X:
+        raise InputError(f"There is no column {name!r}. Set time_feature to one of: {', '.join(dataset.X)}.")
+    return dataset.split_last(as_times(dataset.X[name]))
+
+
+def from_folder(folder: Path, filters: Filters, **columns: str | None) -> Selection:
+    """`columns` are the arguments of `load_table` that name the target, the groups and the weights."""
     tables = find_tables(folder)
     filters.check_names(list(tables))
     selection = Selection()
     for name, path in tables.items():
         if filters.wants(name):
-            selection.add(name, partial(load_table, path, target), filters)
+            selection.add(name, partial(load_table, path, **columns), filters)
     return selection
 
 
 def from_suite(suite: str, filters: Filters, timeout: float) -> Selection:
-    from .openml_tasks import suite_tasks  # importing openml creates folders in the user's home
+    from .openml_tasks import suite_tasks  # Importing openml creates folders in the user's home.
 
     try:
         task_ids = suite_tasks(suite, timeout)
@@ -103,7 +119,7 @@ def from_tasks(task_ids: Sequence[int], filters: Filters, timeout: float) -> Sel
     if not selection.failed:
         filters.check_names(names)
     elif filters.names and set(filters.names) <= set(names):
-        selection.failed.clear()  # none of them was asked for
+        selection.failed.clear()  # None of them was asked for.
 
     by_size = filters.max_rows is not None or filters.max_features is not None
     for task in tqdm([task for task in tasks if filters.wants(task.name)], desc="Loading data", leave=False):

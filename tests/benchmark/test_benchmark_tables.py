@@ -169,6 +169,18 @@ def test_unnamed_totals_are_left_out_and_a_cell_of_two_lines_is_kept(saved, capl
     )
 
 
+@pytest.mark.parametrize("line", ["x{0},{0}", "same,{0}", "{0},{0}"])
+def test_a_full_last_row_that_happens_to_be_a_sum_is_kept(saved, caplog, line):
+    table = read_csv(saved("a,b\n" + "\n".join(map(line.format, [1, 2, 3, 4, 10]))))
+    assert table["b"].tolist() == [1, 2, 3, 4, 10] and "line 6 is kept" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["target", "Target", "TARGET"])
+def test_a_column_called_target_is_the_target_wherever_it_stands(saved, name):
+    path = saved(f"a,{name},z\n" + "".join(f"{i},{i}.5,{-i}.5\n" for i in range(20)))
+    assert list(load_table(path).X) == ["a", "z"] and load_table(path, "z").y.name == "z"
+
+
 @pytest.mark.parametrize(
     ("values", "gap"), [(range(30), "n.a."), (range(30), "unknown"), ("xy" * 15, "?"), ("xy" * 15, "N/A")]
 )
