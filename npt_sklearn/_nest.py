@@ -1,24 +1,37 @@
 """From a table of parents and a table of their children to one table with a column of sets."""
 
+import re
+from collections import Counter
 from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from ._encoding.advice import lost_digits
+from ._encoding.calendar import on_the_clock
 from ._encoding.columns import RawColumn
+from ._encoding.columns.children import categorical_fields
 from ._encoding.columns.quantity import Quantity
-from ._encoding.frames import from_polars, library_of
-from ._encoding.parsing import MEASURES
-from ._encoding.values import factorize, is_gap, listing, object_array, sort_key
+from ._encoding.frames import as_cells, from_polars, library_of
+from ._encoding.limits import check_room
+from ._encoding.parsing import DAY, MEASURES, nine_in_ten
+from ._encoding.spelling import plain_spelling
+from ._encoding.values import as_text, factorize, listing, object_array
+from ._warnings import warn
+
+BYTES_PER_PAIR = 48  # for the positions of a parent and of its child, and for sorting them
+MANY_ORPHANS = 10
 
 
 def nest(
     parents: Any,
     children: Any,
     *,
-    on: Any,
+    on: Any = None,
+    left_on: Any = None,
+    right_on: Any = None,
     name: Hashable = "children",
     before: tuple[Hashable, Hashable] | None = None,
 ) -> Any:
@@ -29,12 +42,16 @@ def nest(
     parents, children : DataFrame
         Both of pandas, or both of polars. The parents keep their order and index, and their keys may repeat.
     on : name or list of names
-        The key, in both tables. A missing key matches nothing.
+        The key, in both tables. Keys match as IDs do, whatever their type, case, spacing or leading zeros,
+        unless the parents' keys differ only in that way. A missing or blank key matches nothing.
+    left_on, right_on : name or list of names
+        The key in the parents and in the children, in place of `on`.
     name : default="children"
         Of the new column. A cell is a list of dicts, or in polars of structs, without the key.
     before : (child's column, parent's column), optional
         Dates, or numbers in one unit. Only the children that are strictly earlier than their parent are
-        kept, so that no row sees its own future. Where either time is missing, the child is left out.
+        kept, so that no row sees its own future. A child's day or month lasts until its end. Where either
+        time is missing, the child is left out.
 
     Examples
     --------
@@ -43,21 +60,31 @@ def nest(
     >>> nest(pd.DataFrame({"customer": [1, 2]}), orders, on="customer", name="orders")["orders"].tolist()
     [[{'amount': 5}, {'amount': 7}], []]
     """
-    keys: list[Any] = list(on) if pd.api.types.is_list_like(on) else [on]
+    own_keys, keys = _key_names(on, left_on, right_on)
     _check(parents, children, keys, name, before)
-    owners, index = _matches(parents, children, keys)
+    own_codes, child_codes = _key_codes(parents, children, own_keys, keys)
+    earlier, later = np.zeros(len(children)), np.ones(len(parents))
     if before is not None:
-        of_children, own = _column(children, before[0], "children"), _column(parents, before[1], "parents")
-        earlier, later = _times(of_children, own)
-        kept = earlier[index] < later[owners]
-        owners, index = owners[kept], index[kept]
-    counts = np.bincount(owners, minlength=len(parents))
+        earlier, later = _times(
+            _column(children, before[0], "children"), _column(parents, before[1], "parents")
+        )
+    index, counts = _matches(own_codes, child_codes, later, earlier)
     if library_of(parents) == "polars":
         return parents.with_columns(_polars_lists(children.drop(keys), index, counts).alias(name))
-    records = object_array(children.drop(columns=keys).to_dict("records"))[index]
-    nested = parents.copy()
-    nested[name] = object_array([part.tolist() for part in np.split(records, counts.cumsum())[:-1]])
+    fields, nested = children.drop(columns=keys), parents.copy()
+    parts = np.split(object_array(fields.to_dict("records"))[index], counts.cumsum())[:-1]
+    nested[name] = as_cells([part.tolist() for part in parts], categorical_fields(fields))
     return nested
+
+
+def _key_names(on: Any, left_on: Any, right_on: Any) -> tuple[list[Hashable], list[Hashable]]:
+    if not (left_on is None) == (right_on is None) != (on is None):
+        raise ValueError("Name the key either in on, or in both left_on and right_on.")
+    given = (left_on, right_on) if on is None else (on, on)
+    left, right = (list(names) if pd.api.types.is_list_like(names) else [names] for names in given)
+    if len(left) != len(right):
+        raise ValueError(f"left_on and right_on must name equally many columns; got {left} and {right}.")
+    return left, right
 
 
 def _check(parents: Any, children: Any, keys: list[Hashable], name: Hashable, before: Any) -> None:
@@ -69,7 +96,7 @@ def _check(parents: Any, children: Any, keys: list[Hashable], name: Hashable, be
     if name in list(parents.columns):
         raise ValueError(f"parents already has a column {name!r}. Give the new one another name.")
     if not keys or set(children.columns) <= set(keys):
-        raise ValueError("on must name at least one column, and children must have another besides.")
+        raise ValueError("The key must be at least one column, and children must have another besides.")
     if before is not None and not (isinstance(before, list | tuple) and len(before) == 2):
         raise ValueError(f"before must be a pair, (the children's column, the parents'), got {before!r}.")
 
@@ -78,44 +105,118 @@ def _column(table: Any, name: Hashable, role: str) -> RawColumn:
     if list(table.columns).count(name) != 1:
         raise ValueError(
             f"{role} must have one column {name!r}. Its columns are {listing(table.columns)}. "
-            "Check on, and before, which names the children's column first."
+            "Check the key, and before, which names the children's column first."
         )
     return RawColumn(name, table[name] if isinstance(table, pd.DataFrame) else from_polars(table[name]))
 
 
-def _matches(parents: Any, children: Any, keys: list[Hashable]) -> tuple[np.ndarray, np.ndarray]:
-    """For each pair of a parent and a child with one key, the position of each. They come in that order."""
-    own_codes, child_codes = {}, {}
-    for j, key in enumerate(keys):
-        sides = _column(parents, key, "parents").cells, _column(children, key, "children").cells
-        if problem := next(filter(None, map(lost_digits, sides)), None):
-            raise ValueError(f"The key {key!r} {problem}.")
-        (own_codes[j], own), (codes, theirs) = map(factorize, sides)
-        if own and theirs and {sort_key(v)[0] for v in own}.isdisjoint(sort_key(v)[0] for v in theirs):
-            raise ValueError(
-                f"The key {key!r} holds values such as {own[0]!r:.40} in parents and {theirs[0]!r:.40} in "
-                "children, which can never match. Give both one type, as with astype."
-            )
-        places = {value: code for code, value in enumerate(own) if not is_gap(value)}
-        child_codes[j] = np.array([*(places.get(value, -2) for value in theirs), -2])[codes]
-    left, right = (pd.DataFrame(codes).reset_index() for codes in (own_codes, child_codes))
-    pairs = left.merge(right, on=list(own_codes)).sort_values(["index_x", "index_y"])
-    return pairs["index_x"].to_numpy(), pairs["index_y"].to_numpy()
+def _key_codes(
+    parents: Any, children: Any, own_keys: list[Hashable], keys: list[Hashable]
+) -> tuple[np.ndarray, np.ndarray]:
+    """A code for each parent's key and for each child's, and -1 where the key is missing."""
+    pairs = [
+        (_column(parents, own, "parents"), _column(children, theirs, "children"))
+        for own, theirs in zip(own_keys, keys, strict=True)
+    ]
+    parts = pd.DataFrame(np.column_stack([_codes(*pair) for pair in pairs]))
+    codes = parts.groupby(list(parts.columns)).ngroup().where((parts >= 0).all(axis=1), -1).to_numpy()
+    own_codes, child_codes = np.split(codes, [len(parents)])
+    orphans, n_keyed = (child_codes >= 0) & ~np.isin(child_codes, own_codes), (child_codes >= 0).sum()
+    are_many = orphans.sum() >= min(MANY_ORPHANS, n_keyed) and not nine_in_ten(
+        n_keyed - orphans.sum(), n_keyed
+    )
+    if are_many and orphans.any() and len(parents):
+        first = listing(raw.cells.iloc[[orphans.argmax()]].item() for _, raw in pairs)
+        warn(
+            f"{orphans.sum():,} of the {len(children):,} children match no parent in {listing(keys)}, such "
+            f"as {first}, and are left out. Write the keys alike or, if that is meant, drop those children."
+        )
+    return own_codes, child_codes
 
 
-def _times(*raws: RawColumn) -> list[np.ndarray]:
-    """Text is read as a model would read it, since dates as text do not sort by time."""
-    if not all(raw.cells.count() for raw in raws):
-        return [np.full(len(raw.cells), np.nan) for raw in raws]
-    if all(raw.cells.dtype.kind in "iuf" for raw in raws):
-        return [raw.cells.to_numpy(np.longdouble, na_value=np.nan) for raw in raws]
-    child, parent = (Quantity.of_time(raw, "named in before") for raw in raws)
+def _codes(own: RawColumn, theirs: RawColumn) -> np.ndarray:
+    """The codes of one column of the key: those of the parents, and then those of the children."""
+    for raw in own, theirs:
+        if problem := lost_digits(raw.cells):
+            raise ValueError(f"The key {raw.name!r} {problem}.")
+    (own_codes, own_values), (codes, values) = factorize(own.cells), factorize(theirs.cells)
+    spellings = {value: plain_spelling(value) for value in {*own_values, *values}}
+    n_texts = Counter(spellings[value] for value in own_values if isinstance(value, str))
+    found: dict[Hashable, int] = {}
+    places = {
+        value: found.setdefault((str(value),) if n_texts[spelling] > 1 else spelling, len(found))
+        for value, spelling in spellings.items()
+        if as_text(value) != ""
+    }
+    sides = (own_codes, own_values), (codes, values)
+    return np.concatenate([np.array([*(places.get(v, -1) for v in side), -1])[rows] for rows, side in sides])
+
+
+def _matches(
+    own_codes: np.ndarray, child_codes: np.ndarray, later: np.ndarray, earlier: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of the children that are earlier than each parent in turn, and how many each has.
+
+    Sorted by key and time, a parent's children form one run, so they are counted before they are listed.
+    """
+    times = np.concatenate([later, earlier])
+    starts = np.concatenate([own_codes, child_codes]) * len(times)
+    places = starts + np.unique(times, return_inverse=True)[1]
+    is_valid, is_child = (starts >= 0) & ~np.isnan(times), np.arange(len(times)) >= len(later)
+    order = np.flatnonzero(is_valid & is_child)
+    order = order[np.argsort(places[order])]
+    first, last = np.searchsorted(places[order], [starts[~is_child], places[~is_child]])
+    counts = (last - first) * is_valid[~is_child]
+    advice = "Keep fewer parents for each key, or only their recent children."
+    check_room(BYTES_PER_PAIR * counts.sum(), f"The parents' {counts.sum():,} children", advice)
+    owners = np.repeat(np.arange(len(counts)), counts)
+    index = order[np.arange(len(owners)) + (first + counts - counts.cumsum())[owners]] - len(later)
+    return index[np.argsort(owners * len(times) + index)], counts
+
+
+def _times(theirs: RawColumn, own: RawColumn) -> tuple[np.ndarray, np.ndarray]:
+    """The children's last moments, and the parents' times. Text is read as a model would read it."""
+    if not (theirs.cells.count() and own.cells.count()):
+        return np.full(len(theirs.cells), np.nan), np.full(len(own.cells), np.nan)
+    child, parent = (Quantity.of_time(raw, "named in before") for raw in (theirs, own))
+    if numbers := _in_one_unit(theirs, own, child, parent):
+        return numbers
     if child.measure != parent.measure:
         raise ValueError(
-            f"before compares {raws[0].name!r}, which holds {MEASURES[child.measure]}, with "
-            f"{raws[1].name!r}, which holds {MEASURES[parent.measure]}. Convert one to the other's type."
+            f"before compares {theirs.name!r}, which holds {MEASURES[child.measure]}, with "
+            f"{own.name!r}, which holds {MEASURES[parent.measure]}. Convert one to the other's type."
         )
-    return [child.amounts(raws[0]), parent.amounts(raws[1])]
+    starts, times = child.clock_times(theirs), parent.amounts(own)
+    if not child.is_date or np.nanmax(starts % DAY):
+        return child.amounts(theirs), times
+    days = pd.DatetimeIndex(starts.astype("M8[s]"))
+    periods = days.to_period(
+        _period_of(theirs.cells.iloc[days.argmin()], days.dropna(), child.notation.formats)
+    )
+    ends = (periods + 1).start_time.to_numpy("M8[s]").astype(np.float64) - 1e-6
+    return np.where(np.isnan(starts), np.nan, ends), on_the_clock(child.zone or "UTC", times, own.cells)
+
+
+def _in_one_unit(
+    theirs: RawColumn, own: RawColumn, child: Quantity, parent: Quantity
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """The numbers as they are, unless they are dates in two notations, or only one side seems to be."""
+    kinds = {infer_dtype(raw.cells) for raw in (theirs, own)}
+    if not kinds <= {"integer", "floating", "mixed-integer-float", "integer-na", "decimal"}:
+        return None
+    first, second = (raw.cells.to_numpy(np.longdouble, na_value=np.nan) for raw in (theirs, own))
+    small, large = sorted(np.nanmedian(np.abs(each)) for each in (first, second))
+    are_alike = large < 10 * small and not (child.is_date and parent.is_date)
+    return (first, second) if are_alike or child.notation == parent.notation else None
+
+
+def _period_of(first: Any, days: pd.DatetimeIndex, formats: tuple[str, ...]) -> str:
+    """How long each of these dates lasts, which all begin at midnight. `first` is one of their cells."""
+    if isinstance(first, pd.Period):
+        return first.freqstr
+    if (formats and "%d" not in formats[0]) or re.fullmatch(r"\d{4}-\d\d", as_text(first) or ""):
+        return "Q" if "%q" in str(formats) else "M"
+    return "M" if days.nunique() > 2 and days.is_month_start.all() else "D"
 
 
 def _polars_lists(fields: Any, index: np.ndarray, counts: np.ndarray) -> Any:

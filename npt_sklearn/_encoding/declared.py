@@ -17,6 +17,8 @@ class Declared(NamedTuple):
     tags: dict[int, str]  # of the columns' kinds. A categorical dtype counts as a declaration
     directions: dict[int, int]  # of the monotone columns
     time: int | None
+    names_time: bool = False  # whether the user has named that column, which may otherwise have been found
+    known_ahead: tuple[Hashable, ...] = ()
 
     @classmethod
     def of(cls, frame: pd.DataFrame, params: Mapping[str, Any], time: int | None = None) -> "Declared":
@@ -37,7 +39,8 @@ class Declared(NamedTuple):
         typed = {j for j, dtype in enumerate(frame.dtypes) if isinstance(dtype, pd.CategoricalDtype)}
         tags = dict.fromkeys(directions, Quantity.tag) | dict.fromkeys(categorical | typed, Vocabulary.tag)
         tags |= dict.fromkeys(text, Text.tag) | ({} if time is None else {time: Quantity.tag})
-        return cls(tags, directions, time)
+        names_time, known_ahead = params.get("time_feature") not in (None, "auto"), params.get("known_ahead")
+        return cls(tags, directions, time, names_time, () if known_ahead is None else tuple(known_ahead))
 
 
 def directions_of(monotonic_cst: Any, names: list[Hashable]) -> dict[int, int]:

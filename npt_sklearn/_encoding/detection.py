@@ -6,8 +6,9 @@ from .._progress import progress
 from .._warnings import warn_of_each
 from .advice import lost_digits
 from .columns import Column, RawColumn
+from .columns.clock import with_clock
 from .columns.quantity import Quantity
-from .columns.sets import Sets, with_clock
+from .columns.sets import Sets
 from .columns.text import Text
 from .columns.vector import Vector
 from .columns.vocabulary import Vocabulary
@@ -33,7 +34,7 @@ def detect_columns(
             columns[j] = column
     rest = [j for j in range(len(raws)) if j not in columns]
     columns.update(zip(rest, Vocabulary.fit_together([raws[j].distinct for j in rest]), strict=True))
-    return raws, with_clock(raws, [columns[j] for j in range(len(raws))], declared.time)
+    return raws, with_clock(raws, [columns[j] for j in range(len(raws))], declared)
 
 
 def _constrained(raw: RawColumn, column: Column | None, direction: int) -> Quantity:

@@ -19,11 +19,10 @@ from .declared import Declared
 from .detection import detect_columns, warn_of_doubts
 from .evidence import Evidence, Residuals, evened, label_projection
 from .frames import as_frame, check_names
+from .limits import check_width
 from .parsing import holds_floats
 from .scaling import DENSE_CELLS, NumberScaler
 from .values import infinity_error
-
-MAX_COLUMNS = 10_000
 
 Kind = TypeVar("Kind", bound=Column)
 
@@ -58,7 +57,7 @@ class FeatureEncoder:
         time_position: int | None = None,
     ) -> "FeatureEncoder":
         """Text and IDs need `labels`, (rows, outputs). The label of a row of weight 0 is never looked at."""
-        _check_width(frame.shape[1])
+        check_width(frame.shape[1])
         declared = Declared.of(frame, params or {}, time_position)
         raws, columns = detect_columns(frame, declared, has_labels=labels is not None)
         encoder, revised = cls._with_scaler(frame, columns), list(columns)
@@ -74,7 +73,7 @@ class FeatureEncoder:
     @classmethod
     def _with_scaler(cls, frame: pd.DataFrame, columns: Sequence[Column]) -> "FeatureEncoder":
         in_vectors = sum(column.n_numbers for column in columns if column.kind == "vector")
-        _check_width(in_vectors, "numbers in its vectors")
+        check_width(in_vectors, "numbers in its vectors")
         numeric = {j: replace(each, identifier=None) for j, each in enumerate(columns) if each.n_numbers}
         return cls(frame.columns.tolist(), columns, NumberScaler.fit(_read(frame, numeric).numbers))
 
@@ -213,17 +212,8 @@ def _plain_numbers(frame: pd.DataFrame, columns: Mapping[int, Column]) -> dict[i
 
 def _few_cells(frame: pd.DataFrame) -> np.ndarray | None:
     """The cells of a few rows, for which handing out each column as a Series would outlast encoding it."""
-    if len(frame) > FEW_ROWS:
+    if len(frame) > FEW_ROWS or any(isinstance(dtype, pd.ArrowDtype) for dtype in frame.dtypes.tolist()):
         return None
     cells = frame.to_numpy(object)
     # It may have passed long integer codes through floats.
     return None if any(type(cell) is float and abs(cell) >= 2**53 for cell in cells.flat) else cells
-
-
-def _check_width(n_columns: int, unit: str = "columns") -> None:
-    if n_columns > MAX_COLUMNS:
-        raise ValueError(
-            f"X has {n_columns:,} {unit}, and the limit is {MAX_COLUMNS:,}. "
-            "Select features or reduce them first, for instance with TruncatedSVD. Categories need no "
-            "one-hot encoding."
-        )

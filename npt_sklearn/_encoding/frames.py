@@ -1,6 +1,7 @@
 """Every supported container to a pandas frame, with its values as they were and its columns as in `fit`."""
 
-from collections.abc import Hashable, Mapping, Sequence
+import re
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,24 @@ from scipy import sparse
 from .._warnings import warn
 from .values import canonical, listing, object_array
 
+TAG = ""  # the name of the one field of children that are bare tags or numbers
 MAX_DENSE_BYTES = 2 * 2**30
 _PLAIN_DTYPES = frozenset(map(np.dtype, (bool, np.int64, np.float32, np.float64, object)))
+
+
+class Records(list[Any]):
+    """The children in one cell. Dicts have no dtypes, so it remembers which fields were categories."""
+
+    categorical: frozenset[Hashable] = frozenset()
+
+
+def as_cells(lists: Sequence[Any], categorical: Iterable[Hashable]) -> np.ndarray:
+    """Make a column of sets from lists of dicts. `categorical` names the fields that hold categories."""
+    if names := frozenset(categorical):
+        lists = [Records(cell or ()) for cell in lists]
+        for cell in lists:
+            cell.categorical = names
+    return object_array(lists)
 
 
 def library_of(X: Any) -> str:
@@ -67,7 +84,8 @@ def _convert(X: Any) -> pd.DataFrame:
     if library_of(X) == "polars" and hasattr(X, "get_columns"):
         return pd.DataFrame({column.name: from_polars(column) for column in X.get_columns()})
     if library_of(X) == "pyarrow" and hasattr(X, "column_names"):
-        return X.to_pandas(integer_object_nulls=True)  # floats would merge large integer codes
+        # Floats would merge large integer codes.
+        return X.to_pandas(integer_object_nulls=True, types_mapper=_kept_in_arrow)
     if isinstance(X, Mapping):
         return _from_mapping(X)
     if isinstance(X, list | tuple):
@@ -77,6 +95,12 @@ def _convert(X: Any) -> pd.DataFrame:
     raise TypeError(
         f"X must be a DataFrame, a 2-D array, a sparse matrix or a list of rows; got {type(X).__name__}."
     )
+
+
+def _kept_in_arrow(arrow_type: Any) -> pd.ArrowDtype | None:
+    """Within a list, Arrow's conversion would turn some times into integers, and lose the categories."""
+    is_list = "list" in str(arrow_type).partition("<")[0]
+    return pd.ArrowDtype(arrow_type) if is_list and re.search(r"\[ns|dictionary<", str(arrow_type)) else None
 
 
 def _from_array(array: np.ndarray) -> pd.DataFrame:
@@ -143,7 +167,10 @@ def from_polars(column: Any) -> pd.Series:
     fits_numpy = family == "Boolean" or (dtype.is_integer() and "128" not in family)
     if dtype.is_float() or (fits_numpy and not column.null_count()):
         return pd.Series(column.to_numpy())
-    return pd.Series(object_array(column.to_list()), dtype=object)
+    inner: Any = getattr(dtype, "inner", None)
+    types = {field.name: field.dtype for field in inner.fields} if hasattr(inner, "fields") else {TAG: inner}
+    categorical = (name for name, each in types.items() if str(each).startswith(("Categorical", "Enum")))
+    return pd.Series(as_cells(column.to_list(), categorical), dtype=object)
 
 
 def _is_packed(dtype: Any) -> bool:

@@ -68,6 +68,7 @@ class BaseNPT(BaseEstimator):
     skorch_callbacks: list[Any] | None = None
     effort: float = 1.0
     time_feature: Any = "auto"
+    known_ahead: Any = None
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, without pickle, for `npt_sklearn.load` to read.

@@ -67,6 +67,9 @@ time_feature : str, int, None or "auto", default="auto"
     `validation_split="last"`, rows are ordered by it, however they come. "auto" never reorders: it takes a
     column that rises down the table, and warns if that is in doubt. None does the same without a warning.
     With either split, the ages of child rows are counted from a column of dates that is named here.
+known_ahead : list or None, default=None
+    The children's date fields that may lie after their parent's time, such as a due date. Any other such date
+    is not read. The name of a column of child rows stands for all its fields.
 max_time : float or None, default=None
     Seconds for `fit`. The schedules shrink to end in time, so such a fit is not repeatable. Reading the
     table, its IDs and its text is never cut short.
@@ -220,6 +223,7 @@ _RULES = {
     "validation_fraction": _PART,
     "validation_split": _one_of("random", "last"),
     "time_feature": _Rule("the name or position of one column, 'auto'", _is_column) | _NONE,
+    "known_ahead": _COLUMNS._replace(expected="a list of the children's fields") | _NONE,
     "max_time": _POSITIVE | _NONE,
     "max_context": _COUNT | _AUTO,
     "transductive": _BOOL,

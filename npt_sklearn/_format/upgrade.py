@@ -22,6 +22,7 @@ ADDED_PARAMETERS: dict[str, Any] = {
     "tweedie_power": 1.5,
     "time_feature": "auto",
     "monotonic_cst": None,
+    "known_ahead": None,
 }
 
 
@@ -191,7 +192,20 @@ def _column_of_format_2(column: State) -> State:
 
 
 def _from_format_3(state: State) -> State:
-    return state
+    features = state["encoder"]["features"]
+    features = features | {"columns": list(map(_column_of_format_3, features["columns"]))}
+    return state | {"encoder": state["encoder"] | {"features": features}}
+
+
+def _column_of_format_3(column: State) -> State:
+    """The calendar was UTC's, and no child was cut at its parent's time."""
+    if column["type"] == "set":
+        fields = [[name, _column_of_format_3(field)] for name, field in column["fields"]]
+        clock = column["clock"] and [column["clock"][0], _column_of_format_3(column["clock"][1])]
+        return column | {"fields": fields, "clock": clock, "cut_by": []}
+    if column["type"] == "quantity":
+        return column | {"zone": ""}
+    return column
 
 
 _STEPS: dict[int, Callable[[State], State]] = {1: _from_format_1, 2: _from_format_2, 3: _from_format_3}

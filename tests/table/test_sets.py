@@ -7,18 +7,19 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from nested import customers
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
+from studies.children import customers
 from support import answers, rmse, tiny
 
-from npt_sklearn import DataWarning, NPTClassifier, NPTImputer, NPTRegressor, load
+from npt_sklearn import DataWarning, NPTClassifier, NPTImputer, NPTRegressor, load, nest
 from npt_sklearn._encoding.columns import RawColumn
 from npt_sklearn._encoding.columns.aggregates import Aggregate, aggregate
 from npt_sklearn._encoding.columns.children import Children
 from npt_sklearn._encoding.columns.sets import Sets
 from npt_sklearn._encoding.features import FeatureEncoder
+from npt_sklearn._encoding.frames import as_frame
 from npt_sklearn._table import pooling
 
 X, y = customers(np.arange(200) % 7)
@@ -51,6 +52,7 @@ def test_it_learns_a_sum_that_no_aggregate_gives():
 
 
 ARROW = pa.Table.from_pandas(X)
+IN_NANOSECONDS = pa.struct({"placed": pa.timestamp("ns"), "kind": pa.string(), "amount": pa.float64()})
 FORMS = {
     "in another order": with_cells(lambda cell: [dict(reversed(child.items())) for child in cell[::-1]]),
     "None for no children": with_cells(lambda cell: cell or None),
@@ -61,6 +63,7 @@ FORMS = {
     "as read_parquet gives them": ARROW.to_pandas(),
     "backed by Arrow": X.assign(orders=pd.arrays.ArrowExtensionArray(ARROW["orders"])),
     "an Arrow table": ARROW,
+    "Arrow, in nanoseconds": ARROW.cast(pa.schema([ARROW.field(0), ("orders", pa.list_(IN_NANOSECONDS))])),
     "polars": pl.from_arrow(ARROW),
     "JSON records": json.loads(json.dumps(X.to_dict("records"), default=lambda date: f"{date:%Y-%m-%d}")),
 }
@@ -70,6 +73,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 def test_every_form_gives_the_same_model_and_answers(model, form):
     assert_array_equal(model.predict(form), model.predict(X))
+    assert_array_equal(model.predict(form[3:5]), model.predict(X[3:5]))
     assert_array_equal(quick().fit(form, y).predict(X), model.predict(X))
 
 
@@ -320,26 +324,18 @@ def test_children_are_ordered_by_the_date_that_they_usually_have():
     assert aggregate(Sets.detect(raw).children(raw), [Aggregate("latest", 0)]).item() == 20.5
 
 
-def visits(*lags):
-    days = pd.date_range("2024", periods=40)
-    cells = [[{"on": day + pd.Timedelta(days=lag), "cost": 1.5 + lag} for lag in lags] for day in days]
-    return pd.DataFrame({"day": days, "visits": cells}), np.arange(40.0)
-
-
-def test_children_from_a_rows_future_get_a_warning():
-    with pytest.warns(
-        DataWarning, match="40 children in 'visits' are dated after their row's 'day'.*before="
-    ):
-        quick().fit(*visits(-9, -3, 2))
-    with warnings.catch_warnings(action="error"):
-        quick().fit(*visits(-9, 0))
-        quick().fit(*visits(0, 2))  # the day is a start
-
-
-def test_a_parent_with_two_dates_is_asked_for_its_time():
-    table, target = visits(-9, -3)
-    table["born"] = pd.date_range("1980", periods=40, freq="90D")
-    with pytest.warns(DataWarning, match="several dates, 'day', 'born'.*time_feature"):
-        quick().fit(table, target)
-    with warnings.catch_warnings(action="error"):
-        quick(time_feature="day").fit(table, target)
+@pytest.mark.parametrize("form", ["nest", "polars", "Arrow", "frames"])
+def test_a_childs_categories_stay_categories(form):
+    parents = pd.DataFrame({"id": np.arange(40)})
+    codes = pd.DataFrame({"id": np.arange(80) // 2, "code": (10 + np.arange(80) % 7).astype(str)})
+    codes = codes.astype({"code": "category"})
+    if form == "frames":
+        table = parents.assign(
+            children=[each[["code"]].astype(int).astype("category") for _, each in codes.groupby("id")]
+        )
+    elif form == "nest":
+        table = pickle.loads(pickle.dumps(nest(parents, codes, on="id")))[5:]
+    else:
+        table = nest(pl.from_pandas(parents), pl.from_pandas(codes), on="id")
+    sets = FeatureEncoder.fit(as_frame(table.to_arrow() if form == "Arrow" else table)).columns[1]
+    assert sets.level_counts == [7] and not sets.n_child_numbers

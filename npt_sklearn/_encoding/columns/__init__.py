@@ -32,7 +32,7 @@ class RawColumn:
 
     @classmethod
     def at(cls, frame: pd.DataFrame, position: int) -> "RawColumn":
-        return cls(frame.columns[position], frame.iloc[:, position])
+        return cls(frame.columns[position], frame.iloc[:, position], table=frame)
 
     @cached_property
     def distinct(self) -> Distinct:

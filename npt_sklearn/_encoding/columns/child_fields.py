@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from ..evidence import Evidence
-from ..frames import as_frame
+from ..frames import TAG, as_frame
 from . import Column, RawColumn
 from .aggregates import first_of_each_parent
-from .children import TAG, Flat, holds_collections, holds_joined_tags
+from .children import Flat, holds_collections, holds_joined_tags
 from .quantity import Quantity
 from .text import looks_like_text
 from .vector import Vector
@@ -41,10 +41,12 @@ def holds_tags(raw: RawColumn) -> bool:
     return reading.measure == "number" and bool((reading.odd & values.matches(_GROUPED_DIGITS)).any())
 
 
-def field_of(flat: Flat, name: Hashable) -> RawColumn:
+def field_of(flat: Flat, name: Hashable, within: Hashable = None) -> RawColumn:
+    """One field of all the children. Messages call it by the name of the column `within` too."""
+    title = name if within is None else f"{within}.{name}".rstrip(".")
     if name not in flat.fields or not len(flat.fields):
-        return RawColumn(name, pd.Series([None] * len(flat.fields), dtype=object))
-    return RawColumn(name, as_frame(flat.fields[[name]]).iloc[:, 0])
+        return RawColumn(title, pd.Series([None] * len(flat.fields), dtype=object))
+    return RawColumn(title, as_frame(flat.fields[[name]]).iloc[:, 0])
 
 
 def is_nested(field: RawColumn) -> bool:
@@ -57,10 +59,11 @@ def detect_fields(flat: Flat, joined: bool) -> Iterator[Field]:
     for name in sorted(flat.fields, key=str) if len(flat.fields) else []:
         if is_nested(raw := field_of(flat, name)):
             continue
-        is_declared = joined or isinstance(raw.cells.dtype, pd.CategoricalDtype)
-        column = None if is_declared else Vector.detect(raw) or Quantity.detect(raw)
-        if isinstance(column, Quantity) and is_date(column):
+        column = None if joined else Vector.detect(raw) or Quantity.detect(raw)
+        if isinstance(column, Quantity) and column.is_date:  # in any dtype, since it may lie in the future
             column = with_linear_part(column)
+        elif isinstance(raw.cells.dtype, pd.CategoricalDtype):
+            column = None
         if column and column.n_numbers:
             yield name, column
         may_be_tags = name == TAG and isinstance(column, Quantity) and column.step == 1
@@ -69,7 +72,7 @@ def detect_fields(flat: Flat, joined: bool) -> Iterator[Field]:
 
 
 def is_date(column: Column) -> bool:
-    return isinstance(column, Quantity) and column.measure in ("naive", "aware")
+    return isinstance(column, Quantity) and column.is_date
 
 
 def with_linear_part(date: Quantity) -> Quantity:

@@ -2,17 +2,17 @@
 
 import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from ..frames import TAG
 from ..parsing import nine_in_ten
 from ..values import Distinct, as_text, is_gap, object_array
 
-TAG = ""  # the name of the one field of children that are bare tags or numbers
 _COLLECTIONS = list, tuple, set, frozenset, np.ndarray, pd.Series, pd.DataFrame
 _SEPARATORS = re.compile(r"[|;,\s]+")
 
@@ -69,8 +69,20 @@ def flatten(cells: pd.Series | np.ndarray, joined: bool = False) -> Flat:
     sets = [cell if _is_collection(cell) else () for cell in sets]
     counts, filled = np.array(list(map(len, sets))), list(filter(len, sets))
     if filled and all(isinstance(cell, pd.DataFrame) for cell in filled):
-        return Flat(pd.concat(filled, ignore_index=True), counts, odd)
-    return Flat(_as_table(list(itertools.chain.from_iterable(map(_children_in, filled)))), counts, odd)
+        fields = pd.concat(filled, ignore_index=True)
+    else:
+        fields = _as_table(list(itertools.chain.from_iterable(map(_children_in, filled))))
+    for name in categorical_fields(filled[0]) if filled else ():
+        fields[name] = fields[name].astype("category") if name in fields else None
+    return Flat(fields, counts, odd)
+
+
+def categorical_fields(children: Any) -> Iterable[Hashable]:
+    """The fields whose dtype says that they hold categories, in a frame or in `Records`."""
+    if hasattr(children, "dtypes") and hasattr(children, "columns"):
+        pairs = zip(children.columns, map(str, children.dtypes), strict=True)
+        return [name for name, dtype in pairs if dtype.lower().startswith(("categor", "enum", "dictionary"))]
+    return getattr(children, "categorical", ())
 
 
 def _is_collection(cell: Any) -> bool:
@@ -114,7 +126,10 @@ def _flatten_arrow(cells: Any) -> Flat:
         parts = zip(children.type, children.flatten(), strict=True)
         fields = pd.DataFrame({field.name: _from_arrow(part) for field, part in parts})
     else:
-        fields = _as_table(children.to_pylist())
+        is_dictionary = str(children.type).startswith("dictionary")
+        fields = (
+            pd.DataFrame({TAG: children.to_pandas()}) if is_dictionary else _as_table(children.to_pylist())
+        )
     return Flat(fields, counts, np.zeros(len(counts), dtype=bool))
 
 

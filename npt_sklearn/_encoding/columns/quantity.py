@@ -1,12 +1,9 @@
 """A column of numbers, dates, durations or times of day."""
 
-import datetime as dt
 import re
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
-from decimal import Decimal
-from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +12,7 @@ from pandas.api.types import infer_dtype
 from ..._frozen import MANY_VALUES
 from ..._saved import saved
 from ..advice import ambiguity, code_cells, doubt_about_digits, lost_digits, may_be_tags, misfit_error, oddity
+from ..calendar import CYCLES, OWN_CLOCK, ZONE_NAME, clock_to_onnx, cycle_to_onnx, on_the_clock, zone_of
 from ..containers import put_in_gaps
 from ..evidence import CLEAR_Z, Evidence
 from ..parsing import (
@@ -30,6 +28,7 @@ from ..parsing import (
 )
 from ..spelling import Identifier
 from ..values import Distinct, as_text
+from ..writing import number_like, time_like
 from . import Column, Encoded, OnnxInput, RawColumn
 from .vocabulary import MAX_LEVELS, Vocabulary
 
@@ -41,53 +40,12 @@ SMOOTH = 0.3  # and consecutive values share less of that effect than this
 _SHORT_LIST = re.compile(r"\d|[1-9],[1-9]")  # without a unit, "1,2" may be a list
 
 
-def _since_start_of(unit: str, seconds: np.ndarray) -> np.ndarray:
-    """Whole days since the month ("M") or the year ("Y") began."""
-    days = np.floor(np.nan_to_num(seconds) / DAY).astype(np.int64).astype("M8[D]")
-    return np.where(np.isnan(seconds), np.nan, (days - days.astype(f"M8[{unit}]")).astype(np.float64))
-
-
-def _wave(turns: np.ndarray) -> np.ndarray:
-    # Rounded, so that sin(0) and sin(π) do not pass for two values and get scaled apart.
-    return np.sin(2 * np.pi * turns).round(9)
-
-
-class _Part(NamedTuple):
-    days: float  # the cycle's length. Dates that span less never repeat it, and do not get this part
-    compute: Callable[[np.ndarray], np.ndarray]
-
-
-_PARTS = {
-    "linear": _Part(0, lambda amounts: amounts),
-    "day_sin": _Part(1, lambda seconds: _wave(seconds % DAY / DAY)),
-    "day_cos": _Part(1, lambda seconds: _wave(seconds % DAY / DAY + 0.25)),
-    "weekday": _Part(7, lambda seconds: (np.floor(seconds / DAY) + 3) % 7),  # 1970 began on a Thursday
-    "day_of_month": _Part(31, lambda seconds: _since_start_of("M", seconds)),
-    "year_sin": _Part(365, lambda seconds: _wave(_since_start_of("Y", seconds) / 365.25)),
-    "year_cos": _Part(365, lambda seconds: _wave(_since_start_of("Y", seconds) / 365.25 + 0.25)),
-}
-
-
 _UNITS = {
     "naive": "seconds since 1970",
     "aware": "seconds since 1970, in UTC",
     "time": "seconds since midnight",
     "duration": "seconds",
 }
-
-
-def _part_to_onnx(graph: Any, name: str, seconds: str) -> str:
-    """A part that follows the date is looked up by the day. The calendar repeats every 400 years."""
-    if name == "linear":
-        return seconds
-    days = graph.Floor(in_days := graph.Div(seconds, DAY))
-    if name in ("day_sin", "day_cos"):
-        turns = graph.Add(graph.Sub(in_days, days), 0.25 * (name == "day_cos"))
-        return graph.Sin(graph.Mul(turns, 2 * np.pi))
-    cycle = np.arange(7 if name == "weekday" else 146_097)
-    by_day = _PARTS[name].compute(cycle * DAY).astype(np.float32)
-    found = graph.cast(graph.Gather(by_day, graph.Mod(graph.cast(days, np.int64), len(cycle))), np.float64)
-    return graph.Where(graph.IsNaN(seconds), seconds, found)
 
 
 @saved
@@ -102,12 +60,15 @@ class Quantity(Column):
     lenient: bool = False  # whether a cell that it cannot read is a gap, as the column may hold codes or junk
     junk: float = 0.0  # the share of its cells that could not be read in `fit`
     direction: int = 0  # 1 or -1, if the answer must rise or fall with it
+    zone: str = ""  # the time zone whose clock its cycles follow, if it has one
 
     tag = "quantity"
 
     def __post_init__(self) -> None:
-        if self.measure not in MEASURES or not set(self.parts) <= _PARTS.keys():
+        if self.measure not in MEASURES or not set(self.parts) <= {"linear", *CYCLES}:
             raise ValueError(f"A saved column has an unknown measure or part: {self.measure}, {self.parts}.")
+        if self.zone not in ("", OWN_CLOCK) and not ZONE_NAME.fullmatch(self.zone):
+            raise ValueError(f"A saved column has an unknown time zone: {self.zone!r:.40}.")
 
     @classmethod
     def detect(cls, raw: RawColumn) -> "Quantity | None":
@@ -163,14 +124,16 @@ class Quantity(Column):
         seen = check_finite(amounts, raw.name)[~np.isnan(amounts)]
         low, high = float(seen.min()), float(seen.max())
         parts = ["linear"] if low < high or len(seen) < len(amounts) else []
+        zone = zone_of(raw.cells, amounts) if measure == "aware" else ""
         if measure in ("naive", "aware"):
-            cycles = [name for name, part in _PARTS.items() if 0 < part.days * DAY <= high - low]
+            cycles = [name for name, cycle in CYCLES.items() if cycle.days * DAY <= high - low]
         else:
             cycles = ["day_sin", "day_cos"] if measure == "time" else []
-        parts += [name for name in cycles if np.ptp(_PARTS[name].compute(seen)) > 0]
+        clock = on_the_clock(zone, amounts, raw.cells)[~np.isnan(amounts)] if zone else seen
+        parts += [name for name in cycles if np.ptp(CYCLES[name].compute(clock)) > 0]
         steps = (1.0,) if measure == "number" else (DAY, 3600.0, 60.0, 1.0)
         step = next((step for step in steps if (np.rint(seen / step) * step == seen).all()), 0.0)
-        return cls(measure, tuple(parts), step, low, high)
+        return cls(measure, tuple(parts), step, low, high, zone=zone)
 
     def doubt(self, raw: RawColumn) -> str | None:
         doubts = "; it also ".join(filter(None, self._doubts(raw)))
@@ -231,12 +194,21 @@ class Quantity(Column):
         return len(self.parts)
 
     @property
+    def is_date(self) -> bool:
+        return self.measure in ("naive", "aware")
+
+    @property
     def is_plain_number(self) -> bool:
         return self.kind == "numeric"
 
     def read(self, raw: RawColumn) -> Encoded:
         amounts = self.amounts(raw)
-        return Encoded([_PARTS[name].compute(amounts) for name in self.parts])
+        clock = on_the_clock(self.zone, amounts, raw.cells) if self.zone else amounts
+        return Encoded([amounts, *(CYCLES[name].compute(clock) for name in self.parts[1:])])
+
+    def clock_times(self, raw: RawColumn) -> np.ndarray:
+        """As `amounts`, but a date with a time zone is given as the clock there shows it."""
+        return on_the_clock(self.zone, self.amounts(raw), raw.cells) if self.zone else self.amounts(raw)
 
     def amounts(self, raw: RawColumn) -> np.ndarray:
         """float64, with NaN for gaps."""
@@ -253,11 +225,18 @@ class Quantity(Column):
         return reading.amounts
 
     def onnx_input(self, name: Hashable) -> OnnxInput:
+        if self.zone == OWN_CLOCK and self.parts[1:]:
+            return OnnxInput(np.float64, 2, f"{_UNITS['aware']}, and the cell's offset from UTC in seconds")
         unit = self.notation.prefix + self.notation.suffix
         return OnnxInput(np.float64, 1, _UNITS.get(self.measure, unit))
 
     def to_onnx(self, graph: Any, cells: str) -> Encoded:
-        return Encoded([_part_to_onnx(graph, name, cells) for name in self.parts])
+        amounts = clock = cells
+        if self.zone == OWN_CLOCK and self.parts[1:]:
+            amounts, clock = graph.Slice(cells, [0], [1], [1]), graph.ReduceSum(cells, [1])
+        elif self.zone and self.parts[1:]:
+            clock = clock_to_onnx(graph, self.zone, cells)
+        return Encoded([amounts, *(cycle_to_onnx(graph, name, clock) for name in self.parts[1:])])
 
     def onnx_ids(self, raw: RawColumn) -> dict[Any, int]:
         assert self.identifier
@@ -280,12 +259,14 @@ class Quantity(Column):
         guesses = guesses.clip(self.low, self.high)
         example = cells.iloc[int(known.argmax())] if known.any() else None
         if self.measure != "number":
-            values = [_time_like(example, seconds, self) for seconds in guesses.tolist()]
+            values = [
+                time_like(example, each, self.measure, self.notation, self.step) for each in guesses.tolist()
+            ]
         elif cells.dtype.kind in "iuf":
             values = (guesses if cells.dtype.kind == "f" else np.rint(guesses)).tolist()
         else:
             amounts = map(int if self.step else float, guesses.tolist())
-            values = [_number_like(example, amount, self.notation) for amount in amounts]
+            values = [number_like(example, amount, self.notation) for amount in amounts]
         return put_in_gaps(cells, gaps, values)
 
 
@@ -318,61 +299,3 @@ def _settled_reading(raw: RawColumn) -> Reading | None:
 
 def _without_infinities(amounts: np.ndarray) -> np.ndarray:
     return np.where(np.isinf(amounts), np.nan, amounts)
-
-
-def _text_like(example: str | bytes, text: str) -> str | bytes:
-    return text.encode() if isinstance(example, bytes) else text
-
-
-def _number_like(example: Any, number: float, notation: Notation) -> Any:
-    if isinstance(example, str | bytes):
-        return _text_like(example, notation.write_number(number) if notation.decimal else repr(number))
-    if isinstance(example, Decimal):
-        return Decimal(repr(number))
-    return float(number) if isinstance(example, float | np.floating) else number
-
-
-def _duration_like(example: str, seconds: float) -> str:
-    """The example with other numbers. Each is worth what the example is with 1 there, and 0 elsewhere."""
-    if seconds < 0 or example.startswith("-"):
-        return str(pd.Timedelta(seconds=seconds))
-    template = re.sub(r"[\d.]+", "{}", example).replace(":{}", ":{:02}")
-    places = np.eye(template.count("{"), dtype=int)
-    *units, last = PLAIN.read_times([template.format(*place) for place in places], "duration")
-    counts = []
-    for unit in units:
-        count, seconds = divmod(seconds, unit)
-        counts.append(int(count))
-    return template.format(*counts, round(seconds / last))
-
-
-def _time_like(example: Any, seconds: float, quantity: Quantity) -> Any:
-    notation, text = quantity.notation, as_text(example)
-    if quantity.measure == "duration":
-        if text:
-            return _text_like(example, _duration_like(text, seconds))
-        if abs(seconds) < 1:  # only here can nanoseconds matter, and they cannot count long spans
-            return pd.Timedelta(round(seconds * 1e9))
-        return pd.Timedelta(np.timedelta64(round(seconds * 1e6), "us"))
-    moment = pd.Timestamp(np.datetime64(round(seconds * 1e6), "us"))
-    if quantity.measure == "aware":
-        moment = moment.tz_localize("UTC").tz_convert(getattr(example, "tzinfo", None) or "UTC")
-    if notation in DATES_IN_DIGITS and (text.isdigit() if text else isinstance(example, Real)):
-        unit = notation.epoch_unit
-        number = moment.as_unit(unit).asm8.astype(np.int64) if unit else moment.strftime("%Y%m%d")
-        return _number_like(example, int(number), PLAIN)
-    if text is not None:
-        if quantity.measure == "time":
-            clock = moment.strftime("%I:%M %p") if text[-1] in "mM" else moment.time().isoformat()
-            return _text_like(example, clock)
-        if notation.formats:
-            date_format = notation.formats[0].replace("%q", str(moment.quarter))
-            return _text_like(example, moment.strftime(date_format))
-        full = moment.isoformat(sep="T" if "T" in text else " ")
-        date_only = quantity.step == DAY and len(text) <= len("2000-01-01")
-        return _text_like(example, full[: len(text)] if date_only else full)
-    if isinstance(example, pd.Period):
-        return moment.to_period(example.freq)
-    if quantity.measure == "time":
-        return moment.time()
-    return moment.date() if type(example) is dt.date else moment

@@ -5,7 +5,7 @@ are the values of the children's IDs, to which target encoding gives an effect e
 """
 
 import itertools
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,10 +15,9 @@ from scipy import sparse
 
 from ..._frozen import MANY_VALUES
 from ..._saved import saved
-from ..._warnings import warn
 from ..evidence import Evidence
+from ..frames import TAG
 from ..parsing import DAY, nine_in_ten
-from ..values import listing
 from . import Column, Encoded, RawColumn
 from .aggregates import MAX_AGGREGATES, MAX_CANDIDATES, Aggregate, aggregate, candidates, select
 from .child_fields import (
@@ -31,9 +30,8 @@ from .child_fields import (
     is_date,
     is_nested,
     vocabulary_of,
-    with_linear_part,
 )
-from .children import TAG, Children, Flat, flatten
+from .children import Children, Flat, flatten
 from .quantity import Quantity
 
 N_POOLED = 4
@@ -50,6 +48,7 @@ class Sets(Column):
     clock: tuple[int, Quantity] | None = None  # the parent's time: its column's position, and how to read it
     aggregates: tuple[Aggregate, ...] = ()
     n_pooled: int = 0
+    cut_by: tuple[tuple[Hashable, Quantity], ...] = ()  # the children's dates that may not pass the clock
 
     tag = kind = "set"
     needs_evidence = True
@@ -62,12 +61,16 @@ class Sets(Column):
             flat, joined = flatten(raw.cells, joined=True), True
         else:
             return None
+        return cls.of(flat, joined)
+
+    @classmethod
+    def of(cls, flat: Flat, joined: bool = False) -> "Sets":
         fields = tuple(detect_fields(flat, joined))
         usual = {name: None for name, _ in fields if nine_in_ten(flat.fields[name].count(), len(flat.fields))}
         return cls(fields, joined, bool(flat.odd.any()), tuple(usual))
 
     def doubt(self, raw: RawColumn) -> str | None:
-        flat, doubts = self._flat(raw), []
+        flat, doubts = self.known(raw), []
         if flat.odd.any():
             cell = raw.cells.iloc[int(flat.odd.argmax())]
             doubts.append(f"has {flat.odd.sum():,} cell(s) such as {cell!r:.40}, which count as empty")
@@ -81,12 +84,12 @@ class Sets(Column):
 
     def lost_fields(self, raw: RawColumn) -> list[Hashable]:
         """The usual fields that none of these children has."""
-        given = self._flat(raw).fields
+        given = self.known(raw).fields
         return [name for name in self.usual if len(given) and not (name in given and given[name].count())]
 
     def revise(self, raw: RawColumn, evidence: Evidence) -> "Sets":
         """Finds the integers that are IDs, and keeps the aggregates that say most about the labels."""
-        flat = self._flat(raw)
+        flat = self.known(raw)
         fields = tuple((name, as_id(name, column, flat, evidence) or column) for name, column in self.fields)
         sets, some = replace(self, fields=fields), slice(None, None, len(evidence.rows) // SELECTING_ROWS + 1)
         children = sets.children(raw).of(evidence.rows[some])
@@ -127,7 +130,7 @@ class Sets(Column):
 
     def children(self, raw: RawColumn) -> Children:
         """An absent field is a gap, and a new one is ignored."""
-        flat = self._flat(raw)
+        flat = self.known(raw)
         if flat.odd.any() and not self.lenient:
             cell = list(raw.cells)[flat.odd.argmax()]
             raise ValueError(
@@ -140,7 +143,7 @@ class Sets(Column):
         numbers: list[np.ndarray] = []
         levels, times = [], []
         for name, column in self.fields:
-            encoded = column.read(replace(field_of(flat, name), name=f"{raw.name}.{name}".rstrip(".")))
+            encoded = column.read(field_of(flat, name, raw.name))
             if encoded.levels is not None:
                 levels.append(encoded.levels)
                 continue
@@ -188,47 +191,28 @@ class Sets(Column):
                 parts.append(normalize(sparse.csr_matrix((ones, (children.parents, codes)), shape))[:, 1:])
         return sparse.csr_matrix(sparse.hstack(parts))
 
-    def _flat(self, raw: RawColumn) -> Flat:
-        return flatten(raw.cells, joined=True) if self.joined else raw.flat
+    def known(self, raw: RawColumn) -> Flat:
+        """The children as they were known at their parent's time. Every reading of them starts here."""
+        flat = flatten(raw.cells, joined=True) if self.joined else raw.flat
+        if not (self.cut_by and len(flat.fields)):
+            return flat
+        later, unborn = self.future(raw)
+        fields = flat.fields.copy(deep=False)
+        for (name, _), is_later in zip(self.cut_by, later, strict=True):
+            if (is_later & ~unborn).any():
+                fields[name] = fields[name].mask(is_later)
+        counts = np.bincount(flat.parents[~unborn], minlength=len(flat.counts))
+        return Flat(fields[~unborn].reset_index(drop=True), counts, flat.odd)
 
+    def future(self, raw: RawColumn) -> tuple[np.ndarray, np.ndarray]:
+        """Which dates lie after the parent's time, (dates, children), and which children have no others.
 
-def with_clock(raws: Sequence[RawColumn], columns: Sequence[Column], time: int | None) -> list[Column]:
-    """Tells each column of sets the parent's time: the `time` column, or else the table's only date.
-
-    A monotone column cannot be it, since the answer would depend on it through the children's ages.
-    """
-    dates = {j: each for j, each in enumerate(columns) if isinstance(each, Quantity) and is_date(each)}
-    position = next((j for j in dates if j == time or len(dates) == 1), None)
-    columns = list(columns)
-    for j, sets in enumerate(columns):
-        if not isinstance(sets, Sets):
-            continue
-        if dates and any(is_date(column) for _, column in sets.fields):
-            from_latest = f"the ages of the children in {raws[j].name!r} are counted from the latest child"
-            if position is None:
-                names = listing(raws[each].name for each in dates)
-                warn(f"X has several dates, {names}, so {from_latest}. Name the row's time in time_feature.")
-            elif dates[position].direction:
-                warn(
-                    f"{raws[position].name!r} is in monotonic_cst, so {from_latest}, and not from it. "
-                    "To count them from it, give it a 0, or give each child its age as a field."
-                )
-            else:
-                sets = replace(sets, clock=(position, dates[position]))
-                columns[position] = with_linear_part(dates[position])
-                _warn_of_later_children(sets, raws[j], raws[position], dates[position])
-        columns[j] = sets if raws[j].has_labels else sets.without_labels(raws[j])
-    return columns
-
-
-def _warn_of_later_children(sets: Sets, raw: RawColumn, raw_time: RawColumn, time: Quantity) -> None:
-    """If all are later, the parent's date is a start, such as the day of joining, and no leak shows."""
-    dated = ((name, each) for name, each in sets.fields if isinstance(each, Quantity) and is_date(each))
-    earliest = np.fmin.reduce([column.amounts(field_of(raw.flat, name)) for name, column in dated])
-    ages = time.amounts(raw_time)[raw.flat.parents] - earliest
-    if (ages < 0).any() and (ages > 0).any():
-        warn(
-            f"{(ages < 0).sum():,} children in {raw.name!r} are dated after their row's {raw_time.name!r}. "
-            "If they would not be known at that time, they give the answer away: leave them out, with "
-            f"nest(..., before=(the children's date, {raw_time.name!r}))."
-        )
+        Where only one of the two dates has a time zone, they are compared as the clocks show them.
+        """
+        assert self.clock
+        (position, time), ages = self.clock, []
+        for name, date in self.cut_by:
+            read = Quantity.amounts if date.measure == time.measure else Quantity.clock_times
+            now = read(time, RawColumn.at(raw.table, position))[raw.flat.parents]
+            ages.append(now - read(date, field_of(raw.flat, name, raw.name)))
+        return np.less(ages, 0), np.fmax.reduce(ages) < 0
