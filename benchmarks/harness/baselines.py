@@ -18,7 +18,7 @@ def read_baselines(path: str | Path) -> pd.DataFrame:
     """A CSV file of ``table``, ``model``, ``fold``, ``error`` and, optionally, CPU seconds."""
     try:
         table = read_csv(Path(path))
-    except (InputError, OSError) as error:
+    except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the baselines in {path}: {error}") from error
     if missing := [column for column in [*KEY, "error"] if column not in table]:
         raise InputError(f"{path} lacks {', '.join(missing)}. Baselines need table, model, fold and error.")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections import Counter
 from pathlib import Path
@@ -19,13 +20,14 @@ DELIMITERS = "\t;|,"  # On a tie the first wins, since commas also occur inside 
 # A table is no prose, so among all the encodings that it knows, the library would often pick a wrong one.
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251"]
 GAPS = ["", "?", "-", "NA", "N/A", "n/a", "n.a.", "N.A.", "#N/A", "NaN", "nan", "NULL", "null", "\\N"]
+WIDE_SIGNS = str.maketrans("０１２３４５６７８９＋－．，", "0123456789+-.,")
 UNIT = r"[^\d+.,-]\D*([a-z][23]\D*)?"
 TOTAL = r"((grand |sub-?)?totals?|sum|average|mean|gesamt|summe|totaal|totale|итого|σ)\W*"
 
 
 def read_cells(path: Path) -> pd.DataFrame:
     """The table in ``path``, with each cell as text, or NaN if it is empty."""
-    cells = _under_header(_split(_decode(path)))
+    cells = _under_header(_split(_decode(path))).apply(_with_plain_signs)
     return cells.mask(cells == "").loc[_lines_of_data(cells, path)].reset_index(drop=True)
 
 
@@ -34,14 +36,24 @@ def read_csv(path: Path) -> pd.DataFrame:
     return typed_columns(read_cells(path), path.name)
 
 
+def _with_plain_signs(cells: pd.Series) -> pd.Series:
+    """Ledgers put the minus after a number, and East Asian keyboards type wide digits and signs."""
+    plain = cells.str.translate(WIDE_SIGNS).str.replace(r"^([\d.,]+)-$", r"-\1", regex=True)
+    return plain if plain.str.fullmatch(r"[+-]?[\d.,]*").mean() >= 0.9 else cells
+
+
 def _decode(path: Path) -> str:
-    match = charset_normalizer.from_path(
-        path, cp_isolation=ENCODINGS, threshold=1, preemptive_behaviour=False
-    ).best()
+    matches = charset_normalizer.from_path(
+        path, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    # No file is valid UTF-8 by chance, but the library finds one with emoji tidier as Cyrillic.
+    match = next((each for each in matches if each.encoding == "utf_8"), matches.best())
     if match is None or "\0" in str(match):
-        raise InputError("The file is not text in an encoding that is known here. Save it as CSV in UTF-8.")
+        raise InputError(
+            "The file has zero bytes, or is not text in a known encoding. Save it as CSV in UTF-8."
+        )
     if not match.encoding.startswith("utf"):
-        log.warning("%s does not look like UTF-8; reading it as %s.", path.name, match.encoding)
+        log.warning("%s is not in UTF-8; reading it as %s.", path.name, match.encoding)
     return str(match).rstrip("\x1a")
 
 

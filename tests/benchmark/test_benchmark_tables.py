@@ -36,6 +36,9 @@ SAVED = {
     .encode(),
     "totals named among the dates": f"{CLEAN},1234.25,Total,\n".encode(),
     "a row of units": CLEAN.replace("code", "code\n,EUR/m2,,").encode(),
+    "wide digits and a trailing minus": CLEAN.replace("1234.", "１２３４．")
+    .replace("-0.25", "0.25-")
+    .encode(),
     "a row of totals": f"{CLEAN}Total,1234.25,,\n".encode(),
     "row numbers": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())).encode(),
 }
@@ -78,6 +81,11 @@ def test_words_keep_their_letters_in_utf_8_and_in_an_encoding_of_windows(saved, 
     text = "a,b\n" + "".join(f"{cell},{i}.5\n" for i, cell in enumerate(cells * 10))
     assert read_csv(saved(text))["a"].tolist() == cells * 10 and not caplog.text
     assert read_csv(saved(text.encode(legacy)))["a"].tolist() == cells * 10 and legacy in caplog.text
+
+
+@pytest.mark.parametrize("cell", ["é", "Ñ", "½", "™®", "Mebi 👩‍🎨 ✅", "東京"])
+def test_utf_8_is_never_taken_for_another_encoding(saved, cell):
+    assert set(read_csv(saved("a,b\n" + f"{cell},1.5\n" * 60))["a"]) == {cell}
 
 
 @pytest.mark.parametrize("stray", ["#DIV/0!", "unknown", "<5"])
@@ -204,6 +212,7 @@ def test_two_files_cannot_share_a_stem(tables):
     ("content", "cause"),
     [
         ("table,model,error\na,m,1\n", "lacks fold"),
+        ("table,model,fold,error\na,m,0,1\na,m,1,inf\n", "infinity"),
         ("table,model,fold,error\na,m,0,1\na,m,1,\n", "an error of 0 or more"),
         ("table,model,fold,error\na,m,0,1\na,m,0,2\n", "exactly one row"),
     ],
