@@ -44,8 +44,8 @@ class NumberScaler:
             seen = seen if len(seen) else np.zeros(1)  # one place of a vector may always be empty
             exponents.append(binary_exponent(seen))
             seen = np.ldexp(seen, -exponents[-1])
-            moments.append(_moments(seen))
             knots.append(_knots(seen))
+            moments.append(_moments(seen, knots[-1][0]))
         return cls(
             np.array(exponents, dtype=np.int32),
             np.array(moments, dtype=np.float64).reshape(-1, 4),
@@ -114,23 +114,46 @@ class NumberScaler:
         return np.ldexp((scores.astype(np.float64) * sd + mean).clip(-largest, largest), self.exponents)
 
 
-def _moments(seen: np.ndarray) -> tuple[float, float, float, float]:
+def _moments(seen: np.ndarray, knots: np.ndarray) -> tuple[float, float, float, float]:
     if seen[0] == seen[-1]:
         return seen[0], 1.0, seen[0], 1.0
     first, median, third = np.percentile(seen, [25, 50, 75])
+    if np.count_nonzero(seen == median) == 1:
+        median = knots[np.searchsorted(knots, median).clip(max=len(knots) - 1)]
     sd = seen.std()
     return seen.mean(), sd, median, third - first or 2 * sd
 
 
 def _knots(seen: np.ndarray) -> np.ndarray:
+    """A repeated value is a knot. That of a single row is not, since a knot outlives its row.
+
+    It has a knot on either side instead, which is rounded, so that the value cannot be worked out from them.
+    """
     points, counts = np.unique(seen, return_counts=True)
+    if len(points) == 1:
+        return np.stack([points + 0.0, [0.0]])
     # A value counts by the root of its repeats, or a column of mostly zeros would have few ranks left.
     shares = np.sqrt(counts) / np.sqrt(counts).sum()
-    below = shares.cumsum()
-    knots = np.stack([points + 0.0, below - shares / 2 - 0.5])
-    if len(points) <= MAX_RANK_KNOTS:
+    below = np.append(0, shares.cumsum()) - 0.5
+    mean, unit = seen.mean(), seen.std()
+    scores = (points - mean) / unit
+    scores = np.concatenate([scores[:1] - 0.01, scores, scores[-1:] + 0.01])
+    grids = np.ldexp(1.0, np.frexp(np.diff(scores))[1] - 2)  # a quarter to a half of each interval
+    between = mean + unit * grids * np.rint((scores[1:] + scores[:-1]) / 2 / grids)
+    low, high = np.append(-np.inf, points), np.append(points, np.inf)
+    middles = np.concatenate(
+        [np.nextafter(points[:1], -2), (low + high)[1:-1] / 2, np.nextafter(points[-1:], 2)]
+    )
+    between = np.where((low < between) & (between < high), between, middles)  # where floats are too coarse
+    is_single = np.pad(counts == 1, 1)
+    beside_singles = np.stack([between, below])[:, is_single[1:] | is_single[:-1]]
+    knots = np.hstack([np.stack([points + 0.0, below[1:] - shares / 2])[:, counts > 1], beside_singles])
+    knots = knots[:, np.unique(knots[0], return_index=True)[1]]
+    if knots.shape[1] <= MAX_RANK_KNOTS:
         return knots
-    # Evenly spaced in rank. The rank jumps at a much repeated value, so its neighbours are kept as well.
-    even = np.searchsorted(below, np.linspace(0, 1, MAX_RANK_KNOTS))
-    heavy = np.flatnonzero(shares > 3 / MAX_RANK_KNOTS)
-    return knots[:, np.unique(np.concatenate([even, heavy - 1, heavy + 1]).clip(0, len(points) - 1))]
+    # These are evenly spaced in rank. The rank jumps at a much repeated value, so its neighbours stay too.
+    even = np.searchsorted(knots[1], np.linspace(-0.5, 0.5, MAX_RANK_KNOTS))
+    heavy = np.searchsorted(knots[0], points[shares > 3 / MAX_RANK_KNOTS])
+    return knots[
+        :, np.unique(np.concatenate([even, heavy - 1, heavy, heavy + 1]).clip(0, knots.shape[1] - 1))
+    ]

@@ -4,7 +4,7 @@ import hashlib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -74,9 +74,11 @@ class Identifier:
     @classmethod
     def fit(cls, column: Distinct) -> "Identifier | None":
         """None if no value repeats, since then no row could find another by it."""
-        if column.counts().max(initial=0) < 2:
-            return None
-        counts = Counter(_hash(plain_spelling(value)) for value in column.values)
+        return cls.of(column.values) if column.counts().max(initial=0) > 1 else None
+
+    @classmethod
+    def of(cls, values: Iterable[Hashable]) -> "Identifier":
+        counts = Counter(_hash(plain_spelling(value)) for value in values)
         return cls(frozenset(code for code, count in counts.items() if count > 1))
 
     def code(self, value: Hashable) -> int:

@@ -198,14 +198,14 @@ def _from_format_3(state: State) -> State:
 
 
 def _column_of_format_3(column: State) -> State:
-    """The calendar was UTC's, and no child was cut at its parent's time."""
+    """The calendar was UTC's, and children were neither cut at their parent's time nor hashed."""
     if column["type"] == "set":
         fields = [[name, _column_of_format_3(field)] for name, field in column["fields"]]
         clock = column["clock"] and [column["clock"][0], _column_of_format_3(column["clock"][1])]
-        return column | {"fields": fields, "clock": clock, "cut_by": []}
+        return column | {"fields": fields, "clock": clock, "cut_by": [], "profile": None}
     if column["type"] == "quantity":
         return column | {"zone": ""}
-    return column
+    return column | {"hasher": None} if column["type"] == "vocabulary" else column
 
 
 _STEPS: dict[int, Callable[[State], State]] = {1: _from_format_1, 2: _from_format_2, 3: _from_format_3}

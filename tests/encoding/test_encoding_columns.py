@@ -82,7 +82,7 @@ def damped_ranks(x):
 
 
 def test_channels_follow_their_formulas():
-    x = np.random.default_rng(0).lognormal(0, 3, 500).round(1)
+    x = np.random.default_rng(0).lognormal(0, 3, 500).round(1).repeat(2)
     z = (x - np.median(x)) / np.subtract(*np.percentile(x, [75, 25]))
     expected = [zscore(x), z / np.sqrt(1 + (z / 3) ** 2), damped_ranks(x)]
     np.testing.assert_allclose(numbers(fit(x), x)[:, 0].T, expected, atol=1e-6, rtol=1e-6)
@@ -103,14 +103,14 @@ def test_long_columns_keep_few_knots_and_close_ranks():
 
 @pytest.mark.parametrize(("scale", "offset"), [(2.0**1021, 0), (2.0**-1070, 0), (1, 1e15)])
 def test_magnitude_and_offset_do_not_matter(scale, offset):
-    x = np.array([-7.0, -2, 0, 1, 3, 5])
+    x = np.array([-7.0, -2, 0, 1, 3, 5]).repeat(2)
     moved = x * scale + offset
     np.testing.assert_allclose(numbers(fit(moved), moved), numbers(fit(x), x), atol=1e-6)
 
 
 @pytest.mark.parametrize("scale", [1, 1e-300])
 def test_far_values_saturate(scale):
-    cells = numbers(fit(np.array([-scale, scale])), [-1e308, 1e308])[:, 0]
+    cells = numbers(fit(np.array([-scale, scale] * 2)), [-1e308, 1e308])[:, 0]
     np.testing.assert_allclose(cells, [[-4, -3, -0.25], [4, 3, 0.25]])
 
 

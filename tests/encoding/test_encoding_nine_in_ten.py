@@ -18,6 +18,7 @@ from support import ROOT, tiny
 from npt_sklearn import DataWarning, NPTImputer, NPTRegressor
 from npt_sklearn._encoding.columns import RawColumn
 from npt_sklearn._encoding.columns.quantity import Quantity
+from npt_sklearn._encoding.drift import later_doubts
 from npt_sklearn._encoding.features import FeatureEncoder
 from npt_sklearn._encoding.frames import as_frame
 from npt_sklearn._encoding.values import object_array
@@ -172,8 +173,8 @@ def test_a_stray_double_zero_or_gap_word_needs_no_warning():
 
 def test_junk_among_later_vectors_is_reported():
     encoder = fit(replaced(VECTORS, {7: "failed"}), "'failed'")
-    assert "'lost'" in dict(encoder.later_doubts(table(["lost"])))[0]
-    assert not list(encoder.later_doubts(table(VECTORS)))
+    assert "'lost'" in dict(later_doubts(table(["lost"]), encoder.columns))[0]
+    assert not list(later_doubts(table(VECTORS), encoder.columns))
 
 
 def test_with_more_junk_the_column_falls_back_and_the_advice_restores_it():
@@ -286,8 +287,10 @@ def test_ids_that_floats_have_rounded_get_a_warning(ids, dtype, labels):
     fit(rounded, "lost their last digits", labels=labels, categorical_features=["c"])
     encoder = fit(exact, labels=EFFECTS)
     record = as_frame([{"c": rounded["c"][0]}])
-    assert all("lost their last digits" in dict(encoder.later_doubts(X))[0] for X in (rounded, record))
-    assert not list(encoder.later_doubts(exact))
+    assert all(
+        "lost their last digits" in dict(later_doubts(X, encoder.columns))[0] for X in (rounded, record)
+    )
+    assert not list(later_doubts(exact, encoder.columns))
 
 
 def test_large_measurements_get_no_warning():
@@ -300,7 +303,7 @@ def test_large_measurements_get_no_warning():
     ]
     for dtype in np.float32, np.float64:
         X = pd.DataFrame(np.transpose(sizes).astype(dtype))
-        assert not list(fit(X, labels=draw.normal(size=(N, 1))).later_doubts(X))
+        assert not list(later_doubts(X, fit(X, labels=draw.normal(size=(N, 1))).columns))
 
 
 def test_an_arrow_string_view_is_text():

@@ -1,5 +1,6 @@
 """Columns that go missing, stick at one value or change their unit after `fit`, and dates that move on."""
 
+import pickle
 import re
 import warnings
 
@@ -8,7 +9,7 @@ import pandas as pd
 import pytest
 from support import tiny
 
-from npt_sklearn import DataWarning, NPTClassifier, NPTImputer, NPTRegressor, load
+from npt_sklearn import DataWarning, NPTClassifier, NPTImputer, NPTRegressor, load, nest
 from npt_sklearn.inspection import row_corruption
 
 pytestmark = pytest.mark.filterwarnings("error::npt_sklearn.DataWarning")
@@ -66,9 +67,13 @@ def test_a_column_that_goes_missing(model, name):
     assert finding(model.predict, batch.assign(**{name: None})) == expected
 
 
-@pytest.mark.parametrize("name", COLUMNS)
+def test_a_whole_batch_may_have_a_value_that_is_common_in_training(model):
+    model.predict(batch.assign(home="other", married=True, debt=0, rare19=1))
+
+
+@pytest.mark.parametrize("name", [name for name in COLUMNS if name not in ("home", "married")])
 def test_a_column_that_sticks(model, name):
-    stuck = batch.assign(**{name: [batch[name].dropna().iloc[0]] * len(batch)})
+    stuck = batch.assign(**{name: [700.0 if name == "debt" else batch[name].dropna().iloc[0]] * len(batch)})
     assert re.match(f"'{name}' is stuck at .* in 100% of its filled cells", finding(model.predict, stuck))
 
 
@@ -119,8 +124,8 @@ def test_every_call_that_is_given_rows_warns_once(model):
 def test_the_sample_of_a_large_batch_does_not_follow_its_period(model):
     large = batch.sample(17_400, replace=True, random_state=0)
     for period in range(16, 19):
-        model._source(large.assign(married=np.arange(len(large)) % period == 0))
-    assert "'married' is stuck" in finding(model._source, large.assign(married=True))
+        model._source(large.assign(balance=large["balance"].mask(np.arange(len(large)) % period == 0, 1.0)))
+    assert "'balance' is stuck" in finding(model._source, large.assign(balance=1.0))
 
 
 def sales(days, n_shops=20):
@@ -180,3 +185,50 @@ def test_junk_that_fit_has_met_gets_no_later_warning_unless_it_grows():
         model.predict(table[600:])
     with pytest.warns(DataWarning, match="'year' held numbers, and 'Brut' is read as missing"):
         model.predict(table[600:].mask(table[600:] > "2010", "Brut"))
+
+
+def with_children(children, size=2):
+    owners = np.arange(len(children)) // size
+    return nest(pd.DataFrame({"id": np.unique(owners)}), children.assign(id=owners), on="id").drop(
+        columns="id"
+    )
+
+
+CHILDREN = applicants(300, 1)[0][COLUMNS]
+
+
+@pytest.fixture(scope="module")
+def parent_model():
+    return pickle.loads(
+        pickle.dumps(tiny(NPTRegressor, max_steps=1, effort=0.01).fit(with_children(X[COLUMNS]), y[::2]))
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "n_parents", "message"),
+    [
+        ("income", lambda cells: cells * 100, 20, "is mostly far"),
+        ("wait", lambda cells: cells / 1000, 20, "is mostly far"),
+        ("born", lambda cells: cells - pd.Timedelta(days=9000), 20, "is mostly far outside"),
+        ("home", lambda cells: "new " + cells, 1, "has values that fit never met"),
+        ("shop", lambda cells: "new " + cells, 20, "has values that fit never met"),
+        ("balance", lambda cells: None, 100, "has missing or unknown values"),
+        ("balance", lambda cells: 0.5, 100, "is stuck at 0.5"),
+    ],
+)
+def test_a_childs_field_gets_the_warnings_of_a_column(parent_model, name, change, n_parents, message):
+    broken = with_children(CHILDREN.assign(**{name: change(CHILDREN[name])}))[:n_parents]
+    assert finding(parent_model.predict, broken).startswith(f"'children' has a field {name!r} that {message}")
+
+
+def test_a_field_that_no_child_has_is_named_even_for_one_record(parent_model):
+    renamed = with_children(CHILDREN.rename(columns={"assets": "Assets"}))
+    assert "has no child with 'assets'" in finding(parent_model.predict, renamed[:1].to_dict("records"))
+    assert "has no child with 'assets', 'balance'" in finding(parent_model.predict, [{"children": [1.5, 2]}])
+    assert "has missing" in finding(parent_model.predict, [{"children": []}] * 100)
+
+
+def test_sound_children_are_quiet_even_if_siblings_are_alike(parent_model):
+    for n_parents in 1, 3, 12, 150:
+        parent_model.predict(with_children(CHILDREN)[:n_parents])
+    parent_model.predict(with_children(CHILDREN.assign(balance=0.5, income=None), size=150))

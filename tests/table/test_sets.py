@@ -304,11 +304,6 @@ def test_a_field_that_is_not_read_gets_a_warning(value, message):
         quick().fit(with_cells(lambda cell: [c | {"extra": value(1 + i)} for i, c in enumerate(cell)]), y)
 
 
-def test_a_feed_that_loses_all_children_gets_a_warning(model):
-    with pytest.warns(DataWarning, match="'orders' is stuck"):
-        model.predict(with_cells(lambda cell: []))
-
-
 def test_a_child_without_a_date_is_never_the_latest():
     dates = pd.to_datetime(["2024-03-01", None, "2024-01-01"])
     orders = [{"amount": amount, "placed": date} for amount, date in zip([3.5, 9.5, 1.5], dates, strict=True)]

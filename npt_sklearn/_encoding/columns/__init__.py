@@ -122,6 +122,10 @@ class Column(ABC):
         """The column with its gaps filled, or None to leave it. Both predictions have a row for each cell."""
         return None
 
+    def without_fill(self) -> "Column":
+        """Drop the training values that only `fill` needs."""
+        return self
+
     def onnx_input(self, name: Hashable) -> OnnxInput:
         """How an ONNX file takes the column. Unless a kind says otherwise, as strings."""
         if self.n_numbers or self.n_terms:

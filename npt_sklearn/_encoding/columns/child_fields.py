@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..evidence import Evidence
 from ..frames import TAG, as_frame
+from ..spelling import Identifier
 from . import Column, RawColumn
 from .aggregates import first_of_each_parent
 from .children import Flat, holds_collections, holds_joined_tags
@@ -93,6 +94,12 @@ def as_id(name: Hashable, column: Column, flat: Flat, evidence: Evidence) -> Voc
 
 
 def vocabulary_of(raw: RawColumn, flat: Flat) -> Vocabulary:
-    """A value counts once for each parent, or one that names the parent would get a level."""
-    firsts = first_of_each_parent(raw.distinct.codes, flat.parents)
-    return Vocabulary.fit(raw.distinct.take(firsts), MAX_TOTAL_LEVELS)
+    """A value counts once for each parent, or one that names the parent would get a level.
+
+    IDs and text are kept only as hashes.
+    """
+    values = raw.distinct.take(first_of_each_parent(raw.distinct.codes, flat.parents))
+    vocabulary = Vocabulary.fit(values, MAX_TOTAL_LEVELS)
+    if not (has_many_values(values) or looks_like_text(values)):
+        return vocabulary
+    return vocabulary.hashed(Identifier.of(values.values))

@@ -243,6 +243,14 @@ class Quantity(Column):
         pairs = zip(self.amounts(raw).tolist(), raw.codes(self.identifier.code).tolist(), strict=True)
         return {amount: code for amount, code in pairs if amount == amount} | {np.nan: 0}
 
+    def without_fill(self) -> "Quantity":
+        """The range grows by a thousandth or so, since either end may be the value of a single row."""
+        if self.low == self.high:
+            return replace(self, low=0.0, high=0.0)
+        grid = np.ldexp(1.0, np.frexp(self.high / 2 - self.low / 2)[1] - 10) or self.high - self.low
+        low, high = np.floor(self.low / grid) - 0.5, np.ceil(self.high / grid) + 0.5
+        return replace(self, low=float(low) * float(grid), high=float(high) * float(grid))
+
     def unreadable(self, column: Distinct) -> np.ndarray:
         """(rows,): True where a cell is not empty, and is read as a gap only because of `lenient`."""
         return self.notation.read(column, self.measure).odd

@@ -7,6 +7,7 @@ are the values of the children's IDs, to which target encoding gives an effect e
 import itertools
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,9 +16,11 @@ from scipy import sparse
 
 from ..._frozen import MANY_VALUES
 from ..._saved import saved
+from ..drift import CHANCE, Batch, Profile, sample_of, unreadable_text
 from ..evidence import Evidence
-from ..frames import TAG
+from ..frames import TAG, from_columns
 from ..parsing import DAY, nine_in_ten
+from ..values import listing
 from . import Column, Encoded, RawColumn
 from .aggregates import MAX_AGGREGATES, MAX_CANDIDATES, Aggregate, aggregate, candidates, select
 from .child_fields import (
@@ -49,6 +52,7 @@ class Sets(Column):
     aggregates: tuple[Aggregate, ...] = ()
     n_pooled: int = 0
     cut_by: tuple[tuple[Hashable, Quantity], ...] = ()  # the children's dates that may not pass the clock
+    profile: Profile | None = None  # of the fields
 
     tag = kind = "set"
     needs_evidence = True
@@ -82,10 +86,37 @@ class Sets(Column):
                 doubts.append(f"has a field {name!r} that {doubt}")
         return f"(read as sets) {'; it also '.join(doubts)}" if doubts else None
 
-    def lost_fields(self, raw: RawColumn) -> list[Hashable]:
-        """The usual fields that none of these children has."""
-        given = self.known(raw).fields
-        return [name for name in self.usual if len(given) and not (name in given and given[name].count())]
+    def drift(self, raw: RawColumn) -> str | None:
+        """For a warning: how these children differ from those in `fit`."""
+        flat, findings = self.known(raw), {}
+        if not flat.counts.any() or not self.fields:
+            return None
+        frame, lost = self._one_child_each(flat), set(self.usual) - set(flat.fields)
+        if self.profile:
+            rows = Batch.read(frame, [column for _, column in self.fields])
+            findings = self.profile.findings(frame, rows) | dict(
+                unreadable_text(frame, rows.columns, rows.with_gaps)
+            )
+            lost |= set(frame.columns[(1 - self.profile.filled) ** len(frame) < CHANCE]) - set(flat.fields)
+        if lost:
+            what = "a bare value" if TAG in lost else listing(sorted(lost, key=str))
+            return f"has no child with {what}, which is read as missing. Give None if that is meant"
+        named = ((self.fields[j][0], finding) for j, finding in sorted(findings.items()))
+        return ". It also ".join(f"has a field {name!r} that " * (name != TAG) + text for name, text in named)
+
+    def _one_child_each(self, flat: Flat) -> pd.DataFrame:
+        """The fields of a random child of some parents. Siblings may well be alike, so they count as one."""
+        counts, firsts = flat.counts[flat.counts > 0], (flat.counts.cumsum() - flat.counts)[flat.counts > 0]
+        chosen = (firsts + np.random.default_rng(0).integers(counts))[np.sort(sample_of(len(counts)))]
+        some = flat._replace(fields=flat.fields.iloc[chosen].reset_index(drop=True))
+        names = pd.Index([name for name, _ in self.fields], dtype=object, tupleize_cols=False)
+        return from_columns([field_of(some, name).cells for name in names], names)
+
+    def _profiled(self, flat: Flat) -> "Sets":
+        if not self.fields:
+            return self
+        rows = Batch.read(self._one_child_each(flat), [column for _, column in self.fields])
+        return replace(self, profile=Profile.of(rows))
 
     def revise(self, raw: RawColumn, evidence: Evidence) -> "Sets":
         """Finds the integers that are IDs, and keeps the aggregates that say most about the labels."""
@@ -95,12 +126,22 @@ class Sets(Column):
         children = sets.children(raw).of(evidence.rows[some])
         options = list(itertools.islice(sets._candidates(children), MAX_CANDIDATES))
         chosen = select(aggregate(children, options), evidence.residuals.take(some))
+        sets = sets._profiled(flat)
         return replace(sets, aggregates=tuple(options[i] for i in chosen), n_pooled=N_POOLED * bool(fields))
 
     def without_labels(self, raw: RawColumn) -> "Sets":
         """With no labels to choose by, the simplest aggregates are kept."""
         simple = (each for each in self._candidates(self.children(raw)) if each.function in ("count", "mean"))
-        return replace(self, aggregates=tuple(itertools.islice(simple, MAX_AGGREGATES)))
+        return replace(
+            self._profiled(self.known(raw)), aggregates=tuple(itertools.islice(simple, MAX_AGGREGATES))
+        )
+
+    def without_fill(self) -> "Sets":
+        def reduced(pair: tuple[Any, Any]) -> tuple[Any, Any]:
+            return pair[0], pair[1].without_fill()
+
+        fields, cut_by = (tuple(map(reduced, pairs)) for pairs in (self.fields, self.cut_by))
+        return replace(self, fields=fields, cut_by=cut_by, clock=self.clock and reduced(self.clock))
 
     def _candidates(self, children: Children) -> Iterator[Aggregate]:
         widths = [self._width(column) for _, column in self.fields if column.n_numbers]

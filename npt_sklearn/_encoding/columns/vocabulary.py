@@ -40,6 +40,7 @@ class Vocabulary(Column):
     is_open: bool
     ignored: bool
     folds_spelling: bool = True  # False only in a model of format 1
+    hasher: Identifier | None = None  # if it has one, `levels` and `rare` hold the values' hashes
 
     tag = "vocabulary"
 
@@ -81,6 +82,13 @@ class Vocabulary(Column):
             return replace(cls.fit(column), identifier=identifier)
         return cls((), (), is_open=True, ignored=not (column.codes < 0).any(), identifier=identifier)
 
+    def hashed(self, hasher: Identifier) -> "Vocabulary":
+        levels, rare = (tuple(map(hasher.code, values)) for values in (self.levels, self.rare))
+        return replace(self, levels=levels, rare=rare, hasher=hasher)
+
+    def without_fill(self) -> "Vocabulary":
+        return replace(self, levels=(), rare=()) if self.ignored else self
+
     def doubt(self, raw: RawColumn) -> str | None:
         treatment = "read as categories"
         if not (self.levels or self.identifier):
@@ -114,6 +122,8 @@ class Vocabulary(Column):
 
     def code(self, value: Hashable) -> int:
         """An exact match comes first; then the one level that spells it in another type or case."""
+        if self.hasher:
+            return self._codes.get(self.hasher.code(value), self._last_code * self.is_open)
         if code := self._codes.get(value) or self._retyped_codes.get(value):
             return code
         matches = [self._codes.get(other) for other in retyped(value)]
