@@ -28,6 +28,7 @@ POOLING_MEMBERS = 4
 MONOTONE_UNITS = 16
 OUT_OF_REACH = -1e20  # stands for -inf inside a dot product, where real logits can lie far below -1e4
 VOTE_FLOOR = 0.25  # keeps the log of the attended mean label finite when all the labels are 0
+MAX_SCORE = 30.0  # keeps the exponential of a score finite
 KNOTS = (-2.1, -1.4, -0.7, 0.0, 0.7, 1.4, 2.1)  # the quantiles that a network predicts, as normal scores
 CALIBRATED_LEVELS = tuple(i / 1000 for i in range(1, 1000))
 
@@ -53,4 +54,5 @@ MAX_HARM = 0.7  # standard errors by which spreading may raise the held-out rows
 EVALUATIONS = 50  # for each explained row, unless one order of the columns and its reverse take more
 EXACT_COLUMNS = 5  # up to here, every order of the columns is evaluated
 BASE_ROWS, CENTRING_ROWS = 16_384, 256  # samples of a background, for its mean answer and contributions
+MEAN_CELL_ROWS = 2_048  # in formats 1 and 2, the stored rows over which a left-out cell is averaged
 IMPORTANCE_EVALUATIONS, IMPORTANCE_ROWS = 20_000, (30, 400)

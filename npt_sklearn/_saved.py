@@ -1,7 +1,7 @@
 """A model's parts as a saved state, which has only JSON values and arrays, and back.
 
-A part is a class that is marked `@saved`. Unless it writes its own state, it is a dataclass, and its state has
-an entry for each field. So to rename a field changes the format.
+A part is a class that is marked `@saved`. Unless it writes its own state, it is a dataclass, and its state
+has an entry for each field. So to rename a field changes the format.
 """
 
 from collections.abc import Hashable
@@ -23,7 +23,7 @@ PARTS: list[type] = []
 
 
 def saved(part: T) -> T:
-    """Mark a class as a part of the saved format. No other class is ever written to a file, or built from one."""
+    """Mark a class as a part of the saved format. No other is ever written to a file, or built from one."""
     PARTS.append(part)
     return part
 

@@ -1,6 +1,5 @@
 """From an estimator's parameters to the settings of one fit, and the network that they describe."""
 
-import copy
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -9,11 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from ._hardware import Hardware
 from ._networks.compact import CompactNetwork
 from ._networks.network import Constants, Network, Size
 from ._networks.paper import PaperNetwork
-from ._networks.rows import Rows, Schema
+from ._networks.rows import Schema
 from ._saved import State, restore_weights, saved
 from .nn._layers import drawing_from
 
@@ -80,16 +78,6 @@ def outline(settings: Settings, schema: Schema) -> Network:
         return build_network(settings, schema)
 
 
-def initial_network(settings: Settings, schema: Schema, rows: Rows, earlier: Network | None) -> Network:
-    with drawing_from(torch.Generator().manual_seed(settings.seed)):
-        network = copy.deepcopy(earlier) if earlier else build_network(settings, schema)
-        if not earlier:
-            network.adapt_to(rows)
-    for weight in network.parameters():  # a callback may have frozen some; the empty ones only cause warnings
-        weight.requires_grad_(weight.numel() > 0)
-    return network
-
-
 def saved_network(state: State, settings: Settings, schema: Schema) -> Network:
     if settings.n_layers > len(state):
         raise ValueError(f"It claims {settings.n_layers} layers, but has weights for far fewer.")
@@ -98,29 +86,6 @@ def saved_network(state: State, settings: Settings, schema: Schema) -> Network:
         network = build_network(settings, schema)
     network.load_state_dict(weights, assign=True)
     return network.eval()
-
-
-def choose_settings(
-    params: Mapping[str, Any],
-    schema: Schema,
-    n_rows: int,
-    hardware: Hardware,
-    seed: int,
-    earlier: Settings | None,
-) -> Settings:
-    """A warm start keeps the network's shape from its `earlier` settings."""
-    kept = {}
-    if earlier:
-        kept = {name: getattr(earlier, name) for name in ("architecture", *SIZE_SETTINGS)}
-        if "dropout" not in earlier.adaptive and params["dropout"] == "auto":
-            params = {**params, "dropout": kept["dropout"]}
-        if changed := [name for name in kept if params.get(name, "auto") not in ("auto", kept[name])]:
-            raise ValueError(
-                f"warm_start=True continues the fitted network, so {', '.join(changed)} cannot change. "
-                "Set it back, or set warm_start=False."
-            )
-    fixed = kept | {"device": str(hardware.device), "precision": hardware.precision, "seed": seed}
-    return resolve(params, schema, n_rows, **fixed)
 
 
 def resolve(params: Mapping[str, Any], schema: Schema, n_rows: int, **fixed: Any) -> Settings:
@@ -158,8 +123,7 @@ def _compact_defaults(schema: Schema, n_rows: int, gpu: bool, given: Mapping[str
         steps *= 4
     small = n_rows < 2000 and schema.n_columns <= 200  # on such a table, more members are cheap and help most
     large = n_rows > 20_000
-    # Averaging does more for log loss than for squared error.
-    usual_members = 16 if gpu else 6 if small else 4 if schema.classify or large else 3
+    usual_members = 16 if gpu else 6 if small else 4 if large else schema.target.usual_members
     members, depth, stretch = _spend_effort(given, usual_members, small)
     planned_steps = max(round(steps * stretch), 1)
     max_growth = 1 + (2 + thousands / 10) / max(given["effort"], 1)

@@ -1,4 +1,4 @@
-"""Warnings that point at the user's own line."""
+"""Warnings that point at the user's own line, and errors that several modules raise."""
 
 import inspect
 import warnings
@@ -29,3 +29,10 @@ def warn_of_each(heading: str, findings: Sequence[str]) -> None:
     """One warning for all of them, and none if there are none."""
     if findings:
         warn("\n- ".join([heading, *findings]))
+
+
+def unchangeable(names: str) -> ValueError:
+    return ValueError(
+        f"warm_start=True continues the fitted network, so {names} cannot change. "
+        "Set it back, or set warm_start=False."
+    )

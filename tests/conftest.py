@@ -8,7 +8,7 @@ import support
 import torch
 
 from npt_sklearn import _hardware
-from npt_sklearn._estimators import fit
+from npt_sklearn._fitting import start
 
 
 def pytest_addoption(parser):
@@ -21,8 +21,8 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     if offset := config.getoption("--seed"):
-        real = fit.check_random_state
-        fit.check_random_state = lambda seed: real(seed + offset if isinstance(seed, int) else seed)
+        real = start.check_random_state
+        start.check_random_state = lambda seed: real(seed + offset if isinstance(seed, int) else seed)
     if precision := config.getoption("--train-in"):
         torch.cpu._is_avx512_bf16_supported = lambda: precision == "bfloat16"
         support.FIXED["precision"] = "auto"

@@ -9,6 +9,8 @@ import torch
 from npt_sklearn import NPTClassifier, NPTRegressor
 from npt_sklearn._networks.rows import Rows, Schema
 from npt_sklearn._settings import build_network, resolve
+from npt_sklearn._targets.classes import Classes
+from npt_sklearn._targets.numbers import Numbers
 from npt_sklearn._training.batches import TrainingTable
 from npt_sklearn.nn._layers import drawing_from
 
@@ -73,6 +75,10 @@ def answers(model, X):
     return model.predict(X) if isinstance(model, NPTRegressor) else model.predict_proba(X)
 
 
+def target_of(n_outputs, classify):
+    return Classes(np.arange(n_outputs)) if classify else Numbers.fit(np.eye(2, n_outputs))
+
+
 def random_rows(n_rows, schema, seed=0):
     generator = torch.Generator().manual_seed(seed)
     numbers = torch.randn(n_rows, schema.n_numbers, 3, generator=generator, dtype=torch.float64) / 3
@@ -80,14 +86,12 @@ def random_rows(n_rows, schema, seed=0):
         [torch.randint(1, n + 1, (n_rows,), generator=generator) for n in schema.level_counts], 1
     )
     labels = torch.randn(n_rows, schema.n_outputs, generator=generator, dtype=torch.float64)
-    if schema.classify:
-        labels = (labels == labels.amax(1, keepdim=True)).double()
-    return Rows(numbers, levels, labels)
+    return Rows(numbers, levels, schema.target.random_labels(labels))
 
 
 def random_network(architecture, classify=False, n_rows=24, **params):
     """Settings, a float64 network in which no weight is still zero, and a table for it."""
-    schema = Schema(3, (2, 4), 3 if classify else 2, classify)
+    schema = Schema(3, (2, 4), target_of(3 if classify else 2, classify))
     given = tiny(NPTRegressor, architecture, **{"n_layers": 4} | params).get_params()
     settings = resolve(given, schema, n_rows, device="cpu", precision="float64", seed=0)
     generator = torch.Generator().manual_seed(0)
@@ -98,4 +102,4 @@ def random_network(architecture, classify=False, n_rows=24, **params):
     held_out = torch.zeros(settings.n_estimators, n_rows, dtype=torch.bool)
     rows = random_rows(n_rows, schema)
     weights, positions = torch.ones(n_rows).double(), torch.arange(n_rows)
-    return settings, network, TrainingTable(rows, weights, n_rows, positions, held_out, torch.ones(n_rows))
+    return settings, network, TrainingTable(rows, weights, positions, held_out, torch.ones(n_rows))

@@ -56,7 +56,7 @@ RULES = {
     "An ID or a text is read only if it has an effect": Rule(
         "junk",
         {
-            "_table.target_encoding.KEY_Z": -math.inf,
+            "_table.derived.target_encoding.KEY_Z": -math.inf,
             "_encoding.evidence.Residuals.depend_on_all": lambda *_: True,
         },
     ),

@@ -1,6 +1,7 @@
 """The scikit-learn estimators, and `load`, which makes one from a saved file."""
 
 import os
+from typing import Any
 
 from .._format.file import read_file
 from .._format.upgrade import upgrade_parameters
@@ -11,6 +12,8 @@ from .parameters import check_parameters
 from .regressor import NPTRegressor
 
 __all__ = ["NPTClassifier", "NPTImputer", "NPTRegressor", "load"]
+
+ESTIMATORS: tuple[Any, ...] = NPTClassifier, NPTImputer, NPTRegressor
 
 
 def load(path: str | os.PathLike[str], device: str = "auto") -> NPTClassifier | NPTRegressor | NPTImputer:
@@ -32,8 +35,7 @@ def load(path: str | os.PathLike[str], device: str = "auto") -> NPTClassifier | 
     check_device(device)
     with torch_settings(None):
         name, params, model = read_file(path, check_parameters)
-    schema = model.encoder.schema
-    cls = NPTClassifier if schema.classify else NPTRegressor if schema.n_outputs else NPTImputer
+    cls = next(each for each in ESTIMATORS if isinstance(model.encoder.target, each._targets))
     if name != cls.__name__ or not params.keys() <= cls().get_params().keys():
         raise ValueError(f"{path} was altered after it was saved: its model does not match its parameters.")
     params = upgrade_parameters(params, cls._get_param_names())

@@ -4,8 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,6 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._encoding.classes import ClassEncoder
 from .._encoding.frames import frame_by_name
 from .._format.file import model_state, write_file
 from .._format.upgrade import upgrade, upgrade_parameters
@@ -24,7 +22,8 @@ from .._model.predictor import LazyRows
 from .._packing import pickling
 from .._progress import showing_progress
 from .._saved import restore
-from .._table.inputs import FitInputs, Target
+from .._table.inputs import FitInputs
+from .._targets.target import NoTarget, Target
 from .._warnings import warn
 from .parameters import check_parameters
 
@@ -70,6 +69,8 @@ class BaseNPT(BaseEstimator):
     time_feature: Any = "auto"
     known_ahead: Any = None
 
+    _targets: ClassVar[Any] = NoTarget  # The kinds of target that its model may have.
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, without pickle, for `npt_sklearn.load` to read.
 
@@ -89,7 +90,7 @@ class BaseNPT(BaseEstimator):
 
     def _fit(self, X: Any, *arguments: Any) -> Self:
         """Nothing is stored until the last line, so a fit that fails leaves the estimator as it was."""
-        from .fit import fit
+        from .._fitting import fit
 
         params = self._own_params()
         check_parameters(params)
@@ -105,17 +106,7 @@ class BaseNPT(BaseEstimator):
         return self._adopt(model, net)
 
     def _target(self, inputs: FitInputs, earlier: FittedModel | None) -> Target:
-        return None
-
-    @cached_property
-    def net_(self) -> "NPTNet":
-        """`fit` sets the net that it trained. A loaded model makes one on first use."""
-        from .._training.net import NPTNet
-
-        check_is_fitted(self)
-        net = NPTNet(self._model.network, self._model.settings, callbacks=[], verbose=0).initialize()
-        net.history.extend({**epoch, "batches": []} for epoch in self._model.history)
-        return net
+        return NoTarget()
 
     def _adopt(self, model: FittedModel, net: "NPTNet | None" = None) -> Self:
         self._model, self.settings_ = model, model.settings
@@ -129,7 +120,7 @@ class BaseNPT(BaseEstimator):
         self.__dict__.pop("feature_names_in_", None)
         if all(isinstance(name, str) for name in self.column_kinds_):
             self.feature_names_in_ = np.array(list(self.column_kinds_), dtype=object)
-        if isinstance(model.encoder.target, ClassEncoder):
+        if hasattr(model.encoder.target, "classes"):
             self.classes_ = model.encoder.target.classes
         return self
 

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 
-from .._encoding.classes import ClassEncoder
 from .._encoding.declared import directions_of
 from .._encoding.values import listing
 from .._model.model import FittedModel
 from .._table.inputs import FitInputs
+from .._targets.classes import Classes
 from .._warnings import warn
 from .parameters import documented
 from .supervised import SupervisedNPT
@@ -45,6 +45,8 @@ class NPTClassifier(ClassifierMixin, SupervisedNPT):
 
     class_weight: dict[Any, float] | str | None = None
 
+    _targets = Classes
+
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class of each row."""
         return self._decode(self.predict_proba(X))
@@ -52,7 +54,7 @@ class NPTClassifier(ClassifierMixin, SupervisedNPT):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities of shape (rows, classes), in the order of `classes_`."""
         with self._predicting() as options:
-            return self._model.predict(self._source(X), options)
+            return self._model.encoder.target.decode(self._model.predict(self._source(X), options))
 
     def to_onnx(self, path: str | os.PathLike[str], X: Any = None) -> None:
         """Write the model as one ONNX file, with the outputs `label` and `probabilities`.
@@ -68,11 +70,11 @@ class NPTClassifier(ClassifierMixin, SupervisedNPT):
         """
         self._to_onnx(path, X)
 
-    def _target(self, inputs: FitInputs, earlier: FittedModel | None) -> ClassEncoder:
-        if earlier and isinstance(earlier.encoder.target, ClassEncoder):
+    def _target(self, inputs: FitInputs, earlier: FittedModel | None) -> Classes:
+        if earlier and isinstance(earlier.encoder.target, Classes):
             _warn_of_absent_classes(earlier.encoder.target, inputs.y)
             return earlier.encoder.target
-        encoder = ClassEncoder.fit(inputs.y)
+        encoder = Classes.fit(inputs.y)
         _check_classes(inputs.y, encoder.n_outputs)
         if encoder.n_outputs != 2 and directions_of(self.monotonic_cst, inputs.frame.columns.tolist()):
             raise ValueError(
@@ -85,7 +87,7 @@ class NPTClassifier(ClassifierMixin, SupervisedNPT):
         return self.classes_[outputs.argmax(1)]
 
 
-def _warn_of_absent_classes(encoder: ClassEncoder, y: np.ndarray | pd.Series) -> None:
+def _warn_of_absent_classes(encoder: Classes, y: np.ndarray | pd.Series) -> None:
     if absent := np.delete(encoder.classes, encoder.locate(y)).tolist():
         warn(
             f"y has no row of the classes {listing(absent)}. A warm start learns from these rows alone, and "

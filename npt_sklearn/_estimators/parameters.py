@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import get_scorer_names
 
-from .._losses import LOSSES
+from .._targets import LOSSES
 
 _PARAMETERS = """\
 architecture : {"compact", "paper"}, default="compact"
@@ -130,7 +130,7 @@ n_steps_ : int
 history_ : list of dict
     For each epoch: "epoch", "step", "train_loss", "dur" in seconds and, with validation, "valid_loss".
 net_ : skorch.NeuralNet
-    The net that did the training."""
+    The net that did the training. Only the estimator that was fitted has it, and no loaded or copied one."""
 
 _Estimator = TypeVar("_Estimator", bound=Any)
 

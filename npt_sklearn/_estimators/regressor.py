@@ -9,12 +9,12 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._encoding.targets import TargetScaler
-from .._losses import Loss
 from .._model.calibration import check_levels
 from .._model.model import FittedModel
 from .._table.inputs import FitInputs
-from .._warnings import warn
+from .._targets import LOSSES
+from .._targets.numbers import Numbers
+from .._warnings import unchangeable, warn
 from .parameters import documented
 from .supervised import SupervisedNPT
 
@@ -42,6 +42,8 @@ class NPTRegressor(RegressorMixin, SupervisedNPT):
 
     loss: Literal["squared_error", "absolute_error", "poisson", "gamma", "tweedie"] = "squared_error"
     tweedie_power: float = 1.5
+
+    _targets = Numbers
 
     def predict(self, X: Any, quantiles: Any = None) -> np.ndarray:
         """The expected target of each row, or its quantiles.
@@ -92,22 +94,18 @@ class NPTRegressor(RegressorMixin, SupervisedNPT):
             )
         return check_levels(quantiles)
 
-    def _target(self, inputs: FitInputs, earlier: FittedModel | None) -> TargetScaler:
-        loss = Loss.named(self.loss, self.tweedie_power)
-        if not (earlier and isinstance(earlier.encoder.target, TargetScaler)):
-            scaler = TargetScaler.fit(inputs.y, inputs.weights, loss)
-        elif loss == earlier.encoder.target.loss:
-            scaler = earlier.encoder.target.with_range_of(inputs.y)
-        else:
-            raise ValueError(
-                "warm_start=True continues the fitted network, so loss and tweedie_power cannot change. "
-                "Set them back, or set warm_start=False."
-            )
-        return scaler if inputs.y_val is None else scaler.with_range_of(inputs.y_val, "y_val")
+    def _target(self, inputs: FitInputs, earlier: FittedModel | None) -> Numbers:
+        kind = LOSSES[self.loss]
+        parameter = kind.parameter_in(self._own_params())
+        if not (earlier and isinstance(target := earlier.encoder.target, Numbers)):
+            target = kind.fit(inputs.y, inputs.weights, self.loss, parameter)
+        elif (self.loss, parameter) != (target.loss, target.parameter):
+            raise unchangeable("loss and tweedie_power")
+        target = target.admitting(inputs.y)
+        return target if inputs.y_val is None else target.admitting(inputs.y_val, "y_val")
 
     def _decode(self, outputs: np.ndarray) -> np.ndarray:
-        assert isinstance(self._model.encoder.target, TargetScaler)
-        return self._model.encoder.target.inverse(outputs)
+        return self._model.encoder.target.decode(outputs)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._explanation import explain, importances
 from .._table.inputs import FitInputs, errors_in
 from .base import Auto, BaseNPT
 
@@ -114,7 +115,7 @@ class SupervisedNPT(BaseNPT):
         with self._predicting() as options:
             with errors_in("background"):  # it may well be a narrow slice, so it is not checked for drift
                 rows = None if background is None else self._model.encoded(self._frame(background))
-            return self._model.explain(self._source(X), options, rows)
+            return explain(self._model, self._source(X), options, rows)
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -123,7 +124,7 @@ class SupervisedNPT(BaseNPT):
         They sum to 1, and are worked out on first use.
         """
         with self._predicting() as options:
-            return self._model.importances(options)
+            return importances(self._model, options)
 
     def __dir__(self) -> list[str]:
         """A notebook shows every fitted attribute that is listed here, and the importances take seconds."""

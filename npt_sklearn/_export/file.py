@@ -11,12 +11,11 @@ import torch
 from torch import Tensor
 
 from .._atomic import write_atomically
-from .._encoding.classes import ClassEncoder
 from .._hardware import Hardware
 from .._legacy.model import OldModel
 from .._model.model import FittedModel, PredictOptions
 from .._model.predictor import Chunk
-from .._networks.rows import Rows
+from .._networks.rows import Rows, WorkingRows
 from .._version import __version__
 from .context import StoredRegions, place
 from .graph import Graph, Value
@@ -35,19 +34,15 @@ def write_onnx(
     _check_exportable(model)
     graph, target = Graph(), model.encoder.target
     # 1. Encode the columns, as each kind says.
-    names = ["label", "probabilities"] if isinstance(target, ClassEncoder) else ["prediction", "quantiles"]
-    inputs = Inputs(graph, model, frame, names)
+    inputs = Inputs(graph, model, frame, list(target.onnx_outputs))
     # 2. Send each row to its region, and answer it there by the code that `predict` runs.
     results = _answer(graph, model, options, inputs.tensors, with_knots=levels is not None)
     answers, *knots = (graph.cast(graph.Slice(each, [0], inputs.n_rows), np.float64) for each in results)
     # 3. Turn the answers into the user's classes or units.
     outputs = Outputs(graph, refused=inputs.has_infinity)
-    if isinstance(target, ClassEncoder):
-        outputs.add_classes(target, answers)
-    elif target is not None:
-        outputs.add_prediction(target, answers)
-        if levels is not None:
-            outputs.add_quantiles(target, model.calibration, knots[0], levels)
+    target.to_onnx(outputs, answers)
+    if levels is not None:
+        outputs.add_quantiles(target, model.calibration, knots[0], levels)
     # 4. Describe the file, and write it in one step.
     whole = graph.model(inputs.declared, outputs.declared)
     described = outputs.metadata | {"inputs": inputs.described}
@@ -83,7 +78,7 @@ def _answer(
     def as_rows(given: list[Tensor]) -> Rows:
         """The fields that the graph lacks hold nothing of use."""
         blank = {name: t.new_zeros(given[0].shape[0], *t.shape[1:]) for name, t in like.tensors.items()}
-        rows = Rows(**blank | dict(zip(tensors, given, strict=True)))
+        rows = WorkingRows(**blank | dict(zip(tensors, given, strict=True)))
         return model.encoder.trend.take_out(rows) if model.encoder.trend else rows
 
     def locate(given: list[Tensor], _: list[Tensor]) -> tuple[Tensor, Tensor]:

@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from .._encoding.classes import ClassEncoder
-from .._encoding.targets import TargetScaler
 from .._frozen import KNOTS
 from .._model.calibration import Calibration
 from .graph import Graph, Value, typed
@@ -19,34 +17,27 @@ class Outputs:
         self.declared: list[Any] = []
         self.metadata: dict[str, Any] = {}
 
-    def add_classes(self, target: ClassEncoder, answers: Value) -> None:
+    def add_label(self, classes: list[Any], best: Value) -> None:
         """A refused row gets a label that is no class."""
-        graph, classes = self.graph, list(target.classes)
+        graph = self.graph
         are_integers = all(isinstance(c, Integral) and type(c) is not bool and c < 2**63 for c in classes)
         self.metadata["classes"] = classes = list(map(int if are_integers else str, classes))
         no_class, dtype = (-(2**63), np.int64) if are_integers else ("", object)
         labels = np.array([*classes, no_class], dtype)
-        best = graph.ArgMax(answers, axis=1)
         best = graph.Where(self.refused, len(classes), best) if self.refused else best
         graph.Gather(labels, graph.Squeeze(best, [1]), outputs=["label"])
         self.declared.append(typed("label", labels.dtype, ["rows"]))
-        self._add("probabilities", graph.Div(answers, graph.ReduceSum(answers, [1])), [len(classes)])
 
-    def add_prediction(self, target: TargetScaler, answers: Value) -> None:
-        self._add("prediction", target.to_onnx(self.graph, answers), [target.n_outputs])
-
-    def add_quantiles(
-        self, target: TargetScaler, calibration: Calibration, knots: Value, levels: np.ndarray
-    ) -> None:
+    def add_quantiles(self, target: Any, calibration: Calibration, knots: Value, levels: np.ndarray) -> None:
         """The calibration is linear in the knots, so its matrix is what it makes of unit vectors."""
         graph, units = self.graph, np.repeat(np.eye(len(KNOTS))[:, None], target.n_outputs, 1)
         matrices = calibration.quantiles(units, levels).transpose(2, 1, 0)  # (levels, targets, knots)
         scaled = graph.ReduceSum(graph.Mul(graph.Unsqueeze(knots, [1]), matrices), [3], keepdims=0)
-        quantiles = graph.Transpose(target.to_onnx(graph, scaled), perm=[0, 2, 1])
-        self._add("quantiles", quantiles, [target.n_outputs, len(levels)])
+        quantiles = graph.Transpose(target.decode_in_onnx(graph, scaled), perm=[0, 2, 1])
+        self.add("quantiles", quantiles, [target.n_outputs, len(levels)])
         self.metadata["quantiles"] = levels.tolist()
 
-    def _add(self, name: str, value: Value, shape: list[int]) -> None:
+    def add(self, name: str, value: Value, shape: list[int]) -> None:
         if self.refused:
             refused = self.refused if len(shape) == 1 else self.graph.Unsqueeze(self.refused, [2])
             value = self.graph.Where(refused, np.nan, value)

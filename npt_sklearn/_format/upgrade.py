@@ -150,7 +150,7 @@ def _from_format_2(state: State) -> State:
 
 
 def _with_rows(state: State) -> State:
-    names = "numbers", "levels", "labels", "ids", "text_scores", "target_encodings", "left_out", "states"
+    names = "numbers", "levels", "labels", "ids", "text_scores"
     return state | {"rows": {name: state.get(name) for name in names}}
 
 
@@ -194,7 +194,8 @@ def _column_of_format_2(column: State) -> State:
 def _from_format_3(state: State) -> State:
     features = state["encoder"]["features"]
     features = features | {"columns": list(map(_column_of_format_3, features["columns"]))}
-    return state | {"encoder": state["encoder"] | {"features": features}}
+    encoder = state["encoder"] | {"features": features, "target": _target_of_format_3(state["encoder"]["target"])}
+    return state | {"encoder": encoder}
 
 
 def _column_of_format_3(column: State) -> State:
@@ -206,6 +207,16 @@ def _column_of_format_3(column: State) -> State:
     if column["type"] == "quantity":
         return column | {"zone": ""}
     return column | {"hasher": None} if column["type"] == "vocabulary" else column
+
+
+def _target_of_format_3(target: State | None) -> State:
+    """Each loss is now a kind of target."""
+    if target is None or target["type"] == "classes":
+        return target or {"type": "none"}
+    loss, kind = target["loss"], "median" if target["loss"]["name"] == "absolute_error" else "numbers"
+    if loss["power"]:
+        kind = "narrow tweedie" if target["moments"][0].any() else "tweedie"
+    return target | {"type": kind, "loss": loss["name"], "parameter": loss["power"]}
 
 
 _STEPS: dict[int, Callable[[State], State]] = {1: _from_format_1, 2: _from_format_2, 3: _from_format_3}

@@ -1,1 +1,1 @@
-"""What the models of earlier versions need. Add to it at each release, and change nothing in it."""
+"""The parts that only old models have. They answer as they always did, and are never trained."""

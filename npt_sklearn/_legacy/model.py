@@ -1,29 +1,32 @@
-"""The models of formats 1 and 2, whose explanations start from the answer with every column left out."""
+"""The models of formats 1 and 2, and how a warm start makes a current one of them."""
 
-import numpy as np
+from dataclasses import replace
 
-from .._model.explanation import Answer, Background, Explainer
 from .._model.model import FittedModel
-from .._model.predictor import LazyRows, Predictor
-from .._networks.rows import Rows
-from .._saved import saved
+from .._model.read_out import ReadOut
+from .._networks.network import Constants
+from .._saved import saved, state_of
+from .._settings import saved_network
 
-MEAN_CELL_ROWS = 2_048  # the stored rows over which a left-out column's cells are averaged
+#: The constants that no weight depends on, so that a warm start can give them today's values.
+_RENEWED = "solved_rows", "read_out_rows", "has_peers", "district_size", "draws_in_full_cells"
 
 
 @saved
 class OldModel(FittedModel):
+    """It explains a row against a blank one, and cannot be exported."""
+
     tag = "old model"
 
-    def _usual_explainer(self, predictor: Predictor, answer: Answer) -> Explainer:
-        one_row = Background(LazyRows.of(self.table.rows[:1].without_labels()), np.ones(1))
-        return _ExplainerOfBlankRow(predictor, self.encoder, answer, one_row)
 
-
-class _ExplainerOfBlankRow(Explainer):
-    def _take_background(self, background: Background, predictor: Predictor) -> tuple[Rows, np.ndarray]:
-        table, index = predictor.table, predictor.table.sample(MEAN_CELL_ROWS)
-        every_column = np.ones((1, len(self.encoder.used_columns)), dtype=bool)
-        self.predictor = predictor.around(table.rows[index], table.weights[index])
-        self.reference = background.rows.take(np.arange(1)).hide(self.encoder.masks_of(every_column))
-        return self._leave_out(self.reference, every_column), background.weights
+def made_current(model: FittedModel) -> FittedModel:
+    """The model with its weights, and without the parts that are no longer trained: peers and a read-out."""
+    if not isinstance(model, OldModel):
+        return model
+    constants = replace(model.settings.constants, **{name: getattr(Constants, name) for name in _RENEWED})
+    settings = replace(model.settings, constants=constants)
+    network = saved_network(state_of(model.network), settings, model.encoder.schema)
+    context = model.table, model.statistics, model.label_range
+    return FittedModel(
+        model.encoder, settings, network, *context, model.history, ReadOut(), model.calibration, None
+    )

@@ -15,7 +15,7 @@ from .._model.read_out import ReadOut
 from .._networks.network import Network, side_by_side
 from .._networks.rows import Output, Rows
 from .._saved import saved
-from .._table.split import Evaluation
+from .._targets.classes import Classes
 from ..nn._layers import full_precision
 
 MAX_SCORES = {"cpu": 2**20, "cuda": 2**28}  # of queries against candidates, at once
@@ -31,16 +31,6 @@ class LocalReadOut(ReadOut):
     ridge: float = 1.0
     tag = "local"
 
-    def trained_on(self, n_rows: int) -> "LocalReadOut":
-        return self
-
-    def fit(self, network: Network, held_out: Evaluation, *_: Any) -> tuple["LocalReadOut", Evaluation]:
-        """In a warm start with X_val. It stays as it is, and answers those rows for the calibration."""
-        keys, weights = network.context_keys(held_out.context), held_out.context_weights[0]
-        candidates = self.solve(network, held_out.context_rows, keys, weights)
-        answers = self.answer(network, candidates, held_out.rows[0], held_out.output, held_out.answers[0])
-        return self, held_out._replace(answers=answers[None])
-
     def solve(self, network: Network, rows: Rows, keys: Tensor, weights: Tensor) -> Any:
         return Candidates.of(keys, rows, weights, network) if self.share else None
 
@@ -48,8 +38,8 @@ class LocalReadOut(ReadOut):
         solved, schema = own, network.schema
         if candidates is not None:
             solved = solve_locally(candidates, output.keys, self.ridge).answers(candidates, own)
-        if not schema.classify:
-            return own.lerp(solved.clamp(min=0) if schema.loss.has_log_link else solved, self.share)
+        if not isinstance(schema.target, Classes):
+            return own.lerp(solved.clamp(min=0) if schema.target.link == "log" else solved, self.share)
         powers = own.lerp(_positive_shares(solved), self.share) ** self.sharpness
         if self.offsets:
             powers = powers * powers.new_tensor(self.offsets).exp()
@@ -83,7 +73,7 @@ class Candidates(NamedTuple):
         weights = weights * rows.labelled
         totals = torch.zeros_like(weights).index_add_(0, places, weights)
         shares = (weights / totals[places].clamp(min=1e-30))[:, None]
-        labels = network.schema.loss.clip_outliers(rows.labels.nan_to_num()) * shares
+        labels = rows.labels.nan_to_num() * shares
         means = torch.zeros_like(labels).index_add_(0, places, labels)
         return cls(_joint_keys(keys), means, totals, places, network.size.constants.read_out_rows)
 

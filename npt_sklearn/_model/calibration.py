@@ -9,8 +9,9 @@ from torch import Tensor
 
 from .._frozen import CALIBRATED_LEVELS, KNOTS
 from .._networks.network import Network
+from .._networks.rows import Rows
 from .._saved import saved
-from .._table.split import Evaluation
+from .._table.split import Evaluation, informative
 
 _SPACING = KNOTS[1] - KNOTS[0]
 ENSEMBLE_ERROR = 0.95  # over that of one member. Without this, 90% intervals cover up to 94%
@@ -34,6 +35,18 @@ class Calibration:
             medians = np.median(scores, 1, keepdims=True)
             scores = medians + ENSEMBLE_ERROR * (scores - medians)
         return cls(scores)
+
+    @classmethod
+    @torch.no_grad()
+    def of_constant(cls, network: Network, rows: Rows, weights: Tensor) -> "Calibration":
+        """For a network that gives every row one answer. It cannot overfit, so all the rows count."""
+        if not network.has_quantiles:
+            return cls()
+        useful, row = informative(rows, weights), rows[:1].to(network.device, network.dtype)
+        context = network.eval().encode_context(row, row.labels.new_zeros(network.size.members, 1))
+        knots = network.quantiles(network.predict(row.without_labels(), context)).mean(0).cpu()
+        labels = rows.labels[useful].to(knots)
+        return cls(normal_scores(knots.expand(len(labels), -1, -1), labels, weights[useful], len(labels)))
 
     def quantiles(self, knots: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """(rows, targets, knots) -> (rows, targets, levels): interpolated in the normal score."""

@@ -5,8 +5,6 @@ This is attention between datapoints whose weights are solved: a row's answer is
 each other. Solved weights discount the repeats, and interpolate between the rows.
 """
 
-import math
-import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
@@ -20,12 +18,12 @@ from .._hardware import moved_tensors
 from .._networks.cells import find_factors
 from .._networks.network import side_by_side
 from .._networks.rows import Rows, Schema
+from .._plan import Plan
 from .._saved import saved
 from .._settings import Settings
 from .._table.split import Evaluation
 from ..nn._layers import full_precision
 
-LEARNING_STEPS, LEARNING_ROWS = 50, 320  # the column kernel's steps at an effort of 1, and the rows of each
 FIRST_AMPLITUDES = (1.0, 0.37, 0.11, 0.11)  # of the smooth term, the linear term, noise and a group's effect
 MIN_NOISE = 1e-7  # of the smooth term's variance
 
@@ -57,10 +55,6 @@ class Kernel(ABC):
     @abstractmethod
     def similarity(squares: Tensor) -> Tensor:
         """Of squared distances, which it may overwrite."""
-
-    def around(self, rows: Rows, shares: Tensor) -> "Kernel":
-        """For an explanation: a kernel that takes the mean of these rows for a cell that is left out."""
-        return self
 
     def solve(self, points: Tensor, labels: Tensor, weights: Tensor) -> Solution:
         """A row of weight 0 gets no coefficient, but its label must be finite."""
@@ -146,14 +140,12 @@ class ColumnKernel(Kernel):
     levels: Tensor  # (2, indicators): the value in `_values` at which each is 1, and how fast it falls to 0
     means: Tensor  # (features,)
     scales: Tensor  # (features,)
-    mean_point: Tensor | None = None  # of an explanation's background
     tag, rounding = "columns", 1e-12
 
     @classmethod
-    def learn(
-        cls, held_out: Evaluation, schema: Schema, settings: Settings, deadline: float
-    ) -> "ColumnKernel":
-        """Maximise the marginal likelihood of random blocks of the training rows."""
+    def learn(cls, held_out: Evaluation, schema: Schema, settings: Settings, plan: Plan) -> "ColumnKernel":
+        """Maximise the marginal likelihood of random blocks of context rows, from `for_read_out`."""
+        work = plan.kernel(settings)
         rows, weights = held_out.context_rows, held_out.context_weights.amax(0)
         rng, index = np.random.default_rng(settings.seed), (weights * rows.labelled).nonzero()[:, 0]
         sample = rows[index[: settings.constants.solved_rows]]
@@ -161,7 +153,7 @@ class ColumnKernel(Kernel):
         features = _features(sample, columns, levels)
         # A table of IDs alone has no features, of which `var_mean` would warn.
         variances, means = torch.var_mean(features, 0, correction=0) if features.numel() else features[[0, 0]]
-        labels = schema.loss.clip_outliers(rows.labels).double()
+        labels = rows.labels.double()
         label_variances, label_means = torch.var_mean(labels[index], 0, correction=0)
         labels = (labels - label_means) * (weights[:, None] / label_variances.mean().clamp(min=1e-12)).sqrt()
 
@@ -170,9 +162,7 @@ class ColumnKernel(Kernel):
         own_scales = torch.zeros_like(means, requires_grad=True)
         amplitudes = means.new_tensor(FIRST_AMPLITUDES).log().requires_grad_()
         optimiser = torch.optim.Adam([common_scale, own_scales, amplitudes], betas=(0.8, 0.95))
-        n_steps = min(math.ceil(LEARNING_STEPS * math.sqrt(settings.effort)), settings.planned_steps)
-        n_rows = min(math.ceil(LEARNING_ROWS * min(settings.effort, 2) ** 0.25), len(index))
-        n_free = schema.n_outputs - schema.classify  # the last class follows from the others
+        n_steps, n_rows, n_free = work.steps, min(plan.kernel_rows, len(index)), schema.target.n_free
         for step in range(n_steps):
             block = index[rng.choice(len(index), n_rows, replace=False)]
             points = (_features(rows[block], columns, levels) - means) * (common_scale + own_scales).exp()
@@ -182,7 +172,7 @@ class ColumnKernel(Kernel):
             (n_free * _misfit(covariance, labels[block]) + penalty).backward()
             optimiser.param_groups[0]["lr"] = min(1, 2 * (1 - step / n_steps)) / 4
             optimiser.step()
-            if time.monotonic() > deadline:
+            if work.is_late:
                 break
 
         smooth, linear, noise, of_group = amplitudes.detach().exp().tolist()
@@ -193,16 +183,7 @@ class ColumnKernel(Kernel):
     def points(self, rows: Rows, keys: Tensor) -> Tensor:
         points = (_features(rows, self.columns, self.levels) - self.means) * self.scales
         # The less noise, the larger the coefficients, and the more digits the similarities need.
-        points = points if self.noise < KeyKernel.noise else points.to(rows.numbers.dtype)
-        if rows.left_out is None:
-            return points
-        numbers = rows.left_out[:, : rows.numbers.shape[1]]
-        left_out = torch.cat([numbers, numbers, rows.left_out[:, self.columns]], 1)
-        assert self.mean_point is not None
-        return self.mean_point.where(left_out, points)
-
-    def around(self, rows: Rows, shares: Tensor) -> "ColumnKernel":
-        return replace(self, mean_point=(shares[:, None] * self.points(rows, keys=torch.empty(0))).sum(0))
+        return points if self.noise < KeyKernel.noise else points.to(rows.numbers.dtype)
 
     @staticmethod
     def similarity(squares: Tensor) -> Tensor:

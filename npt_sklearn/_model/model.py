@@ -11,21 +11,18 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from .._encoding.targets import TargetScaler
-from .._frozen import IMPORTANCE_EVALUATIONS, IMPORTANCE_ROWS
 from .._hardware import Hardware
 from .._networks.network import Network
 from .._networks.rows import Rows
 from .._saved import State, fields_state, restore, restore_fields, saved
 from .._settings import Settings, saved_network
 from .._table.data_warnings import DriftCheck
+from .._table.derived.target_encoding import TargetStatistics
 from .._table.duplicates import merge_copies
 from .._table.encoder import RowEncoder
 from .._table.inputs import FitInputs
 from .._table.stored import StoredTable
-from .._table.target_encoding import TargetStatistics
 from .calibration import Calibration
-from .explanation import Answer, Background, Explainer, plan
 from .memory import check_memory
 from .neighbors import neighbors_of, neighbors_within
 from .predictor import Chunk, LazyRows, Predictor
@@ -55,8 +52,7 @@ class Runtime:
         self.predictor = Predictor(*parts, settings, options.hardware)
         guard, has_one_region = model.spreading_guard, len(self.predictor.regions.rows) == 1
         self.spreader = Spreader(self.predictor, guard) if guard and has_one_region else None
-        self.importances: np.ndarray | None = None
-        self.explainer: Explainer | None = None  # against the training rows
+        self.memo: dict[str, Any] = {}  # Slow results, such as the importances, are kept here by name.
 
 
 @saved
@@ -96,7 +92,7 @@ class FittedModel:
     def predict(
         self, source: LazyRows, options: PredictOptions, predictor: Predictor | None = None
     ) -> np.ndarray:
-        """A prediction, step by step: (rows, outputs), class probabilities or scaled targets."""
+        """A prediction, step by step. The answers, (rows, outputs), are for the target to decode."""
         # 1. Put the network on its device, and divide the stored rows into regions. Both are kept.
         runtime = self.runtime(options)
         predictor, spreader = predictor or runtime.predictor, runtime.spreader
@@ -105,21 +101,19 @@ class FittedModel:
         # 3. Otherwise each distinct row goes to its region, a chunk at a time.
         if answers is None:
             answers = predictor.map(partial(self.answer, predictor, spreader), source, options.transductive)
-        # 6. Make the probabilities sum to 1 in float64.
-        return answers / answers.sum(1, keepdims=True) if self.network.schema.classify else answers
+        return answers
 
     def answer(self, predictor: Predictor, spreader: Spreader | None, chunk: Chunk) -> Tensor:
         # 4. Target-encode the IDs, run the network over the region, and blend in the read-out.
         _, answers = predictor.attend(chunk)
         # 5. Mix a class's probability with the unlabelled rows'. Bound a number, and add its trend.
-        if self.network.schema.classify:
-            return spreader.with_stored_rows(predictor.network, chunk.rows, answers) if spreader else answers
-        return self.with_trend(answers.clamp(*answers.new_tensor(self.label_range)), chunk.rows)
+        answers = spreader.with_stored_rows(predictor.network, chunk.rows, answers) if spreader else answers
+        return self.encoder.put_back(self.encoder.target.bounded(answers, self.label_range), chunk.rows)
 
     def knots(self, predictor: Predictor, chunk: Chunk) -> Tensor:
         """(rows, targets, knots): the network's quantiles, before their calibration."""
         knots = predictor.network.quantiles(*predictor.attend(chunk)).mean(0)
-        return self.with_trend(knots.movedim(-1, 0), chunk.rows).movedim(0, -1)
+        return self.encoder.put_back(knots.movedim(-1, 0), chunk.rows).movedim(0, -1)
 
     def quantiles(self, source: LazyRows, options: PredictOptions, levels: np.ndarray) -> np.ndarray:
         """(rows, targets, levels), as scaled targets."""
@@ -146,51 +140,6 @@ class FittedModel:
         predictor = self.predictor(options)
         return neighbors_of(predictor, source, count) if source else neighbors_within(predictor, count)
 
-    def explain(
-        self, source: LazyRows, options: PredictOptions, background: LazyRows | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        runtime, answer = self.runtime(options), partial(self._explained_answer, options, False)
-        if background is None:
-            runtime.explainer = runtime.explainer or self._usual_explainer(runtime.predictor, answer)
-            return runtime.explainer.explain(source)
-        equal_weights = Background(background, np.ones(background.n_rows))
-        return Explainer(runtime.predictor, self.encoder, answer, equal_weights).explain(source)
-
-    def _usual_explainer(self, predictor: Predictor, answer: Answer) -> Explainer:
-        """Its background is the training rows."""
-        table, own = self.table, self.table.own
-        rows = LazyRows(len(own), lambda index: table.rows[own[index]].without_labels())
-        weights = table.sample_weights[own].double().numpy()
-        return Explainer(predictor, self.encoder, answer, Background(rows, weights))
-
-    def _explained_answer(
-        self, options: PredictOptions, scaled: bool, predictor: Predictor, rows: LazyRows
-    ) -> np.ndarray:
-        answers = self.predict(rows, options._replace(transductive=False), predictor)
-        target = self.encoder.target
-        return target.inverse(answers) if isinstance(target, TargetScaler) and not scaled else answers
-
-    def importances(self, options: PredictOptions) -> np.ndarray:
-        """The columns' shares of the mean size of the contributions, over some stored rows."""
-        runtime = self.runtime(options)
-        if runtime.importances is None:
-            coalitions, _ = plan(len(self.encoder.used_columns))
-            count = np.clip(IMPORTANCE_EVALUATIONS // len(coalitions), *IMPORTANCE_ROWS)
-            n_spare = int(self.table.informative.sum()) // 3
-            index = self.table.sample(max(min(int(count), n_spare), 1))
-            # These rows leave the context, or else each would find its own label there.
-            weights = self.table.weights.index_fill(0, index[:n_spare], 0)
-            others = self.with_table(replace(self.table, weights=weights))
-            answer = partial(others._explained_answer, options, True)
-            explainer = others._usual_explainer(others.predictor(options), answer)
-            contributions, _ = explainer.explain(LazyRows.of(self.table.rows[index].without_labels()))
-            sizes = self.table.weights[index].double().numpy() @ np.abs(contributions).sum(2)
-            runtime.importances = sizes / sizes.sum() if sizes.any() else np.full(len(sizes), 1 / len(sizes))
-        return runtime.importances.copy()
-
-    def with_trend(self, answers: Tensor, rows: Rows) -> Tensor:
-        return self.encoder.trend.put_back(answers, rows.numbers) if self.encoder.trend else answers
-
     def with_appended(self, inputs: FitInputs, weighted: bool) -> "FittedModel":
         rows = self.encoder.encode(inputs.frame, inputs.y)
         table = self.table.appended(rows, inputs.weights if weighted else None, inputs.kept)
@@ -207,13 +156,14 @@ class FittedModel:
     def _admitting(self, inputs: FitInputs) -> "FittedModel":
         """Warns if new context rows have drifted, and lets answers take the signs of their targets."""
         self.drift.warn(inputs.frame, rows=None, statistics=None)
-        if not isinstance(target := self.encoder.target, TargetScaler):
-            return self
-        return replace(self, encoder=replace(self.encoder, target=target.with_range_of(inputs.y)))
+        return replace(self, encoder=replace(self.encoder, target=self.encoder.target.admitting(inputs.y)))
 
     def with_table(self, table: StoredTable) -> "FittedModel":
         """The same weights, over another context."""
-        table = replace(table, weights=self.encoder.usable_weights(table.rows, table.weights))
+        if trend := self.encoder.trend:
+            table = replace(
+                table, weights=trend.usable_weights(table.rows, table.weights, self.encoder.features)
+            )
         labels, statistics = label_range(table.rows, self.label_range), table.statistics(self.encoder)
         return replace(self, table=table, statistics=statistics, label_range=labels, regions=None)
 

@@ -4,7 +4,6 @@ import copy
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +15,11 @@ from .._networks.network import Context, Network
 from .._networks.rows import Output, Rows
 from .._progress import progress
 from .._settings import Settings
+from .._table.derived.target_encoding import TargetStatistics
 from .._table.stored import StoredTable
-from .._table.target_encoding import TargetStatistics
 from .memory import regions_kept
 from .read_out import ReadOut
-from .regions import Regions
+from .regions import Regions, by_region
 
 
 class Region(NamedTuple):
@@ -84,23 +83,12 @@ class Predictor:
     def place(self, rows: Rows) -> Rows:
         return rows.to(self.hardware.device, self.hardware.dtype)
 
-    @torch.inference_mode()  # without autocast, which would round the cells
-    def around(self, rows: Rows, weights: Tensor) -> "Predictor":
-        """For an explanation: a view in which a cell that is left out is the mean of those of these rows."""
-        view, rows = copy.copy(self), self.place(rows)
-        shares = (weights / weights.sum()).to(rows.labels)
-        view.network, view.read_out = copy.copy(self.network), self.read_out.around(rows, shares)
-        chunks = zip(rows.split(256), shares.split(256), strict=True)
-        sums = [self.network.cells_of(chunk) @ part for chunk, part in chunks]
-        view.network.mean_cells = torch.stack(sums).sum(0)[..., None]
-        return view
-
     def attend(self, chunk: Chunk) -> tuple[Output, Tensor]:
         """The members' output, and the model's answer: (rows, outputs), probabilities or scaled targets."""
         network, region = self.network, chunk.region
         rows = self.statistics.encode(chunk.rows) if self.statistics else chunk.rows
         output = network.predict(rows, region.context, chunk.transductive)
-        own = network.average(output.labels)
+        own = network.schema.target.average(output.scores)
         return output, self.read_out.answer(network, region.solved, rows, output, own)
 
     def map(
@@ -146,7 +134,7 @@ class Predictor:
         return digests, regions, LazyRows.of(rows) if len(rows) == source.n_rows else source
 
     def with_states(self, rows: Rows) -> Rows:
-        return replace(rows, states=self.network.describe(rows).transpose(0, 1).contiguous())
+        return rows.working(states=self.network.describe(rows).transpose(0, 1).contiguous())
 
     def region(self, number: int) -> Region:
         """Encoded on first use, and kept if there is room."""
@@ -162,10 +150,9 @@ class Predictor:
 
     def _chunks(self, regions: np.ndarray) -> Iterator[tuple[np.ndarray, Region]]:
         group = self.network.size.constants.peer_group
-        size, order = max(self.network.chunk_size() // group, 1) * group, np.argsort(regions, kind="stable")
-        by_region = np.split(order, np.diff(regions[order]).nonzero()[0] + 1) if len(order) > 1 else [order]
-        for slots in by_region:
-            region = self.region(int(regions[slots[0]]))
+        size = max(self.network.chunk_size() // group, 1) * group
+        for number, slots in by_region(regions):
+            region = self.region(number)
             yield from ((slots[start : start + size], region) for start in range(0, len(slots), size))
 
     def _run(
@@ -194,5 +181,5 @@ class Predictor:
         context = self.network.encode_context(rows, weights.log().expand(self.network.size.members, -1))
         if not self.read_out.share:
             return Region(index, context, None)
-        keys, rows = self.network.context_keys(context), self.network.net_rows(rows)
+        keys, rows = self.network.context_keys(context), self.network.for_read_out(rows)
         return Region(index, context, self.read_out.solve(self.network, rows, keys, weights))

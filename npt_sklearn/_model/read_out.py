@@ -4,23 +4,22 @@ Numbers get a weighted mean, and probabilities a weighted geometric mean. Held-o
 """
 
 import math
-import time
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from .._frozen import KERNEL_FLOOR
 from .._hardware import moved_tensors
 from .._networks.network import Network, side_by_side
 from .._networks.rows import Output, Rows, Schema
+from .._plan import Plan
 from .._saved import saved
 from .._settings import Settings
-from .._table.split import ENOUGH_ANSWERS, Evaluation
+from .._table.split import Evaluation
 from ..nn._layers import full_precision
 from .kernels import ColumnKernel, Kernel, KeyKernel, Solution
-from .regions import Regions
+from .regions import Regions, by_region
 
 PRIOR_SHARES = (0.5, 0.25, 0.25)  # of the network, the column kernel and the key kernel. They count as 2 rows
 MIN_SHARE = 0.02  # a kernel with less is dropped, which saves its time
@@ -54,12 +53,9 @@ class ReadOut:
         moved = (replace(kernel, **moved_tensors(kernel, device, dtype)) for kernel in self.kernels)
         return replace(self, kernels=tuple(moved))
 
-    def around(self, rows: Rows, shares: Tensor) -> "ReadOut":
-        return replace(self, kernels=tuple(kernel.around(rows, shares) for kernel in self.kernels))
-
     def solve(self, network: Network, rows: Rows, keys: Tensor, weights: Tensor) -> list[Solution]:
-        """For one region, whose rows come from `Network.net_rows`. `keys` is (members, rows, width)."""
-        labels, weights = network.schema.loss.clip_outliers(rows.labels.nan_to_num()), weights * rows.labelled
+        """For one region, whose rows come from `Network.for_read_out`. `keys` is (members, rows, width)."""
+        labels, weights = rows.labels.nan_to_num(), weights * rows.labelled
         return [kernel.solve(kernel.points(rows, keys), labels, weights) for kernel in self.kernels]
 
     def answer(
@@ -69,7 +65,7 @@ class ReadOut:
         schema, answers = network.schema, own
         if self.kernels:
             answers = self._blended(schema, self._each(schema, solved, rows, output, own))
-        return _with_floor(answers, self.n_rows) if schema.classify else answers
+        return schema.target.hedged(answers, self.n_rows)
 
     def attention(
         self, solved: list[Solution], rows: Rows, keys: Tensor, weights: Tensor, itself: Tensor, own: Tensor
@@ -88,27 +84,27 @@ class ReadOut:
         pairs = zip(self.kernels, solved, strict=True)
         answers = [kernel.predict(solution, kernel.points(rows, output.keys)) for kernel, solution in pairs]
         if schema.constraints:
-            answers = [schema.shift(each.to(own.dtype), output.effects.mean(0)) for each in answers]
+            answers = [schema.target.shift(each.to(own.dtype), output.effects.mean(0)) for each in answers]
         return torch.stack([own, *(each.to(own.dtype) for each in answers)])
 
     def _blended(self, schema: Schema, each: Tensor) -> Tensor:
         shares, offsets = each.new_tensor([1 - self.share, *self.shares]), each.new_tensor(self.offsets or 0)
-        return _blend(schema, each, shares, self.sharpness, offsets)
+        return schema.target.blend(each, shares.view(-1, *[1] * (each.ndim - 1)), self.sharpness, offsets)
 
     def trained_on(self, n_rows: int) -> "ReadOut":
         return replace(self, n_rows=n_rows if self.n_rows == math.inf else max(self.n_rows, n_rows))
 
     def fit(
-        self, network: Network, held_out: Evaluation, settings: Settings, deadline: float
+        self, network: Network, held_out: Evaluation, settings: Settings, plan: Plan
     ) -> tuple["ReadOut", Evaluation]:
         """Learn the kernels and their shares. The evaluation that it returns has the blended answers."""
-        schema, half_time = network.schema, (time.monotonic() + deadline) / 2
-        net = held_out._replace(context_rows=network.net_rows(held_out.context_rows))
+        schema = network.schema
+        of_values = held_out._replace(context_rows=network.for_read_out(held_out.context_rows))
         with torch.enable_grad(), full_precision(held_out.weights):
-            on_columns = ColumnKernel.learn(net, schema, settings, half_time)
+            on_columns = ColumnKernel.learn(of_values, schema, settings, plan)
         both = ReadOut((on_columns, KeyKernel()), n_rows=self.n_rows)
         on_device = both.to(network.device, network.dtype)
-        each, answered = on_device._answer_held_out(network, held_out, settings, deadline)
+        each, answered = on_device._answer_held_out(network, held_out, settings, plan)
 
         weights, labels = held_out.weights[: len(answered)] * answered, held_out.rows.labels[: len(answered)]
         n_distinct = min(held_out.n_distinct, int(answered.sum()))
@@ -121,7 +117,7 @@ class ReadOut:
         return chosen, held_out._replace(answers=answers, weights=weights, n_distinct=n_distinct)
 
     def _answer_held_out(
-        self, network: Network, held_out: Evaluation, settings: Settings, deadline: float
+        self, network: Network, held_out: Evaluation, settings: Settings, plan: Plan
     ) -> tuple[Tensor, Tensor]:
         """The answers (1 + kernels, ensembles, rows, outputs), and which rows (ensembles, rows) have them.
 
@@ -130,23 +126,23 @@ class ReadOut:
         """
         each = held_out.answers.repeat(1 + len(self.kernels), 1, 1, 1)
         answered = torch.zeros_like(held_out.weights[: len(held_out.ensembles)], dtype=torch.bool)
-        wanted = ENOUGH_ANSWERS * min(settings.effort, 1) / len(held_out.ensembles)
+        work = plan.answering()
+        wanted = work.steps / len(held_out.ensembles)
         for number, members in enumerate(held_out.ensembles):
             keys, queries = network.context_keys(held_out.context)[members], held_out.output.keys[members]
             weights, rows = held_out.context_weights[members[0]], held_out.rows[members[0]]
             regions = Regions.of_points(side_by_side(keys).cpu(), weights.cpu() > 0, settings)
-            places = regions.partition.place(side_by_side(queries).cpu()).to(weights.device)
-            places = places.where(held_out.weights[members[0]] > 0, -1)
-            for place in places[places >= 0].unique().tolist():
-                if answered[number].sum() >= wanted or (answered.any() and time.monotonic() > deadline):
+            held = (held_out.weights[members[0]] > 0).nonzero()[:, 0].cpu()
+            for place, slots in by_region(regions.partition.place(side_by_side(queries).cpu()[held]).numpy()):
+                if answered[number].sum() >= wanted or (answered.any() and work.is_late):
                     break
-                index, inside = regions.rows[place], places == place
-                context = network.net_rows(held_out.context_rows[index], members)
+                index, inside = regions.rows[place], held[slots]
+                context = network.for_read_out(held_out.context_rows[index], members)
                 solved = self.solve(network, context, keys[:, index], weights[index])
                 output = Output(*(part[members][:, inside] for part in held_out.output))
                 own = held_out.answers[number, inside]
                 each[:, number, inside] = self._each(network.schema, solved, rows[inside], output, own)
-                answered[number] |= inside
+                answered[number, inside] = True
         return each, answered
 
     @torch.enable_grad()
@@ -165,11 +161,8 @@ class ReadOut:
             return log_sharpness.exp(), offsets
 
         def objective() -> Tensor:
-            answers = _blend(schema, each, logits.softmax(0), *calibration())
-            if schema.classify:
-                surprise = weights @ schema.errors(_with_floor(answers, self.n_rows), labels)
-            else:  # under normal noise of unknown size
-                surprise = (weights @ schema.errors(answers, labels) + 1e-12).log() / 2
+            answers = schema.target.blend(each, logits.softmax(0)[:, None, None], *calibration())
+            surprise = schema.target.surprise(schema.target.hedged(answers, self.n_rows), labels, weights)
             penalty = ((log_sharpness / SHARPNESS_PRIOR).square() + offsets.square().sum()) / 2
             total = surprise + (penalty - 2 * prior @ logits.log_softmax(0)) / n_rows
             optimiser.zero_grad()
@@ -180,31 +173,10 @@ class ReadOut:
         shares = logits.detach().softmax(0).nan_to_num(0)
         shares[1:] *= shares[1:] >= MIN_SHARE
         chosen = replace(self, shares=tuple((shares[1:] / shares.sum().clamp(min=1e-30)).tolist()))
-        if not (schema.classify and chosen.share):
+        if not chosen.share:
             return chosen
         return replace(chosen, sharpness=calibration()[0].item(), offsets=tuple(offsets.tolist()))
 
 
 def has_read_out(network: Network, settings: Settings) -> bool:
-    is_format_1 = not (settings.constants.solved_rows or settings.constants.read_out_rows)
-    reads_labels = network.schema.n_outputs > 0 and settings.p_target < 1
-    return reads_labels and network.attends_locally and not is_format_1
-
-
-def _blend(
-    schema: Schema, each: Tensor, shares: Tensor, sharpness: Tensor | float, offsets: Tensor
-) -> Tensor:
-    """`each` has the network's answers and the kernels' on its first axis, and the outputs on its last."""
-    shares = shares.view(-1, *[1] * (each.ndim - 1))
-    if not schema.classify:
-        return (shares * (each.clamp(min=0) if schema.loss.has_log_link else each)).sum(0)
-    # Least squares gives an unlikely class a probability around 0, and cannot say how unlikely it is.
-    # So below the floor, a kernel goes along with the network.
-    own = each[0].clamp(min=1e-7)
-    of_kernels = each[1:].maximum(own.clamp(max=KERNEL_FLOOR / schema.n_outputs)).log() + offsets
-    return (sharpness * (shares[0] * own.log() + (shares[1:] * of_kernels).sum(0))).softmax(-1)
-
-
-def _with_floor(probabilities: Tensor, n_rows: float) -> Tensor:
-    """As if one more row of an unknown class had been seen: n rows cannot support odds far under 1 / n."""
-    return probabilities + (1 / probabilities.shape[-1] - probabilities) / (n_rows + 1)
+    return network.schema.n_outputs > 0 and settings.p_target < 1 and network.attends_locally

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -120,6 +121,13 @@ class Partition:
         for number in nearest.unique().tolist():
             regions[nearest == number] = self.parts[number].place(space[nearest == number])
         return regions
+
+
+def by_region(places: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each region that some row is placed in, and the positions of those rows, in their order."""
+    order = np.argsort(places, kind="stable")
+    for slots in np.split(order, np.diff(places[order]).nonzero()[0] + 1) if len(order) else ():
+        yield int(places[slots[0]]), slots
 
 
 def _find_centres(sample: Tensor, n_centres: int, settings: Settings) -> Tensor:

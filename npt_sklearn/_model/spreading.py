@@ -27,6 +27,7 @@ from .._networks.rows import Rows
 from .._progress import progress
 from .._saved import saved
 from .._table.split import Evaluation
+from .._targets.classes import Classes
 from ..nn._layers import full_precision
 from .predictor import Chunk, LazyRows, Predictor
 
@@ -52,10 +53,14 @@ class SpreadingGuard:
         """
         has_few_labels = _is_worth_trying(GRAPH_ROWS, int(held_out.context_rows.labelled.sum()))
         schema = network.schema
-        if not (schema.classify and has_few_labels) or schema.n_target_encodings or schema.constraints:
+        if (
+            not (isinstance(schema.target, Classes) and has_few_labels)
+            or schema.n_target_encodings
+            or schema.constraints
+        ):
             return None
         some = slice(None), slice(GRAPH_ROWS // 10)
-        rows, answers = held_out.rows.without_extras()[some], held_out.output.labels.softmax(-1)[some]
+        rows, answers = held_out.rows.without_extras()[some], held_out.output.scores.softmax(-1)[some]
         guard = cls(rows, held_out.weights[some], answers, MAX_CLASS_SHIFT)
         return guard.to(torch.device("cpu"), torch.float32)
 
@@ -139,7 +144,7 @@ class Spreader:
             return None
         parts = rows.split(network.chunk_size())
         chunks = [predictor.attend(Chunk(part, predictor.region(0))) for part in parts]
-        own = torch.cat([output.labels for output, _ in chunks], 1).softmax(-1)
+        own = torch.cat([output.scores for output, _ in chunks], 1).softmax(-1)
         if judge and not (guard.has_usual_classes(own) and guard.finds_no_harm(network, spaces, own)):
             return None
         return Graph.spread(side_by_side(spaces), torch.cat([answer for _, answer in chunks]), graph)

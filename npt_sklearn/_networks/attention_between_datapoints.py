@@ -4,13 +4,14 @@
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .._frozen import KEY_WIDTH, OUT_OF_REACH, VOTE_FLOOR
+from .._frozen import KEY_WIDTH, OUT_OF_REACH
 from ..nn._blocks import ISAB, MAB
 from ..nn._layers import Linear, full_precision
 from .layers import FeedForward
@@ -73,9 +74,11 @@ class InducedABD(nn.Module):
 class DistanceABD(nn.Module):
     """The compact one: attention by distance, with one map for queries and keys as in TabR, then an MLP."""
 
-    def __init__(self, n_values: int, width: int, size: Size, log_vote: bool = False) -> None:
+    def __init__(
+        self, n_values: int, width: int, size: Size, read_vote: Callable[[Tensor], Tensor] | None = None
+    ) -> None:
         super().__init__()
-        self.n_values, self.log_vote = n_values, log_vote
+        self.n_values, self.read_vote = n_values, read_vote
         self.key = Linear(size.members, width, KEY_WIDTH, gain=1.0)
         self.read = Linear(size.members, KEY_WIDTH + n_values, width, gain=1.0)
         self.feed_forward = FeedForward(width, size)
@@ -99,8 +102,7 @@ class DistanceABD(nn.Module):
             ends = [KEY_WIDTH, KEY_WIDTH + 1, KEY_WIDTH + 1 + self.n_values]
             near, _, sums, shares = mean.tensor_split(ends, -1)
             vote = sums / shares.clamp(min=1e-10)
-            if self.log_vote:  # labels are multiples of their mean, so the log is 0 at the mean
-                vote = (VOTE_FLOOR + (1 - VOTE_FLOOR) * vote.clamp(min=0)).log()
+            vote = self.read_vote(vote) if self.read_vote else vote
             h = h + self.read(torch.cat([queries - near, vote], -1))
         return self.feed_forward(h, dropout_scale), vote
 
@@ -129,18 +131,11 @@ class PeerAttention(nn.Module):
             terms.append(self._term(rest))
         return h + torch.cat(terms, 1)
 
-    def among(self, h: Tensor, peers: Tensor, groups: Tensor | None = None) -> Tensor:
-        """For training: the rows at `peers`. Every other one goes without, so that lone rows are learnt too.
-
-        Peers with the same code in `groups` do not see each other: one may be a repeat that shows the cells
-        that the other has to restore.
-        """
+    def among(self, h: Tensor, peers: Tensor) -> Tensor:
+        """For training, the rows at `peers` meet. Every other one goes without, to learn lone rows too."""
         if len(peers) == 0:
             return h
-        allowed = None
-        if groups is not None:
-            allowed = ((groups[peers, None] != groups[peers]) | (peers[:, None] == peers))[None]
-        return h.index_add(1, peers[::2], self._term(h[:, peers], allowed)[:, ::2].to(h.dtype))
+        return h.index_add(1, peers[::2], self._term(h[:, peers])[:, ::2].to(h.dtype))
 
     def _term(self, h: Tensor, allowed: Tensor | None = None) -> Tensor:
         with full_precision(h):

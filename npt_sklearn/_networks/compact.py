@@ -12,7 +12,7 @@ Labels enter as the values of the last ABD layer, where a row is barred from rea
 target encodings, which come from other folds and reach no key. So no path leads from a row's label to its
 own prediction, and every row can be scored while it serves as context.
 
-Only a model of format 1 has `peers`.
+Only a model of format 1 has `peers`, which are never trained again.
 """
 
 from dataclasses import replace
@@ -59,7 +59,7 @@ class CompactNetwork(Network):
         self.attributes = nn.ModuleList(PoolingABA(schema.n_columns, width, size) for _ in range(depth))
         self.peers = PeerAttention(members, width, size.constants) if size.constants.has_peers else None
         self.early = nn.ModuleList(DistanceABD(0, width, size) for _ in range(depth - 1))
-        self.last = DistanceABD(schema.n_outputs or schema.n_numbers, width, size, schema.loss.has_log_link)
+        self.last = DistanceABD(schema.n_outputs or schema.n_numbers, width, size, schema.target.read_vote)
         self.label_head = Linear(members, width, schema.n_outputs, gain=0.1)
         self.vote_scale = nn.Parameter(torch.full((members, 1, 1), 0.5))
         self.feature_head = Linear(members, width, schema.n_numbers + sum(schema.level_counts), gain=0.1)
@@ -69,11 +69,11 @@ class CompactNetwork(Network):
 
     def adapt_to(self, rows: Rows) -> None:
         if self.monotone:
-            self.monotone.mean_label.copy_(rows.labels.nanmean(0))
+            self.monotone.mean_label.copy_(self.schema.target.values(rows.labels).nanmean(0))
         self.basis.find_levels(rows.numbers, self.cells.weight)
 
-    def answer_only(self, output: Tensor) -> None:
-        super().answer_only(output)
+    def answer_only(self, scores: Tensor) -> None:
+        super().answer_only(scores)
         self.vote_scale.data.zero_()
 
     def forward(self, batch: NetworkInput) -> Output:
@@ -88,7 +88,6 @@ class CompactNetwork(Network):
             memory = torch.cat([keys, key_bias(keys, batch.bias)], -1)
             if layer is self.last:
                 memory = torch.cat([memory, values.expand(len(h), -1, -1)], -1)
-                h = self.peers.among(h, batch.peers, batch.groups) if self.peers else h
                 h = self.target_encodings(h, batch.rows, batch.dropout_scale) if self.target_encodings else h
             h, vote = layer(h, keys, memory, allowed, batch.dropout_scale)
         return self._output(h, vote, keys, effects)
@@ -120,11 +119,11 @@ class CompactNetwork(Network):
         h, vote = self.last(h, queries, context.memories[-1], allowed)
         return self._output(h, vote, queries, effects)
 
-    def net_rows(self, rows: Rows, members: list[int] | slice = slice(None)) -> Rows:
+    def for_read_out(self, rows: Rows, members: list[int] | slice = slice(None)) -> Rows:
         if not self.monotone:
-            return rows
+            return super().for_read_out(rows)
         effects = self._effects(self.describe(rows), rows)[members].mean(0)
-        return replace(self.schema.blank_constrained(rows), labels=self.monotone.net_labels(rows, effects))
+        return replace(self.schema.blank_constrained(rows), labels=self.monotone.values(rows.labels, effects))
 
     def context_keys(self, context: CompactContext) -> Tensor:
         return context.memories[-1][..., :KEY_WIDTH]
@@ -166,7 +165,7 @@ class CompactNetwork(Network):
     def describe(self, rows: Rows) -> Tensor:
         return torch.cat([self._encode(chunk) for chunk in rows.split(self.chunk_size())], 1)
 
-    def _cells(self, rows: Rows) -> Tensor:
+    def cells_of(self, rows: Rows) -> Tensor:
         numbers = rows.numbers.index_fill(-2, self.monotone.positions, 0) if self.monotone else rows.numbers
         return self.cells(self.basis(numbers), rows.levels, self.basis.weigh(self.cells.weight))
 
@@ -175,8 +174,8 @@ class CompactNetwork(Network):
 
     def _encode(self, rows: Rows, dropout_scale: float = 0.0) -> Tensor:
         """(members, rows, width), from each row's own features."""
-        if rows.states is not None:
-            return rows.states.transpose(0, 1)
+        if "states" in rows.tensors:
+            return rows.tensors["states"].transpose(0, 1)
         with full_precision(rows.numbers):
             cells = self.cells_of(rows)
             scale = 1 + self.scale_rate * self.column_scale
@@ -199,17 +198,16 @@ class CompactNetwork(Network):
         if not self.schema.n_outputs:
             z = rows.numbers[..., 0]
             return torch.cat([z.nan_to_num(), ~z.isnan()], 1)
-        labels = self.monotone.net_labels(rows, effects) if self.monotone else rows.labels
-        shown = rows.labelled[:, None].expand_as(labels[..., :1])
-        return torch.cat([self.schema.loss.clip_outliers(labels.nan_to_num()), shown], -1)
+        target = self.schema.target
+        values = self.monotone.values(rows.labels, effects) if self.monotone else target.values(rows.labels)
+        return torch.cat([values.nan_to_num(), rows.labelled[:, None].expand_as(values[..., :1])], -1)
 
     def _output(self, h: Tensor, vote: Tensor, keys: Tensor, effects: Tensor) -> Output:
         if not self.schema.n_outputs:
             return Output(h[..., :0], torch.cat([h, vote], -1), keys, effects)
         with full_precision(h):
-            vote = (vote.clamp(min=0) + 1e-3).log() if self.schema.classify else vote
-            linear = self.label_head(h) + self.vote_scale * vote
-            return Output(self.inverse_link(linear + effects if self.monotone else linear), h, keys, effects)
+            scores = self.label_head(h) + self.vote_scale * self.schema.target.vote_scores(vote)
+            return Output(scores + effects if self.monotone else scores, h, keys, effects)
 
     def _datapoint_layers(self) -> list[DistanceABD]:
         return [layer for layer in (*self.early, self.last) if isinstance(layer, DistanceABD)]

@@ -53,5 +53,5 @@ class TargetEncodingLayer(nn.Module):
         self.feed_forward = FeedForward(width, size)
 
     def forward(self, h: Tensor, rows: Rows, dropout_scale: float = 0.0) -> Tensor:
-        assert rows.target_encodings is not None
-        return self.feed_forward(h + self.to_row(rows.target_encodings.expand(len(h), -1, -1)), dropout_scale)
+        encodings = rows.tensors["target_encodings"].expand(len(h), -1, -1)
+        return self.feed_forward(h + self.to_row(encodings), dropout_scale)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from .._frozen import MONOTONE_UNITS, N_RAMPS
 from ..nn._layers import Linear, full_precision, normal
 from .network import Size
-from .rows import Rows, Schema
+from .rows import Schema
 
 
 class MonotoneEffect(nn.Module):
@@ -29,7 +29,7 @@ class MonotoneEffect(nn.Module):
         self.register_buffer("positions", torch.tensor(positions), persistent=False)
         self.register_buffer("directions", torch.tensor(directions), persistent=False)
         self.register_buffer("mean_label", torch.zeros(schema.n_outputs))
-        n_effects = 1 if schema.classify else schema.n_outputs
+        n_effects = schema.target.n_columns
         self.sizes = [len(positions), len(positions), MONOTONE_UNITS, 2 * MONOTONE_UNITS * n_effects]
         shape = size.members, len(positions), N_RAMPS + 2, MONOTONE_UNITS
         self.slopes = nn.Parameter(normal(*shape, std=2 / self.rate))
@@ -50,7 +50,7 @@ class MonotoneEffect(nn.Module):
             weights = F.softplus(bends).unflatten(-1, (-1, 2 * MONOTONE_UNITS))
             effects = (weights * units).sum(-1) / MONOTONE_UNITS
             effects = effects + (of_gaps * is_gap).sum(-1, keepdim=True)
-        return torch.cat([-effects, effects], -1) / 2 if self.schema.classify else effects
+        return self.schema.target.effect_scores(effects)
 
     def _ramps(self, numbers: Tensor) -> tuple[Tensor, Tensor]:
         """(constrained, rows, functions), which all rise in the column's direction; and the gaps."""
@@ -60,8 +60,6 @@ class MonotoneEffect(nn.Module):
         ramps = torch.cat([z, value, (N_RAMPS * rank - middles).clamp(-0.5, 0.5)], -1)
         return ramps.nan_to_num(), cells[..., 0].isnan()
 
-    def net_labels(self, rows: Rows, effects: Tensor) -> Tensor:
-        """(members, rows, outputs): the labels as they would be without these effects."""
-        if self.schema.classify:  # a class cannot be shifted, so it loses what the effect adds on average
-            return rows.labels - self.schema.shift(self.mean_label, effects) + self.mean_label
-        return self.schema.shift(rows.labels, -effects)
+    def values(self, labels: Tensor, effects: Tensor) -> Tensor:
+        """What other rows read of these labels: their values as they would be without these effects."""
+        return self.schema.target.values_without(labels, effects, self.mean_label)

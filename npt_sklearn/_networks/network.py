@@ -1,7 +1,7 @@
 """The one interface behind which both architectures stand."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import torch
@@ -71,13 +71,12 @@ class Network(nn.Module, ABC):
     #: Whether rows attend by distance in the space of `embed`, so that the near rows are those that count.
     attends_locally: ClassVar[bool]
     label_head: Linear
-    mean_cells: Tensor | None = None  # (members, columns, width, 1)
 
     def __init__(self, schema: Schema, size: Size, state_width: int) -> None:
         super().__init__()
         self.schema, self.size = schema, size
         self.level_index = LevelIndex(schema.level_counts, size.constants.logit_limit)
-        n_targets = 0 if schema.classify else schema.n_outputs
+        n_targets = schema.target.n_distributions
         self.quantile_head = Linear(size.members, state_width, n_targets * len(KNOTS), gain=0.0)
 
     def adapt_to(self, rows: Rows) -> None:
@@ -99,9 +98,9 @@ class Network(nn.Module, ABC):
         """(members, context rows, width): as `Output.keys`. Only for a network that `attends_locally`."""
         raise NotImplementedError
 
-    def net_rows(self, rows: Rows, members: list[int] | slice = slice(None)) -> Rows:
-        """As the read-out sees them: without the monotone columns, and without their effect in the labels."""
-        return rows
+    def for_read_out(self, rows: Rows, members: list[int] | slice = slice(None)) -> Rows:
+        """The rows with values for labels, and without their monotone columns and those columns' effect."""
+        return replace(rows, labels=self.schema.target.values(rows.labels))
 
     @abstractmethod
     def attention(self, rows: Rows, context: Context) -> Tensor:
@@ -116,16 +115,8 @@ class Network(nn.Module, ABC):
         raise NotImplementedError
 
     @abstractmethod
-    def _cells(self, rows: Rows) -> Tensor:
-        """(members, columns, width, rows)."""
-
     def cells_of(self, rows: Rows) -> Tensor:
-        """The cells' vectors, with `mean_cells` for those that an explanation leaves out."""
-        cells = self._cells(rows)
-        if rows.left_out is None:
-            return cells
-        assert self.mean_cells is not None
-        return torch.where(rows.left_out.T[:, None], self.mean_cells, cells)
+        """The cells' vectors, of shape (members, columns, width, rows)."""
 
     @abstractmethod
     def restore(self, output: Output) -> tuple[Tensor, Tensor]:
@@ -162,21 +153,16 @@ class Network(nn.Module, ABC):
         shift, gaps = raw.unflatten(-1, (-1, len(KNOTS))).split([1, len(KNOTS) - 1], -1)
         edges = F.pad(F.softplus(gaps - 1.5).cumsum(-1), (1, 0))
         middle = len(KNOTS) // 2
-        point = (output.labels.detach() if answers is None else answers.expand_as(output.labels))[..., None]
+        target = self.schema.target
+        point = target.answers(output.scores.detach()) if answers is None else answers
         offsets = 0.1 * shift + edges - edges[..., middle : middle + 1]
-        if self.schema.loss.has_log_link:  # the deviation grows with the mean
-            offsets = offsets * point.clamp(min=1e-12) ** (self.schema.loss.power / 2)
-        return point + offsets
+        return point[..., None] + offsets * target.spread(point[..., None])
 
     @torch.no_grad()
-    def answer_only(self, output: Tensor) -> None:
-        """Give every row this output, before the link: (outputs,)."""
+    def answer_only(self, scores: Tensor) -> None:
+        """Give every row these scores."""
         self.label_head.weight.zero_()
-        self.label_head.bias.copy_(output)
-
-    def inverse_link(self, x: Tensor) -> Tensor:
-        limit = self.size.constants.logit_limit
-        return x.clamp(-limit, limit).exp() if self.schema.loss.has_log_link else x
+        self.label_head.bias.copy_(scores)
 
     @torch.no_grad()
     def locate(self, rows: Rows) -> Tensor:
@@ -185,17 +171,6 @@ class Network(nn.Module, ABC):
             self.eval()
         chunks = rows.split(self.chunk_size())
         return torch.cat([side_by_side(self.embed(chunk)) for chunk in chunks]).to(self.dtype)
-
-    def average(self, labels: Tensor) -> Tensor:
-        """The ensemble's class probabilities or scaled targets: (members, rows, outputs) -> (rows, outputs).
-
-        The mean of probabilities is too timid on clean tables, and that of logits too bold on noisy ones,
-        so classes get the point half way between.
-        """
-        if not self.schema.classify:
-            return labels.mean(0)
-        logs = labels.log_softmax(-1)
-        return ((logs.mean(0) + logs.logsumexp(0)) / 2).softmax(-1)
 
     def chunk_size(self) -> int:
         """How many rows to pass at once outside training: on a CPU, few enough to stay near its caches."""

@@ -41,7 +41,7 @@ class PaperNetwork(Network):
     def __init__(self, schema: Schema, size: Size) -> None:
         members, width = size.members, size.embedding_dim
         # Without labels, one blank column remains, so that even a table of ignored columns has a cell.
-        n_label_columns = 1 if schema.classify else max(schema.n_outputs, 1)
+        n_label_columns = max(schema.target.n_columns, 1)
         super().__init__(schema, size, (schema.n_columns + n_label_columns) * width)
         self.n_columns = schema.n_columns + n_label_columns
         self.cells = CellEmbedding(schema, members, width, torch.full((2,), 0.5), level_std=0.5)
@@ -102,15 +102,14 @@ class PaperNetwork(Network):
         mask = n_rows if self.size.n_inducing is None else self.size.n_heads * self.size.n_inducing
         return self.size.members * n_rows * (16 * self.n_columns * self.size.embedding_dim + 2 * mask)
 
-    def _cells(self, rows: Rows) -> Tensor:
+    def cells_of(self, rows: Rows) -> Tensor:
         z = rows.numbers[..., 0].mT
         return self.cells(torch.stack([z.nan_to_num(), z.isnan()], -2), rows.levels, self.cells.weight)
 
     def _embed_cells(self, rows: Rows) -> Tensor:
         """(members, rows, columns × width). A hidden cell has zeros for its value, and a mask bit of 1."""
-        labels = self.schema.loss.clip_outliers(rows.labels.nan_to_num())
-        labels = labels.asinh() if self.schema.loss.has_log_link else labels
-        labels = torch.cat([labels, ~rows.labelled[..., None]], -1)
+        values = self.schema.target.values(rows.labels).nan_to_num()
+        labels = torch.cat([self.schema.target.cell_values(values), ~rows.labelled[..., None]], -1)
         with full_precision(labels):
             features = self.cells_of(rows)
             labels = self.label_cells(labels.expand(self.size.members, -1, -1))
@@ -130,7 +129,7 @@ class PaperNetwork(Network):
             label_cells = state[..., self.schema.n_columns * self.size.embedding_dim :]
             label_cells = self.target_encodings(label_cells, rows) if self.target_encodings else label_cells
             nothing = state[..., :0]
-            return Output(self.inverse_link(self.label_head(label_cells)), state, nothing, nothing)
+            return Output(self.label_head(label_cells), state, nothing, nothing)
 
     def _layers(self) -> list[_Layer]:
         return [layer for layer in self.layers if isinstance(layer, _Layer)]

@@ -1,6 +1,7 @@
 """The tensors that pass between the training loop, prediction and a network."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
@@ -10,8 +11,8 @@ from torch import Tensor
 
 from .._frozen import NEW_ID
 from .._hardware import moved_tensors
-from .._losses import SQUARED_ERROR, Loss
 from .._saved import saved
+from .._targets.target import Target
 
 BLOCK_CELLS = 2**19  # cells that are encoded at once
 
@@ -22,12 +23,15 @@ class Schema:
 
     n_numbers: int
     level_counts: tuple[int, ...]  # of each categorical column
-    n_outputs: int  # classes or regression targets; 0 for a table without labels
-    classify: bool
+    target: Target
     n_target_encodings: int = 0
-    loss: Loss = SQUARED_ERROR  # of a regressor
     constraints: tuple[tuple[int, int], ...] = ()  # each monotone number's position, and its direction
     is_cross_fitted: bool = False  # whether some features are made of other rows' labels
+
+    @property
+    def n_outputs(self) -> int:
+        """It is 0 for a table without labels."""
+        return self.target.n_outputs
 
     @property
     def n_columns(self) -> int:
@@ -36,19 +40,6 @@ class Schema:
     @property
     def rows_per_block(self) -> int:
         return max(BLOCK_CELLS // max(self.n_columns, 32), 1)
-
-    def errors(self, answers: Tensor, labels: Tensor) -> Tensor:
-        """Each row's loss, from its probabilities or predicted numbers."""
-        if self.classify:
-            return -(answers.clamp(min=1e-7).log() * labels).sum(-1)
-        return self.loss.errors(answers, labels)
-
-    def shift(self, answers: Tensor, effects: Tensor) -> Tensor:
-        """Probabilities or predicted numbers, with these effects added before the link."""
-        if not (self.classify or self.loss.has_log_link):
-            return answers + effects
-        scaled = answers.clamp(min=0) * effects.clamp(-30, 30).exp()
-        return scaled / scaled.sum(-1, keepdim=True) if self.classify else scaled
 
     def blank_constrained(self, rows: "Rows") -> "Rows":
         """With 0 for the monotone numbers, which nothing but their own effect may depend on."""
@@ -71,18 +62,12 @@ class Rows:
     numbers: Tensor = field(metadata={"hidden": torch.nan})
     # (rows, categorical columns): codes from 1
     levels: Tensor = field(metadata={"hidden": 0})
-    # (rows, outputs): a one-hot class or scaled targets; NaN if hidden
+    # (rows, labels): the truth, as the target encodes it; NaN if hidden
     labels: Tensor = field(metadata={"digested": False})
-    # (rows, ID columns). This and the next two are only in a table with IDs or text
+    # (rows, ID columns). This and the next are only in a table with IDs or text
     ids: Tensor | None = field(default=None, metadata={"hidden": NEW_ID, "hashes": True})
     # (rows, text columns, width): a linear model's prediction of the label from each text
     text_scores: Tensor | None = field(default=None, metadata={"hidden": 0})
-    # (rows, target encodings): statistics of the labels of the rows that share its IDs and words
-    target_encodings: Tensor | None = field(default=None, metadata={"digested": False})
-    # (rows, columns): the cells that an explanation replaces by their column's mean
-    left_out: Tensor | None = None
-    # (rows, members, width): the result of `Network.describe`, if it is known already
-    states: Tensor | None = field(default=None, metadata={"digested": False})
 
     def __len__(self) -> int:
         return self.levels.shape[-2]
@@ -91,7 +76,7 @@ class Rows:
         return self.map(lambda tensor: tensor[index])
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Rows":
-        return Rows(**{name: change(tensor) for name, tensor in self.tensors.items()})
+        return type(self)(**{name: change(tensor) for name, tensor in self.tensors.items()})
 
     @property
     def tensors(self) -> dict[str, Tensor]:
@@ -100,13 +85,14 @@ class Rows:
     def to(self, device: torch.device, dtype: torch.dtype) -> "Rows":
         if self.numbers.device == device and self.numbers.dtype == dtype:
             return self
-        return Rows(**moved_tensors(self, device, dtype))
+        return type(self)(**moved_tensors(self, device, dtype))
 
     @staticmethod
     def join(parts: list["Rows"]) -> "Rows":
         if len(parts) == 1:
             return parts[0]
-        return Rows(**{name: torch.cat([part.tensors[name] for part in parts]) for name in parts[0].tensors})
+        joined = {name: torch.cat([part.tensors[name] for part in parts]) for name in parts[0].tensors}
+        return type(parts[0])(**joined)
 
     def split(self, size: int) -> list["Rows"]:
         if self.levels.shape[-2] <= size:  # `len` would fix the number of rows in a trace
@@ -120,6 +106,15 @@ class Rows:
     def without_extras(self) -> "Rows":
         """Only the fields that every table has."""
         return Rows(self.numbers, self.levels, self.labels)
+
+    def working(self, **worked_out: Tensor) -> "WorkingRows":
+        """These rows, with more fields of `WorkingRows`."""
+        kind = type(self) if isinstance(self, WorkingRows) else WorkingRows
+        return kind(**self.tensors | worked_out)
+
+    def stored(self) -> "Rows":
+        """These rows, without the fields of `WorkingRows`."""
+        return Rows(**{each.name: getattr(self, each.name) for each in fields(Rows)})
 
     def hide(self, masks: Mapping[str, Tensor]) -> "Rows":
         """For each field that is named, hide the cells that its mask (rows, columns) marks."""
@@ -188,7 +183,17 @@ class Rows:
         return self.labels.isnan().any(-1)
 
 
-_METADATA = {each.name: each.metadata for each in fields(Rows)}
+@dataclass(frozen=True)
+class WorkingRows(Rows):
+    """Rows with what has been worked out for them in one context. They are never saved."""
+
+    # (rows, target encodings): statistics of the labels of the rows that share its IDs and words
+    target_encodings: Tensor | None = field(default=None, metadata={"digested": False})
+    # (rows, members, width): the result of `Network.describe`
+    states: Tensor | None = field(default=None, metadata={"digested": False})
+
+
+_METADATA = defaultdict(dict, {each.name: dict(each.metadata) for each in fields(WorkingRows)})
 
 
 class NetworkInput(NamedTuple):
@@ -202,7 +207,7 @@ class NetworkInput(NamedTuple):
 
 
 class Output(NamedTuple):
-    labels: Tensor  # (members, rows, outputs): logits or scaled targets
+    scores: Tensor  # (members, rows, outputs), before the link
     state: Tensor  # (members, rows, ...): what the network's other heads read
     keys: Tensor  # (members, rows, width): where the rows lie, for a network that attends by distance
-    effects: Tensor  # (members, rows, outputs): the part of `labels` that monotone columns add. Empty if none
+    effects: Tensor  # (members, rows, outputs): the part of `scores` that monotone columns add. Empty if none

@@ -26,14 +26,14 @@ from .._encoding.drift import (
 from .._encoding.values import listing
 from .._networks.rows import Rows
 from .._warnings import warn, warn_of_each
+from .derived.target_encoding import TargetStatistics
 from .encoder import RowEncoder
 from .inputs import FitInputs
-from .target_encoding import TargetStatistics
 
 
 def warn_of_training_table(inputs: FitInputs, encoder: RowEncoder, rows: Rows, in_time_order: bool) -> None:
     kinds, own = encoder.features.kinds, rows[: len(inputs.frame)]
-    if encoder.target is None:
+    if not encoder.target.n_outputs:
         return
     if encoder.has_no_features:
         warn(

@@ -15,14 +15,14 @@ from pandas.util import hash_array
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from .._encoding.classes import ClassEncoder
 from .._encoding.columns import RawColumn
 from .._encoding.columns.child_fields import holds_sets
 from .._encoding.columns.vector import Vector
 from .._encoding.parsing import read_typed
 from .._encoding.values import factorize
+from .._targets.target import Target
 from .._warnings import warn
-from .inputs import FitInputs, Target
+from .inputs import FitInputs
 
 SELDOM = 0.25  # a share under this counts as seldom
 MAX_TIMES = 10  # a table is taken to be given fewer times than this
@@ -64,12 +64,9 @@ class _Compared(NamedTuple):
 
 def merge_copies(inputs: FitInputs, target: Target) -> tuple[FitInputs, np.ndarray]:
     """The originals, each with the summed weight of its copies; and for each row, which original it has."""
-    labels = np.zeros(len(inputs.frame), dtype=int)
-    if isinstance(target, ClassEncoder):
-        labels = target.locate(inputs.y)
-    elif target is not None:  # rounded, since a copy may have passed through float32
-        rounded = target.transform(inputs.y).astype(np.float64).round(4) + 0.0
-        labels = pd.factorize(_hash_rows(map(hash_array, rounded.T)))[0]
+    # The labels are rounded, since a copy may have passed through float32.
+    rounded = inputs.labels(target).astype(np.float64).round(4) + 0.0
+    labels = pd.factorize(_hash_rows([np.zeros(len(rounded), np.uint64), *map(hash_array, rounded.T)]))[0]
     duplicates = find_duplicates(inputs.frame, labels, inputs.groups)
     is_original = duplicates.originals == np.arange(len(inputs.frame))
     places = (is_original.cumsum() - 1)[duplicates.originals]

@@ -11,12 +11,9 @@ import torch
 from torch import Tensor
 
 from .._encoding.arrays import NEGLIGIBLE, as_array, check_weights, encode_groups
-from .._encoding.classes import ClassEncoder
 from .._encoding.frames import as_frame, frame_by_name
-from .._encoding.targets import TargetScaler
 from .._networks.rows import Rows
-
-Target = ClassEncoder | TargetScaler | None
+from .._targets.target import Target
 
 
 @dataclass(frozen=True)
@@ -75,12 +72,12 @@ class FitInputs:
         """Up to 1, so that their sums cannot overflow."""
         return self.weights / self.weights.max()
 
+    def labels(self, target: Target) -> np.ndarray:
+        """Those of the rows of X, of shape (rows, labels)."""
+        return np.empty((len(self.frame), 0), np.float32) if self.y is None else target.encode(self.y)
+
     def class_weights(self, target: Target, class_weight: Any) -> np.ndarray | None:
-        """(classes,), with an average of 1 over the rows."""
-        if not isinstance(target, ClassEncoder) or class_weight is None:
-            return None
-        weights = target.weights(self.y, class_weight, self.relative_weights)
-        return weights / np.average(weights[target.locate(self.y)], weights=self.relative_weights)
+        return target.class_weights(self.y, class_weight, self.relative_weights)
 
     def row_weights(self, rows: Rows, class_weights: np.ndarray | None) -> Tensor:
         """Of the encoded rows: the sample weight over its mean, times the class weight."""

@@ -8,14 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from .._encoding.classes import ClassEncoder
 from .._networks.network import Context
 from .._networks.rows import Output, Rows
-from .inputs import FitInputs, Target
+from .._targets.target import CLASS_ROWS, Target
+from .inputs import FitInputs
 
 ROWS_COUNTED = (5_000, 20_000)  # `validation_fraction` applies to at most so many rows. More only cost time
-CLASS_ROWS = 50  # are needed to judge a class by, so more rows are held out if the rarest would have fewer
-ENOUGH_ANSWERS = 1_000  # to held-out rows or cells, to compare models by
 N_FOLDS = 5  # a leave-one-out mean would reveal the row's own label, as the part that it lacks
 N_PERIODS = 12  # of a table in time order. A row is encoded from earlier ones, and attends outside its own
 
@@ -38,7 +36,7 @@ class Split:
     @classmethod
     def draw(cls, inputs: FitInputs, target: Target, params: Mapping[str, Any], seed: int) -> "Split":
         rows, in_time_order = np.arange(len(inputs.frame)), params["validation_split"] == "last"
-        classes = target.locate(inputs.y) if isinstance(target, ClassEncoder) else np.zeros_like(rows)
+        classes = target.strata(inputs.labels(target))
         units = rows if inputs.groups is None else inputs.groups
         if in_time_order:
             order = _latest_first(units)

@@ -8,10 +8,10 @@ from torch import Tensor
 
 from .._networks.rows import Rows
 from .._saved import State, saved
+from .derived.target_encoding import TargetStatistics
 from .encoder import RowEncoder
 from .inputs import FitInputs
 from .split import informative
-from .target_encoding import TargetStatistics
 
 
 @saved
@@ -44,7 +44,7 @@ class StoredTable:
         positions = np.flatnonzero(np.concatenate([given.kept, np.ones(len(extras), dtype=bool)]))
         mean_merged = (merged / merged.max()).mean() * merged.max()
         scales = (np.ones(1) if class_weights is None else class_weights) / mean_merged / largest
-        rows = replace(rows, target_encodings=None)
+        rows = rows.stored()
         return cls(
             rows if np.array_equal(index, np.arange(len(rows))) else rows[index],
             weights[index] * torch.from_numpy(shares).float(),
@@ -99,7 +99,7 @@ class StoredTable:
             return None
         useful = slice(None) if self.informative.all() else self.informative
         rows, weights = self.rows[useful], self.weights[useful]
-        labels = encoder.target_encoder.labels_of(rows, encoder.schema.loss)
+        labels = encoder.target_encoder.labels_of(rows, encoder.target)
         rows = encoder.schema.blank_constrained(rows)
         statistics = TargetStatistics.count(encoder.target_encoder, rows, labels, weights)
         return statistics.with_state(saved_ridge) if saved_ridge else statistics.solve(rows, labels, weights)

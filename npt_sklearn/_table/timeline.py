@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,13 +29,36 @@ class _Candidate(NamedTuple):
     position: int
 
 
-def find_time(frame: pd.DataFrame, params: Mapping[str, Any]) -> int | None:
-    """The position of the column that `time_feature` names or, in time order, that follows the rows."""
-    if is_named(params["time_feature"]):
-        positions = {name: j for j, name in enumerate(frame.columns)}
-        return column_position(params["time_feature"], positions, "time_feature")
-    if params["validation_split"] != "last":
-        return None
+@dataclass(frozen=True)
+class Timeline:
+    """The column that says when each row happened, read once."""
+
+    position: int | None  # It is None if there is no such column.
+    in_order: bool  # Whether the newest rows are held out.
+    is_named: bool  # Rows are reordered only by a column that the user has named.
+
+    @classmethod
+    def find(cls, frame: pd.DataFrame, params: Mapping[str, Any]) -> "Timeline":
+        feature, in_order = params["time_feature"], params["validation_split"] == "last"
+        if feature is not None and feature != "auto":
+            positions = {name: j for j, name in enumerate(frame.columns)}
+            return cls(column_position(feature, positions, "time_feature"), in_order, True)
+        return cls(_following_column(frame, params) if in_order else None, in_order, False)
+
+    @property
+    def orders(self) -> int | None:
+        """The position of the column by which the rows are in time order, if they are."""
+        return self.position if self.in_order else None
+
+    def put_in_order(self, inputs: FitInputs) -> tuple[FitInputs, np.ndarray]:
+        """The inputs, and where each row has gone."""
+        if self.orders is None:
+            return inputs, np.arange(len(inputs.frame))
+        return _put_in_time_order(inputs, self.orders, self.is_named)
+
+
+def _following_column(frame: pd.DataFrame, params: Mapping[str, Any]) -> int | None:
+    """The position of the column of dates or numbers that best follows the order of the rows."""
     declared = Declared.of(frame, params).tags
     candidates = []
     for j in set(range(frame.shape[1])) - {j for j, tag in declared.items() if tag != Quantity.tag}:
@@ -47,10 +70,6 @@ def find_time(frame: pd.DataFrame, params: Mapping[str, Any]) -> int | None:
     if params["time_feature"] is not None:
         _warn_of_doubts(frame.columns.tolist(), candidates, following, best)
     return best and best.position
-
-
-def is_named(time_feature: Any) -> bool:
-    return time_feature is not None and time_feature != "auto"
 
 
 def _candidate(raw: RawColumn, position: int) -> _Candidate:
@@ -85,7 +104,7 @@ def _warn_of_doubts(
         warn(f"{rivals} all follow the rows, and {names[best.position]!r} was taken for the time. {advice}")
 
 
-def put_in_time_order(inputs: FitInputs, position: int, reorder: bool) -> tuple[FitInputs, np.ndarray]:
+def _put_in_time_order(inputs: FitInputs, position: int, reorder: bool) -> tuple[FitInputs, np.ndarray]:
     """The inputs with wild times as gaps and, if asked, oldest first; and where each row has gone.
 
     Reordered rows without a time count as the oldest. Unless the user has given groups, the rows of one

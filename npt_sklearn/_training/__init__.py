@@ -1,1 +1,1 @@
-"""The skorch net, and what its loop needs. `_estimators/fit.py` puts it to work."""
+"""The skorch net, and what its loop needs. `_fitting/train.py` puts it to work."""

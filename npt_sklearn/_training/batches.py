@@ -11,11 +11,9 @@ from .._hardware import Hardware, moved_tensors
 from .._networks.network import Network
 from .._networks.rows import Rows, Schema
 from .._settings import Settings
-from .._table.split import CLASS_ROWS, Split, informative
+from .._table.split import Split, informative
 from ..nn._layers import full_precision
 
-RARE_SHARE = 0.1  # a class is drawn as if it had at least this share of an average class's rows
-MAX_OVERSAMPLING = 50
 CATCH_UP = 3  # in the closing steps, the rows that were held out count this many times
 POOL_ROWS = 8_192
 POOL_STEPS = 50
@@ -31,7 +29,6 @@ class TrainingTable:
 
     rows: Rows
     weights: Tensor  # (rows,)
-    n_own: int  # the rows of X, which come first
     groups: Tensor  # (rows,): a row sees no label of its own group
     held_out: Tensor  # (members, rows): True where a member neither trains on a row nor attends to it
     oversampling: Tensor  # (rows,): a row is drawn this many times as often, with that much less weight
@@ -44,12 +41,9 @@ class TrainingTable:
         held_out = split.held_out(rows, settings.n_estimators, schema.is_cross_fitted)
         if settings.p_target < 1:
             split.check_groups(held_out)
-        oversampling, factors = torch.ones(len(rows)), torch.ones(1)
-        if schema.classify:
-            oversampling, factors = balance_classes(rows.labels, weights)
+        oversampling, class_factors = schema.target.balance(rows.labels, weights)
         groups, held = torch.from_numpy(split.barred_groups(rows)), torch.from_numpy(held_out)
-        class_factors = factors if factors.max() > 1 else None
-        return cls(rows, weights, len(split.units), groups, held, oversampling, class_factors)
+        return cls(rows, weights, groups, held, oversampling, class_factors)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -72,19 +66,6 @@ class TrainingTable:
     def weights_of(self, index: Tensor) -> Tensor:
         """(members, rows): the weights of these rows, and 0 for a member that holds one out."""
         return self.weights[index] * ~self.held_out[:, index]
-
-
-def balance_classes(labels: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-    """Each row's oversampling, and each class's factor in the loss. Both are 1 unless a class is rare."""
-
-    def shortfall(totals: Tensor) -> Tensor:
-        wanted = RARE_SHARE * totals.sum() / len(totals)
-        return (wanted / totals).round().clamp(1, MAX_OVERSAMPLING).where(totals > 0, 1.0)
-
-    counts = labels.nansum(0)
-    by_count, by_weight = shortfall(counts), shortfall(weights @ labels.nan_to_num())
-    limits = (counts / CLASS_ROWS).round().clamp(min=1)  # with a larger factor, few rows are memorised
-    return (labels @ by_count).nan_to_num(1.0), by_weight.minimum(by_count).minimum(limits)
 
 
 def draw_batches(

@@ -23,8 +23,11 @@ COOL_DOWN = 0.5  # after a rewind, as a share of the steps that the best weights
 PATIENCE = 2  # epochs in a row in which no member improves
 
 
-class KeepBest(Callback):
-    """Keep each member's best weights, stop once no member still improves, and restore them at the end.
+class Steering(Callback):
+    """All that reacts to a check, which is the validation at the end of an epoch.
+
+    It sets the regularisation and the length of the schedule, keeps each member's best weights, stops once no
+    member still improves, and restores those weights at the end.
 
     A member's few held-out rows are a noisy guide, so its score is its own loss plus the ensemble's mean.
     Without validation, the best weights are the last finite ones. At the first epoch that improves no member,
@@ -36,8 +39,19 @@ class KeepBest(Callback):
         self.scores_ = torch.full((net.settings.n_estimators,), math.inf)
         self.steps_ = torch.zeros_like(self.scores_)  # that each member's kept weights have had
         self.scorer_best_, self.misses_ = -self.scores_, 0
+        self.first_strength_ = net.schedule_.strength
 
     def on_epoch_end(self, net: "NPTNet", **_: Any) -> None:
+        schedule = net.schedule_
+        if "valid_loss" in net.history[-1]:
+            losses = net.history[-3:, "valid_loss"]
+            schedule.follow_gap(net.task_loss_, losses[-1])
+            schedule.extend_if_improving(losses[0], losses[-1], net.settings.steps_for_rows)
+        else:  # Without validation, regularisation fades with the learning rate.
+            schedule.strength = self.first_strength_ * schedule.cool_down
+        self._keep_best(net)
+
+    def _keep_best(self, net: "NPTNet") -> None:
         current = [p.detach() for p in net.average_.network.parameters()]
         finite = torch.stack([p.flatten(1).isfinite().all(1) for p in current]).all(0).cpu()
         epoch = net.history[-1]

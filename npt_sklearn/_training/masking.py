@@ -91,9 +91,5 @@ def _mask_labels(
     labels: Tensor, withheld: Tensor, schema: Schema, generator: torch.Generator | None
 ) -> Tensor:
     noise = torch.randn(labels.shape, generator=generator, device=labels.device, dtype=labels.dtype)
-    if schema.classify:
-        noise = (noise == noise.amax(1, keepdim=True)).to(labels.dtype)
-    elif schema.loss.has_log_link:
-        noise = noise.abs()
     hidden = torch.rand(len(labels), 1, generator=generator, device=labels.device) >= P_RANDOM
-    return noise.masked_fill(hidden, math.nan).where(withheld[:, None], labels)
+    return schema.target.random_labels(noise).masked_fill(hidden, math.nan).where(withheld[:, None], labels)

@@ -1,7 +1,6 @@
 """The skorch net that trains an ensemble."""
 
 import copy
-import math
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,24 +8,25 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.utils import ClassifierTags, RegressorTags, Tags
+from sklearn.utils import Tags
 from skorch import NeuralNet
 from skorch.callbacks import Callback, EarlyStopping, EpochTimer, InputShapeSetter, ProgressBar
 from torch import Tensor
 
 from .._hardware import Hardware
 from .._networks.network import Network
+from .._plan import Plan
 from .._settings import Settings
+from .._targets.target import Target
 from ..nn._layers import drawing_from
 from .batches import TrainingTable, draw_batches
-from .callbacks import KeepBest, Progress, WarnOfTrouble
+from .callbacks import Progress, Steering, WarnOfTrouble
 from .masking import MaskedBatch, mask_batch
 from .objectives import LambdaLoss, quantile_loss
 from .optimisers import WeightAverage, make_optimiser
 from .schedule import SIDE_TASK_PERIOD, Schedule
-from .validation import FINAL_SHARE, Validation
+from .validation import Validation
 
-CLOSING_SHARE = 0.15  # of the steps, for training on the newest rows once they have served for validation
 CLOSING_RATE = 0.25  # of the learning rate
 
 
@@ -45,26 +45,17 @@ class NPTNet(NeuralNet):
         super().__init__(module, criterion, **{"device": str(module.device)} | shown | kwargs)
         self.settings = settings
 
+    @property
+    def target(self) -> Target:
+        return self.module.schema.target
+
     def get_default_callbacks(self) -> list[tuple[str, Callback]]:
-        callbacks = [("epoch_timer", EpochTimer()), ("keep_best", KeepBest()), ("warn", WarnOfTrouble())]
+        callbacks = [("epoch_timer", EpochTimer()), ("steering", Steering()), ("warn", WarnOfTrouble())]
         return [*callbacks, ("progress", Progress())] if self.verbose else callbacks
 
-    def initialize_optimizer(self, triggered_directly: None = None) -> "NPTNet":
+    def initialize_optimizer(self) -> "NPTNet":
         self.optimizer_ = make_optimiser(self.module_, self.settings)
         return self
-
-    def plan(self, validation: Validation | None, deadline: float, closes: bool, solves: bool) -> Schedule:
-        """Keep back steps and time if the fit `closes` on the newest rows, and time if it `solves`."""
-        settings, share = self.settings, CLOSING_SHARE if closes else 0.0
-        planned, most = (math.ceil((1 - share) * n) for n in (settings.planned_steps, settings.max_steps))
-        if settings.max_time is None:
-            return Schedule(planned, most)
-        seconds = 0.0, 0.0
-        if validation:
-            share += 2 * FINAL_SHARE * solves
-            with Hardware(self.module.device, settings.precision).autocast():
-                seconds = validation.fit_to_time(self.module, solves, deadline)
-        return Schedule(planned, most, deadline - share * max(deadline - time.monotonic(), 0), *seconds)
 
     def train(
         self,
@@ -88,13 +79,10 @@ class NPTNet(NeuralNet):
         self.optimizer_.state.clear()
         del self.average_, self.batches_
 
-    def close(self, table: TrainingTable, generator: torch.Generator) -> int:
-        """The closing steps: a short run that includes the held-out rows. It returns their number.
-
-        No validation guards it against overfitting, so its length follows the steps of the kept weights.
-        """
-        settings, kept_steps = self.settings, float(self._callbacks_of(KeepBest)[0].steps_.mean())
-        n_steps = round(kept_steps * CLOSING_SHARE / (1 - CLOSING_SHARE))
+    def close(self, table: TrainingTable, plan: Plan) -> int:
+        """The closing steps: a short run that includes the held-out rows. It returns their number."""
+        settings, kept_steps = self.settings, float(self._callbacks_of(Steering)[0].steps_.mean())
+        n_steps = plan.closing_steps(kept_steps)
         n_steps = min(n_steps, settings.max_steps - self.schedule_.step)
         if n_steps < 1:
             return 0
@@ -103,7 +91,9 @@ class NPTNet(NeuralNet):
         self.module_.quantile_head.requires_grad_(False)  # it has been calibrated
         schedule = Schedule(n_steps, n_steps)
         schedule.strength = self.schedule_.strength
-        NPTNet(self.module_, settings, verbose=0).train(table.with_held_out_rows(), None, schedule, generator)
+        NPTNet(self.module_, settings, verbose=0).train(
+            table.with_held_out_rows(), None, schedule, self.generator_
+        )
         return n_steps
 
     def appended_to(self, earlier: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -117,7 +107,7 @@ class NPTNet(NeuralNet):
         self.initialize()
         self.hardware_ = Hardware(torch.device(self.device), self.settings.precision)
         self.schedule_, self.average_ = schedule, WeightAverage(self.module_)
-        self.batches_ = self._masked_batches(table, generator)
+        self.generator_, self.batches_ = generator, self._masked_batches(table, generator)
 
     def _masked_batches(
         self, table: TrainingTable, generator: torch.Generator | None
@@ -133,12 +123,12 @@ class NPTNet(NeuralNet):
 
     def __getstate__(self) -> dict[str, Any]:
         """For a Checkpoint that pickles the net in mid-fit, when it holds a running generator."""
-        return {name: value for name, value in super().__getstate__().items() if name != "batches_"}
+        running = "batches_", "generator_"
+        return {name: value for name, value in super().__getstate__().items() if name not in running}
 
     def fit_loop(self, X: TrainingTable, y: None = None, validation: Validation | None = None) -> "NPTNet":
         # A callback may have loaded the history of an earlier fit.
         self.earlier_steps_ = self.history[-1, "step"] if self.history else 0
-        first_strength = self.schedule_.strength
         datasets = {"dataset_train": X, "dataset_valid": validation}
         while not self.schedule_.finished:
             for bar in self._callbacks_of(ProgressBar):  # it would take an epoch for one pass over the rows
@@ -147,9 +137,6 @@ class NPTNet(NeuralNet):
             self._train_epoch(X)
             if validation is not None:
                 self._validate(validation)
-                self._adapt()
-            else:  # regularisation fades with the learning rate
-                self.schedule_.strength = first_strength * self.schedule_.cool_down
             self._end_epoch(**datasets)
         return self
 
@@ -184,14 +171,14 @@ class NPTNet(NeuralNet):
         return {
             "loss": losses.total.detach().mean(),
             "task_loss": losses.task.detach().mean(),
-            "y_pred": network.average(output.labels.detach()) if self.callbacks else None,
+            "y_pred": self.target.average(output.scores.detach()) if self.callbacks else None,
         }
 
     def _train_epoch(self, table: TrainingTable) -> None:
         losses, task_losses, some_unlabelled = [], [], not table.rows.labelled.all()
         for _ in self.schedule_.epoch():
             masked = next(self.batches_)
-            batch = masked, self._as_y(masked.truth.labels)
+            batch = masked, self.target.as_y(masked.truth.labels)
             self.notify("on_batch_begin", batch=batch, training=True)
             step = self.train_step(batch)
             losses.append(step["loss"])
@@ -210,15 +197,9 @@ class NPTNet(NeuralNet):
         self.task_loss_ = float(np.mean(task_values[len(values) // 2 :]))
         self._record_loss("train_loss", float(np.mean(values)))
 
-    def _adapt(self) -> None:
-        """Let the latest validation steer the next epoch."""
-        losses = self.history[-3:, "valid_loss"]
-        self.schedule_.follow_gap(self.task_loss_, losses[-1])
-        self.schedule_.extend_if_improving(losses[0], losses[-1], self.settings.steps_for_rows)
-
     def _validate(self, validation: Validation) -> None:
         began, held = time.monotonic(), validation.weights > 0
-        batch = validation.rows, self._as_y(validation.truth.labels[held])
+        batch = validation.rows, self.target.as_y(validation.truth.labels[held])
         self.notify("on_batch_begin", batch=batch, training=False)
         with self.hardware_.autocast():
             output, _ = validation.predict(self.average_.network)
@@ -226,12 +207,12 @@ class NPTNet(NeuralNet):
         loss = losses[held.any(1)].mean()
         self.history.record_batch("valid_loss", loss.item())
         self.history.record_batch("valid_batch_size", len(batch[1]))
-        y_pred = self.module_.average(output.labels[held][None])
+        y_pred = self.target.answers(output.scores[held])
         self.notify("on_batch_end", batch=batch, training=False, loss=loss, y_pred=y_pred)
         self.history.record("valid_batch_count", 1)
         self.history.record("member_losses", losses.tolist())
         if validation.scoring:
-            self.history.record("member_scores", validation.scoring(validation, output.labels))
+            self.history.record("member_scores", validation.scoring(validation, output.scores))
         self._record_loss("valid_loss", loss.item())
         self.schedule_.validation_seconds = time.monotonic() - began
 
@@ -268,11 +249,8 @@ class NPTNet(NeuralNet):
                     raise
                 self.schedule_.stop()
 
-    def _as_y(self, labels: Tensor) -> Tensor:
-        return labels.argmax(-1) if self.module_.schema.classify else labels
-
     def predict(self, X: Any) -> np.ndarray:
-        return self._as_y(torch.as_tensor(self.predict_proba(X))).numpy()
+        return self.target.as_y(torch.as_tensor(self.predict_proba(X))).numpy()
 
     def forward_iter(self, X: Any, training: bool = False, device: str = "cpu") -> Iterator[Tensor]:
         raise TypeError(
@@ -284,12 +262,7 @@ class NPTNet(NeuralNet):
         return np.arange(self.module_.schema.n_outputs)
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        if self.module.schema.classify:
-            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
-        else:
-            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
-        return tags
+        return self.target.with_tags(super().__sklearn_tags__())
 
 
 def copied_callbacks(callbacks: Any) -> list[Any]:

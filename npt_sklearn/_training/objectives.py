@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 
 from .._frozen import KNOTS
-from .._losses import SQUARED_ERROR
 from .._networks.network import Network
 from .._networks.rows import Output, Rows
 from .masking import MaskedBatch
@@ -32,7 +31,7 @@ class LambdaLoss(nn.Module):
         labels = task = label_loss(network, output, truth, batch.label_weights, masked)
         if batch.class_factors is not None:
             labels = _logit_adjusted_loss(network, output, truth, batch.label_weights, batch.class_factors)
-        elif network.scores_context and network.has_quantiles and network.schema.loss == SQUARED_ERROR:
+        elif network.scores_context and network.schema.target.is_least_squares:
             weights = batch.label_weights * _precision(network, output, batch.label_weights)
             labels = label_loss(network, output, truth, weights, masked)
         if chosen is None or feature_weight == 0:
@@ -44,16 +43,15 @@ class LambdaLoss(nn.Module):
 def label_loss(
     network: Network, output: Output, truth: Rows, weights: Tensor, masked: Tensor | None = None
 ) -> Tensor:
-    """Cross-entropy, or the regression loss.
+    """The target's loss.
 
     A row with an important cell masked can have a hundred times the usual error, and would dominate the
-    gradient. So `masked` rows get a Huber loss, which turns linear beyond the batch's mean error.
+    gradient. So under squared error, `masked` rows get a Huber loss, which turns linear beyond
+    the batch's mean error.
     """
-    labels = truth.labels.nan_to_num()
-    if network.schema.classify:
-        return _mean(-(output.labels.log_softmax(-1) * labels).sum(-1), weights)
-    errors = network.schema.loss.errors(output.labels, labels)
-    if masked is not None and network.schema.loss == SQUARED_ERROR:
+    target = network.schema.target
+    errors = target.losses(output.scores, truth.labels.nan_to_num())
+    if masked is not None and target.is_least_squares:
         usual = _mean(errors.detach(), weights)[:, None].clamp(min=1e-12)
         huber = 2 * (usual * errors.maximum(usual)).sqrt() - usual
         errors = huber.where(masked & (errors > usual), errors)
@@ -67,7 +65,7 @@ def _logit_adjusted_loss(
 
     The logits are shifted by the log of the same factors, so the network's own stay calibrated.
     """
-    shifted = output._replace(labels=output.labels + class_factors.log())
+    shifted = output._replace(scores=output.scores + class_factors.log())
     return label_loss(network, shifted, truth, weights * (truth.labels.nan_to_num() * class_factors).sum(1))
 
 
@@ -95,9 +93,10 @@ def feature_loss(network: Network, output: Output, truth: Rows, chosen: Tensor, 
 
 def quantile_loss(network: Network, output: Output, truth: Rows, weights: Tensor) -> Tensor:
     """The pinball loss at the network's knots."""
-    errors = truth.labels.nan_to_num()[..., None] - network.quantiles(output)
-    if network.schema.loss.has_log_link:  # otherwise the rows with the largest means would dominate
-        errors = errors / output.labels.detach().clamp(min=1)[..., None] ** (network.schema.loss.power / 2)
+    target = network.schema.target
+    errors = truth.labels.nan_to_num()[..., : target.n_outputs, None] - network.quantiles(output)
+    # Where the deviation grows with the answer, the rows with the largest answers would dominate.
+    errors = errors / target.spread(target.answers(output.scores.detach()).clamp(min=1)[..., None])
     knots = torch.linspace(KNOTS[0], KNOTS[-1], len(KNOTS), device=errors.device)
     return _mean((errors * (torch.special.ndtr(knots) - (errors < 0).to(errors.dtype))).mean((2, 3)), weights)
 

@@ -9,15 +9,15 @@ from torch import Tensor
 
 from .._networks.network import Context, Network
 from .._networks.rows import Output
+from .._plan import ENOUGH_ANSWERS, FINAL_SHARE
 from .._settings import Settings
-from .._table.split import ENOUGH_ANSWERS, Evaluation
+from .._table.split import Evaluation
 from .batches import TrainingTable
 from .objectives import feature_loss, label_loss
 
 MAX_SCORED_ROWS = 5_000
 CONTEXT_ROWS, SOLVED_CONTEXT_ROWS = 2_048, 65_536  # during training, and when the read-out is fitted
 TRIAL_ROWS = 256
-FINAL_SHARE = 0.1  # of `max_time`, for `evaluate`. A validation gets half as much, and the read-out twice
 
 
 class Validation:
@@ -50,7 +50,7 @@ class Validation:
         rows = self.truth if self.chosen is None else self.truth.hide(self.truth.by_field(self.chosen))
         self.rows = rows.without_labels()
 
-        self._table, self._shows_labels = table, settings.p_target < 1
+        self.table, self._shows_labels = table, settings.p_target < 1
         self._trainable_first = order[(~table.trainable[order]).argsort(stable=True)]
         self.max_context, self._predicted_rows = len(table), settings.max_context
         # A region holds a row's nearest rows. To find as near ones, a random sample must be larger.
@@ -58,7 +58,7 @@ class Validation:
 
     def use_context(self, n_rows: int) -> None:
         index = self._trainable_first[: min(n_rows, self.max_context)]
-        rows, self.context_weights = self._table.rows[index], self._table.weights_of(index)
+        rows, self.context_weights = self.table.rows[index], self.table.weights_of(index)
         self.context = rows if self._shows_labels else rows.without_labels()
 
     def __len__(self) -> int:
@@ -82,8 +82,8 @@ class Validation:
         self.use_context(self._final_rows(solves))
         (output, context), members = self.predict(network), list(range(network.size.members))
         ensembles = [members] if self.is_shared else [[member] for member in members]
-        answers = torch.stack([network.average(output.labels[each]) for each in ensembles])
-        groups = self._table.groups[self._trainable_first[: len(self.context)]]
+        answers = torch.stack([network.schema.target.average(output.scores[each]) for each in ensembles])
+        groups = self.table.groups[self._trainable_first[: len(self.context)]]
         held_out = self.truth, self.weights, self.n_distinct, output, ensembles, answers
         return Evaluation(*held_out, context, self.context, self.context_weights, groups)
 
@@ -91,8 +91,8 @@ class Validation:
         return SOLVED_CONTEXT_ROWS if solves else self._predicted_rows
 
     @torch.no_grad()
-    def fit_to_time(self, network: Network, solves: bool, deadline: float) -> tuple[float, float]:
-        """Shrink the contexts to fit `max_time`. Return the seconds of a validation and of `evaluate`."""
+    def fit_to_time(self, network: Network, solves: bool, left: float) -> tuple[float, float]:
+        """Shrink the contexts to the seconds `left`. Return those of a validation and of `evaluate`."""
         context, bias = self.context[:TRIAL_ROWS], self.context_weights[:, :TRIAL_ROWS].log()
 
         def trial() -> float:
@@ -109,7 +109,7 @@ class Validation:
             of_context = n_context * (1 if network.attends_locally else attending)
             return per_row * (self.weights.shape[1] * attending + of_context)
 
-        left, sizes, costs = max(deadline - time.monotonic(), 0), [], []
+        sizes, costs = [], []
         n_final_rows = self._final_rows(solves) if solves or network.has_quantiles else 0
         wanted = len(self.context), min(n_final_rows, self.max_context)
         for n_context, share in zip(wanted, (FINAL_SHARE / 2, FINAL_SHARE), strict=True):

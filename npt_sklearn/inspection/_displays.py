@@ -95,7 +95,7 @@ class NeighborsDisplay:
         table = estimator._model.table
         with estimator._predicting():
             rows = table.rows[np.searchsorted(table.positions.numpy(), indices)]
-            labels = estimator._decode(estimator._model.with_trend(rows.labels, rows).numpy())
+            labels = estimator._decode(estimator._model.encoder.put_back(rows.labels, rows).numpy())
         display = cls(weights=weights, indices=indices, labels=labels, prediction=estimator.predict(X)[0])
         return display.plot(ax=ax)
 

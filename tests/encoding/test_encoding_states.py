@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from npt_sklearn._encoding.classes import ClassEncoder
 from npt_sklearn._encoding.features import FeatureEncoder
-from npt_sklearn._encoding.targets import TargetScaler
 from npt_sklearn._packing import pack_value, unpack_value
 from npt_sklearn._saved import restore, state_of
+from npt_sklearn._targets.classes import Classes
+from npt_sklearn._targets.numbers import Numbers
 
 VALUES = [
     *("é\0", "", b"\xff", True, -3, 10**40, 2.0, 0.1, Decimal("1.10"), Fraction(1, 3), UUID(int=5)),
@@ -67,11 +67,11 @@ def test_values_come_back_exactly(value):
     ],
 )
 def test_classes_come_back_exactly(y):
-    encoder = ClassEncoder.fit(y)
+    encoder = Classes.fit(y)
     back = restored(encoder)
     assert back.classes.dtype == encoder.classes.dtype
     assert list(map(repr, back.classes)) == list(map(repr, encoder.classes))
-    np.testing.assert_array_equal(back.classes[back.transform(y).argmax(1)], np.asarray(y))
+    np.testing.assert_array_equal(back.classes[back.encode(y).argmax(1)], np.asarray(y))
 
 
 def test_names_and_levels_of_every_type():
@@ -86,9 +86,9 @@ def test_names_and_levels_of_every_type():
 
 @pytest.mark.parametrize("y", [[1e300, 3e300], [[1], [2]], [[1, 5], [2, 5]]])
 def test_target_scaler(y):
-    back = restored(TargetScaler.fit(y))
-    np.testing.assert_allclose(back.inverse(back.transform(y)), y)
-    assert back.inverse(back.transform(y)).shape == np.shape(y)
+    back = restored(Numbers.fit(y))
+    np.testing.assert_allclose(back.decode(back.encode(y)), y)
+    assert back.decode(back.encode(y)).shape == np.shape(y)
 
 
 def test_a_value_that_cannot_be_stored():
@@ -132,9 +132,7 @@ TABLE = pd.DataFrame(
 )
 
 
-@pytest.mark.parametrize(
-    ("cls", "data"), [(FeatureEncoder, TABLE), (ClassEncoder, [1, 300]), (TargetScaler, [1, 2])]
-)
+@pytest.mark.parametrize(("cls", "data"), [(FeatureEncoder, TABLE), (Classes, [1, 300]), (Numbers, [1, 2])])
 def test_a_damaged_state_is_refused_or_still_works(cls, data):
     refused = 0
     for state in damaged(state_of(cls.fit(data))):
@@ -144,7 +142,7 @@ def test_a_damaged_state_is_refused_or_still_works(cls, data):
             refused += 1
             continue
         with contextlib.suppress(ValueError):  # a changed name or label no longer matches the data
-            encoder.transform(data)
+            (encoder.transform if cls is FeatureEncoder else encoder.encode)(data)
     assert refused > 30
 
 
@@ -153,7 +151,7 @@ def test_a_damaged_state_is_refused_or_still_works(cls, data):
 )
 def test_classes_that_do_not_fit_their_dtype(classes, dtype):
     with pytest.raises(ValueError, match="saved classes"):
-        ClassEncoder.from_state({"classes": classes, "dtype": dtype})
+        Classes.from_state({"classes": classes, "dtype": dtype})
 
 
 def test_a_list_of_unknown_types_is_refused_and_not_saved_empty():

@@ -65,7 +65,7 @@ def results_of_every_call(path, callers_setting):
             model.with_context(X[:20], -y[:20], append=True).predict(X),
             row_corruption(model, X[:20], y[:20], n_repeats=1, random_state=0).corrupted_errors,
             NeighborsDisplay.from_estimator(model, X[:1], ax=Figure().subplots()).labels,
-            len(loaded.net_.history),
+            len(loaded.history_),
             tiny(NPTClassifier, "paper", max_steps=2).fit(gappy, y[:40] > 1).predict_proba(gappy),
             tiny(NPTImputer, max_steps=2).fit_transform(gappy),
         ]

@@ -5,7 +5,7 @@ from sklearn import metrics
 from support import linear, rmse, table, tiny
 
 from npt_sklearn import DataWarning, NPTClassifier, NPTRegressor, load
-from npt_sklearn._losses import Loss
+from npt_sklearn._targets.tweedie import Tweedie
 from npt_sklearn._training import validation
 from npt_sklearn._training.batches import draw_batches
 
@@ -21,9 +21,9 @@ TARGETS = {
 
 @pytest.mark.parametrize("name", TARGETS)
 def test_a_log_link_loss_is_the_deviance_and_learns_the_mean(name, tmp_path):
-    y, loss = TARGETS[name].astype(float), Loss.named(name, 1.5)
-    errors = loss.errors(*(torch.from_numpy(a[:, None]) for a in (mean, y)))
-    assert errors.mean().item() == pytest.approx(metrics.mean_tweedie_deviance(y, mean, power=loss.power))
+    y, power = TARGETS[name].astype(float), Tweedie.parameter_in({"loss": name, "tweedie_power": 1.5})
+    errors = Tweedie.fit(y, None, name, power).errors(*(torch.from_numpy(a[:, None]) for a in (mean, y)))
+    assert errors.mean().item() == pytest.approx(metrics.mean_tweedie_deviance(y, mean, power=power))
     tiny(NPTRegressor, loss=name, max_steps=60).fit(X[:1200], y[:1200]).save(tmp_path / "model")
     model = load(tmp_path / "model", device="cpu")
     predicted = model.predict(X[1200:])
@@ -66,7 +66,7 @@ def test_one_huge_target_is_no_divergence(batch_size):
 
 @pytest.mark.parametrize("scoring", ["roc_auc", "accuracy", "neg_log_loss", "f1"])
 def test_a_classifiers_scorer_is_refused_for_a_regressor(scoring):
-    with pytest.raises(ValueError, match=f"scoring='{scoring}' cannot score a regressor"):
+    with pytest.raises(ValueError, match=f"scoring='{scoring}' cannot score this estimator"):
         tiny(NPTRegressor, scoring=scoring).fit(X[:100], signal[:100])
 
 
@@ -135,7 +135,7 @@ def test_a_rare_class_is_in_every_batch_and_validation_set_and_keeps_its_rate(mo
         (rare * held.weights).sum() / held.weights.sum()
     ).item() == pytest.approx(0.005, rel=0.3)
     batches = draw_batches(
-        held._table, model.net_.module_, model.settings_.batch_size, torch.Generator().manual_seed(0)
+        held.table, model.net_.module_, model.settings_.batch_size, torch.Generator().manual_seed(0)
     )
     assert all(y[next(batches)].any() for _ in range(100))
     assert model.predict_proba(linear(5000, 2, 1)[0])[:, 1].mean() == pytest.approx(0.005, rel=0.4)

@@ -98,4 +98,4 @@ def test_no_answer_has_a_sign_that_no_target_had(sign):
         sign * model.predict(X_test, quantiles=[0.05, 0.95])
     ).min() >= 0
     widened = model.with_context(X, y - sign * 10**6)._model.encoder.target
-    assert sign * widened.inverse(np.array([[-9.0 * sign]])) < 0
+    assert sign * widened.decode(np.array([[-9.0 * sign]])) < 0

@@ -7,7 +7,7 @@ from sklearn.feature_selection import RFE, RFECV, SelectFromModel
 from support import answers, linear, shops, table, tiny
 
 from npt_sklearn import NPTClassifier, NPTRegressor, load
-from npt_sklearn._model.explanation import plan
+from npt_sklearn._explanation import plan
 from npt_sklearn.inspection import ExplanationDisplay
 
 matplotlib.use("Agg")
@@ -134,7 +134,7 @@ def test_the_display_draws_a_row_with_its_values_or_a_summary():
 
 def test_showing_a_model_in_a_notebook_does_not_work_out_its_importances(monkeypatch):
     model, calls = tiny(NPTRegressor).fit(*table()), []
-    monkeypatch.setattr(type(model._model), "importances", lambda *_: calls.append(1))
+    monkeypatch.setattr("npt_sklearn._estimators.supervised.importances", lambda *_: calls.append(1))
     assert "NPTRegressor" in model._repr_html_() and not calls
 
 

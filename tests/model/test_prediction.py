@@ -43,7 +43,7 @@ def test_the_size_of_a_chunk_changes_nothing(model, monkeypatch):
 
 
 def test_out_of_memory_is_retried_with_smaller_chunks(model, monkeypatch):
-    whole, network = model.predict(X_test), type(model.net_.module_)
+    whole, network = model.predict(X_test), type(model._model.network)
     real, room = network.predict, [300]
 
     def cramped(self, rows, *args):
@@ -86,7 +86,7 @@ def test_junk_rows_do_no_harm(model):
 
 def test_the_context_is_encoded_once_in_fit(architecture, monkeypatch):
     model = tiny(NPTRegressor, architecture).fit(X, y)
-    monkeypatch.setattr(type(model.net_.module_), "encode_context", None)
+    monkeypatch.setattr(type(model._model.network), "encode_context", None)
     assert model.predict(X_test).shape == (700,)
 
 
@@ -131,7 +131,7 @@ def test_regions_that_there_is_no_room_to_keep_give_the_same_answers(monkeypatch
 def test_threads_can_share_a_model_and_only_one_builds_its_context(model, monkeypatch):
     parts = [X_test[i::6] for i in range(6)]
     expected = [model.predict(part) for part in parts]
-    network = type(model.net_.module_)
+    network = type(model._model.network)
     real, builders, meeting = network.encode_context, set(), threading.Barrier(2)
 
     def waiting_for_a_rival(*args):

@@ -5,7 +5,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import log_loss
-from support import answers, target_for, tiny
+from support import answers, target_for, target_of, tiny
 from torch.testing import assert_close
 
 from npt_sklearn import NPTClassifier, NPTRegressor, inspection, load
@@ -52,8 +52,8 @@ def test_it_gives_probabilities_that_are_as_often_right_as_they_say():
 def test_classes_get_a_geometric_mean_raised_to_a_power_and_numbers_a_mean():
     each, blend = torch.tensor([[[0.64, 0.36]], [[1.21, -0.21]]]), ReadOut(shares=(0.5,), sharpness=2.0)
     expected = torch.tensor([[0.64 * 1.21, 0.36 * 0.025]])  # the kernel's floor
-    assert_close(blend._blended(Schema(0, (), 2, True), each), expected / expected.sum())
-    assert_close(blend._blended(Schema(0, (), 2, False), each), torch.tensor([[0.925, 0.075]]))
+    assert_close(blend._blended(Schema(0, (), target_of(2, True)), each), expected / expected.sum())
+    assert_close(blend._blended(Schema(0, (), target_of(2, False)), each), torch.tensor([[0.925, 0.075]]))
 
 
 @pytest.mark.parametrize("validation_fraction", [0, 0.1])
@@ -68,7 +68,11 @@ def test_sharpening_needs_evidence():
     def sharpness(n_rows, in_time_order=False):
         labels = torch.eye(2).double()
         always_right = read_out._Scored((0.2 + 0.6 * labels).expand(3, 2, 2), labels, torch.ones(2).double())
-        return ReadOut()._choose(Schema(0, (), 2, True), always_right, n_rows, in_time_order).sharpness
+        return (
+            ReadOut()
+            ._choose(Schema(0, (), target_of(2, True)), always_right, n_rows, in_time_order)
+            .sharpness
+        )
 
     assert sharpness(3) < 1.05 and sharpness(500) > 2 and sharpness(500, in_time_order=True) == 1
 

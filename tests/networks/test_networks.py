@@ -40,26 +40,26 @@ def test_a_cached_context_gives_what_one_pass_over_all_rows_gives(build):
     bias[:, 16:] = -math.inf
     together = network(NetworkInput(Rows.join([context, queries]), bias, torch.arange(24), NOBODY))
     cached = network.predict(queries, network.encode_context(context, bias[:, :16]))
-    assert_close(cached.labels, together.labels[:, 16:])
+    assert_close(cached.scores, together.scores[:, 16:])
 
 
 def test_permuting_rows_permutes_the_outputs(build):
     _, network, table = build()
     queries = random_rows(9, network.schema, seed=1).without_labels()
-    expected = network.predict(queries, context_of(network, table.rows), transductive=True).labels
+    expected = network.predict(queries, context_of(network, table.rows), transductive=True).scores
     order = torch.arange(9) * 4 % 9
     shuffled = network.predict(
         queries[order], context_of(network, table.rows[torch.arange(24) * 7 % 24]), transductive=True
     )
-    assert_close(shuffled.labels, expected[:, order])
+    assert_close(shuffled.scores, expected[:, order])
 
 
 def test_members_with_rows_of_their_own_get_the_answers_for_those_rows(build):
     _, network, table = build()
     context, rows = context_of(network, table.rows), table.rows.without_labels()
     index = torch.tensor([[0, 5, 7], [9, 2, 0]])
-    shared = network.predict(rows, context).labels
-    assert_close(network.predict(rows[index], context).labels, shared[torch.arange(2)[:, None], index])
+    shared = network.predict(rows, context).scores
+    assert_close(network.predict(rows[index], context).scores, shared[torch.arange(2)[:, None], index])
 
 
 def test_the_value_of_a_hidden_cell_affects_no_output(build):
@@ -85,7 +85,7 @@ def test_no_path_leads_from_a_label_to_the_scored_prediction_of_its_row_or_group
     table = replace(table, groups=table.groups // 3 if grouped else table.groups)
     labels, index = table.rows.labels.requires_grad_(), torch.cat([torch.arange(24), torch.arange(0, 24, 2)])
     masked = masked_rows(table, index, network.train(), settings)
-    predictions, reads_others = network(masked.inputs).labels, False
+    predictions, reads_others = network(masked.inputs).scores, False
     scored = masked.label_weights[0].nonzero()[:, 0]
     for position in scored[:: max(len(scored) // 8, 1)]:
         (slope,) = torch.autograd.grad(
@@ -103,7 +103,7 @@ def test_a_member_neither_reads_nor_scores_the_rows_that_it_holds_out(build):
     table.held_out[0, :8] = True
     labels = table.rows.labels.requires_grad_()
     masked = masked_rows(table, torch.arange(24), network, settings)
-    predictions = (network(masked.inputs).labels * masked.label_weights[..., None]).sum((1, 2))
+    predictions = (network(masked.inputs).scores * masked.label_weights[..., None]).sum((1, 2))
     first, second = (torch.autograd.grad(p, labels, retain_graph=True)[0] for p in predictions)
     assert not first[:8].any() and second[:8].any()
     assert not masked.label_weights[0, :8].any() and not masked.row_weights[0, :8].any()
@@ -113,7 +113,7 @@ def test_members_do_not_interact(build):
     settings, network, table = build()
     output = network.train()(masked_rows(table, torch.arange(24), network, settings).inputs)
     sum(
-        part[0].sum() for part in (output.labels, *network.restore(output), network.quantiles(output))
+        part[0].sum() for part in (output.scores, *network.restore(output), network.quantiles(output))
     ).backward()
     assert all(weight.grad[0].any() and not weight.grad[1].any() for weight in network.parameters())
 
@@ -149,13 +149,6 @@ def test_levels_are_normalised_within_each_column():
     logits = torch.linspace(-9, 9, 36).view(2, 6, 3).sin() * 5
     expected = torch.cat([part.log_softmax(1) for part in logits.split([2, 1, 3], 1)], 1)
     assert_close(LevelIndex((2, 1, 3), logit_limit=30).log_softmax(logits), expected)
-
-
-def test_a_peer_does_not_see_a_repeat_of_itself():
-    peers, h = PeerAttention(1, 6, Constants()), torch.linspace(0, 1, 12).view(1, 2, 6)
-    torch.nn.init.ones_(peers.weight)
-    assert_close(peers.among(h, torch.arange(2), groups=torch.tensor([7, 7])), h)
-    assert not torch.allclose(peers.among(h, torch.arange(2), groups=torch.tensor([7, 8])), h)
 
 
 def test_one_hot_rows_and_a_look_up_embed_levels_alike(build, monkeypatch):

@@ -25,6 +25,9 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from npt_sklearn import NPTClassifier, NPTImputer, load
+from npt_sklearn._legacy.model import made_current
+from npt_sklearn._model.model import FittedModel
+from npt_sklearn._model.read_out import ReadOut
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some columns", "ignore:These quantiles are not")
 
@@ -218,17 +221,23 @@ def test_a_warm_start_goes_on_from_its_weights(path, model):
             model = model.with_context(**arguments)  # with X_val, the read-out would be fitted anew
     model.set_params(max_context=WHOLE_CONTEXT)
 
-    def output():
+    def output(model):
         if path in TABLE_MODELS:
             return table_answers(model) | {"quantiles": None}  # a warm start drops their calibration
         return as_json(finest_output(model, X))
 
-    before, n_steps = output(), model.n_steps_
+    # An old model loses its peers and its read-out, so its answers are held to those of its other weights.
+    earlier = model._model
+    before, n_steps = output(model._with_model(made_current(earlier))), model.n_steps_
     model.set_params(warm_start=True, max_steps=2, learning_rate=1e-12).fit(**arguments)
     assert model.n_steps_ == n_steps + 2
+    assert (type(model._model), type(model._model.read_out)) == (FittedModel, ReadOut)
+    assert not getattr(model._model.network, "peers", None)
+    for name, weights in model._model.network.state_dict().items():
+        assert weights.float().allclose(earlier.network.state_dict()[name].float(), atol=1e-6)
     # The effects of the siblings' tags are solved again, beside the newly pooled numbers.
     tolerance = 0.12 if name_of(path) == "classifier-siblings" else tolerance_of(path, "warm start")
-    assert_same(output(), before, max(tolerance, 1e-4))
+    assert_same(output(model), before, max(tolerance, 1e-4))
 
 
 @each(find("unfitted.gz"))

@@ -20,7 +20,7 @@ from npt_sklearn._encoding.columns.children import Children
 from npt_sklearn._encoding.columns.sets import Sets
 from npt_sklearn._encoding.features import FeatureEncoder
 from npt_sklearn._encoding.frames import as_frame
-from npt_sklearn._table import pooling
+from npt_sklearn._table.derived import pooling
 
 X, y = customers(np.arange(200) % 7)
 

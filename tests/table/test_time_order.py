@@ -10,7 +10,7 @@ from support import coverage, rmse, tiny
 from npt_sklearn import DataWarning, NPTRegressor, load
 from npt_sklearn._table.inputs import FitInputs
 from npt_sklearn._table.split import Split
-from npt_sklearn._table.timeline import put_in_time_order
+from npt_sklearn._table.timeline import Timeline
 
 rng, days = np.random.default_rng(0), np.arange(800)
 X = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=800), "x": rng.normal(size=800)})
@@ -174,7 +174,7 @@ def test_a_time_feature_that_is_no_time_is_refused(time_feature, message):
 
 def test_rows_without_a_time_count_as_the_oldest_and_so_are_not_held_out():
     table = pd.DataFrame({"day": [3.0, np.nan, 1.0, 2.0, np.nan]})
-    ordered, _ = put_in_time_order(FitInputs.read(table), 0, reorder=True)
+    ordered, _ = Timeline(0, True, True).put_in_order(FitInputs.read(table))
     assert_array_equal(ordered.frame["day"], [np.nan, np.nan, 1, 2, 3])
 
 

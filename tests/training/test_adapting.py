@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 from skorch.callbacks import Callback
-from support import tiny
+from support import target_of, tiny
 
 from npt_sklearn import NPTRegressor
 from npt_sklearn._networks.rows import Schema
@@ -86,7 +86,9 @@ def test_a_designed_experiment_is_learnt_to_near_its_noise():
 def test_effort_scales_the_work_of_a_fit(architecture, n_rows, effort):
     def work(**params):
         given = NPTRegressor(architecture=architecture, **params).get_params()
-        settings = resolve(given, Schema(5, (), 1, False), n_rows, device="cpu", precision="float32", seed=0)
+        settings = resolve(
+            given, Schema(5, (), target_of(1, False)), n_rows, device="cpu", precision="float32", seed=0
+        )
         return settings.planned_steps * settings.n_estimators * settings.n_layers
 
     assert work(effort=effort) / work() == pytest.approx(effort, rel=0.05)

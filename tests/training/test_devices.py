@@ -47,12 +47,12 @@ def test_a_step_and_a_prediction_stay_on_the_device_without_a_sync(architecture,
         if network.attends_locally:
             levels, scales = torch.ones(2, 4, device="meta"), torch.ones(10, device="meta")
             kernels = KeyKernel(), ColumnKernel(0.1, 1.0, levels[0].long(), levels, scales, scales)
-            read_out, own = ReadOut(kernels, (0.3, 0.3)), network.average(output.labels)
+            read_out, own = ReadOut(kernels, (0.3, 0.3)), network.schema.target.average(output.scores)
             solved = read_out.solve(network, rows.rows, network.context_keys(context), rows.weights)
             assert read_out.answer(network, solved, rows.rows, output, own).is_meta
         with pytest.raises(RuntimeError, match="device"):
-            output.labels + torch.ones(output.labels.shape)
-    assert step["loss"].is_meta and output.labels.shape[:2] == (2, 24) and attention.shape == (2, 24, 24)
+            output.scores + torch.ones(output.scores.shape)
+    assert step["loss"].is_meta and output.scores.shape[:2] == (2, 24) and attention.shape == (2, 24, 24)
 
 
 @pytest.mark.parametrize(("hardware_has_it", "trains_in"), [(True, "bfloat16"), (False, "float32")])
@@ -101,7 +101,9 @@ def test_the_mean_cells_of_an_explanation_are_not_rounded_to_bfloat16():
     model, mean_cells = tiny(NPTRegressor, max_steps=1).fit(X, y), []
     for precision in "float32", "bfloat16":
         model.set_params(precision=precision).explain(X[:1])
-        mean_cells.append(model._model.predictor(model._options(model._model)).network.mean_cells)
+        explainer = model._model.runtime(model._options(model._model)).memo["explainer"]
+        blank = explainer._leave_out(explainer.reference, np.ones((1, 4), dtype=bool))
+        mean_cells.append(explainer.predictor.network.cells_of(blank))
     torch.testing.assert_close(*mean_cells)
 
 
@@ -125,7 +127,7 @@ def test_each_part_gives_on_a_device_what_it_gives_from_a_file_on_the_cpu(name, 
     CHECKS[name](device)
 
 
-def test_ids_text_explanations_and_spreading_stay_on_the_device_without_a_sync():
+def test_ids_text_and_spreading_stay_on_the_device_without_a_sync():
     X, y = device_checks.table(300)
     model = tiny(NPTClassifier).fit(X, y > 0)._model
     meta = torch.device("meta")
@@ -133,10 +135,9 @@ def test_ids_text_explanations_and_spreading_stay_on_the_device_without_a_sync()
     rows = model.table.rows.to(meta, torch.float32)
     assert rows.text_scores.numel() and len(statistics.encoder.keys)
     with FakeTensorMode(allow_non_fake_inputs=True):
-        network.mean_cells = network.cells_of(rows).mean(-1, keepdim=True)
-        rows = replace(statistics.encode(rows), left_out=rows.observed)
+        rows = statistics.encode(rows)
         context = network.encode_context(rows, rows.labels.new_zeros(2, len(rows)))
-        assert network.predict(rows, context).labels.is_meta
+        assert network.predict(rows, context).scores.is_meta
     X, y = table(300)
     model = tiny(NPTClassifier).fit(X, y > 0)._model
     network, guard = model.network.to(meta), model.spreading_guard.to(meta, torch.float32)

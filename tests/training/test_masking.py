@@ -71,7 +71,7 @@ def test_the_loss_mixes_the_means_over_scored_labels_and_chosen_cells(architectu
                 -log_probabilities[0, [0, 2][column - 3] + masked.truth.levels[row, column - 3] - 1, row]
             )
     scored = masked.label_weights[0] > 0
-    labels = torch.nn.functional.cross_entropy(output.labels[0, scored], masked.truth.labels[scored])
+    labels = torch.nn.functional.cross_entropy(output.scores[0, scored], masked.truth.labels[scored])
     expected = 0.7 * labels + 0.3 * torch.stack(cells).mean()
     torch.testing.assert_close(LambdaLoss()(network, output, masked, 0.3).total[0], expected)
 

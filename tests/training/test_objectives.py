@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 import torch
-from support import random_network, tiny
+from support import random_network, target_of, tiny
 
 from npt_sklearn import NPTRegressor
-from npt_sklearn._training.batches import balance_classes
 from npt_sklearn._training.masking import mask_batch
 from npt_sklearn._training.objectives import LambdaLoss, label_loss
 from npt_sklearn._training.schedule import Rates
@@ -27,7 +26,8 @@ def test_a_class_is_weighed_up_if_it_is_rare_by_weight_and_has_rows_to_learn_fro
 ):
     rare = torch.arange(100_000) < n_rare
     labels, weights = torch.stack([~rare, rare], 1).float(), torch.where(rare, rare_weight, 1.0)
-    assert balance_classes(labels, weights)[1].tolist() == (expected or [1, 1])
+    factors = target_of(2, True).balance(labels, weights)[1]
+    assert (factors if factors is None else factors.tolist()) == expected
 
 
 def test_logit_adjustment_changes_the_gradients_but_not_the_best_probabilities():
@@ -36,7 +36,7 @@ def test_logit_adjustment_changes_the_gradients_but_not_the_best_probabilities()
 
     def gradient(batch, logits):
         logits = logits.clone().requires_grad_()
-        losses = LambdaLoss()(network, output._replace(labels=logits.expand_as(output.labels)), batch, 0)
+        losses = LambdaLoss()(network, output._replace(scores=logits.expand_as(output.scores)), batch, 0)
         return torch.autograd.grad(losses.total.sum(), logits)[0]
 
     assert gradient(adjusted, masked.truth.labels.mean(0).log()).abs().max() < 1e-9

@@ -1,6 +1,6 @@
 """A column whose cells each hold a set of child rows, tags or numbers.
 
-Its numbers are aggregates of the children, and then a few places that `_table/pooling.py` fills. Its terms
+Its numbers are aggregates of the children, and then a few places that learnt pooling fills. Its terms
 are the values of the children's IDs, to which target encoding gives an effect each, as it does to words.
 """
 

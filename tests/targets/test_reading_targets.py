@@ -12,9 +12,9 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from npt_sklearn import DataWarning
 from npt_sklearn._encoding.arrays import check_weights, encode_groups
-from npt_sklearn._encoding.classes import ClassEncoder
-from npt_sklearn._encoding.targets import TargetScaler
-from npt_sklearn._losses import Loss
+from npt_sklearn._targets.classes import Classes
+from npt_sklearn._targets.numbers import Numbers
+from npt_sklearn._targets.tweedie import Tweedie
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -38,18 +38,18 @@ pytestmark = pytest.mark.filterwarnings("error")
     ],
 )
 def test_classes_keep_their_values_and_type(y, classes):
-    encoder = ClassEncoder.fit(y)
+    encoder = Classes.fit(y)
     np.testing.assert_array_equal(encoder.classes, classes, strict=True)
-    np.testing.assert_array_equal(encoder.transform(y), np.float32([[0, 1], [1, 0], [0, 1]]), strict=True)
+    np.testing.assert_array_equal(encoder.encode(y), np.float32([[0, 1], [1, 0], [0, 1]]), strict=True)
 
 
 def test_a_column_of_labels_gets_scikit_learns_warning():
     with pytest.warns(DataConversionWarning, match="A column-vector y was passed"):
-        encoder = ClassEncoder.fit(pd.DataFrame({"y": [2, 1]}, dtype="Int64"))
+        encoder = Classes.fit(pd.DataFrame({"y": [2, 1]}, dtype="Int64"))
     np.testing.assert_array_equal(encoder.classes, np.array([1, 2]), strict=True)
 
 
-@pytest.mark.parametrize("encoder", [ClassEncoder, TargetScaler])
+@pytest.mark.parametrize("encoder", [Classes, Numbers])
 @pytest.mark.parametrize(
     ("y", "message"),
     [
@@ -75,14 +75,14 @@ def test_bad_targets(encoder, y, message):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: ClassEncoder.fit([1, 2.5]), "Unknown label type: continuous.*NPTRegressor"),
-        (lambda: ClassEncoder.fit(np.array([1, 2.5], dtype=object)), "Unknown label type"),
-        (lambda: ClassEncoder.fit(np.eye(2)), "argmax"),
-        (lambda: ClassEncoder.fit(["a", "b"]).transform(["c"], "y_val"), "y_val has labels.*: 'c'"),
-        (lambda: TargetScaler.fit(["1", "high"]), "'high'.*NPTClassifier"),
-        (lambda: TargetScaler.fit(pd.date_range("2020", periods=2)), "must hold numbers"),
-        (lambda: TargetScaler.fit([1, 2]).transform(np.eye(2), "y_val"), "y_val has 2 target"),
-        (lambda: TargetScaler.fit([1, 2]).transform([1e300], "y_val"), "y_val has values too far"),
+        (lambda: Classes.fit([1, 2.5]), "Unknown label type: continuous.*NPTRegressor"),
+        (lambda: Classes.fit(np.array([1, 2.5], dtype=object)), "Unknown label type"),
+        (lambda: Classes.fit(np.eye(2)), "argmax"),
+        (lambda: Classes.fit(["a", "b"]).encode(["c"], "y_val"), "y_val has labels.*: 'c'"),
+        (lambda: Numbers.fit(["1", "high"]), "'high'.*NPTClassifier"),
+        (lambda: Numbers.fit(pd.date_range("2020", periods=2)), "must hold numbers"),
+        (lambda: Numbers.fit([1, 2]).encode(np.eye(2), "y_val"), "y_val has 2 target"),
+        (lambda: Numbers.fit([1, 2]).encode([1e300], "y_val"), "y_val has values too far"),
     ],
 )
 def test_targets_of_the_wrong_kind(call, message):
@@ -93,16 +93,17 @@ def test_targets_of_the_wrong_kind(call, message):
 @pytest.mark.parametrize("class_weight", ["balanced", {"b": 3}, {"a": 0, "b": 1, "c": 2, "absent": 5}])
 def test_class_weights_agree_with_scikit_learn(class_weight):
     y = list("abbcbc")
+    expected = compute_sample_weight(class_weight or {}, y)
     np.testing.assert_allclose(
-        ClassEncoder.fit(y).weights(y, class_weight)[[0, 1, 1, 2, 1, 2]],
-        compute_sample_weight(class_weight, y),
+        Classes.fit(y).class_weights(y, class_weight or {}, np.ones(6))[[0, 1, 1, 2, 1, 2]],
+        expected / expected.mean(),
     )
 
 
 @pytest.mark.parametrize("class_weight", [{"0": 2}, {0: -1}, {0: np.nan}, {0: "1"}, {0: 0, 1: 0}])
 def test_bad_class_weights(class_weight):
     with pytest.raises(ValueError, match="class_weight"):
-        ClassEncoder.fit([0, 1]).weights([0, 1], class_weight)
+        Classes.fit([0, 1]).class_weights([0, 1], class_weight, np.ones(2))
 
 
 @pytest.mark.parametrize(
@@ -111,24 +112,24 @@ def test_bad_class_weights(class_weight):
 def test_targets_of_any_magnitude(convert):
     plain = np.array([-120, 0, 30, 126])
     y = convert(plain)
-    scaler = TargetScaler.fit(y)
-    z = scaler.transform(y)
+    scaler = Numbers.fit(y)
+    z = scaler.encode(y)
     np.testing.assert_allclose(z, np.float32(zscore(plain)[:, None]), atol=1e-6)
-    np.testing.assert_allclose(scaler.inverse(z), y, rtol=0, atol=1e-6 * (y.max() / 2 - y.min() / 2))
+    np.testing.assert_allclose(scaler.decode(z), y, rtol=0, atol=1e-6 * (y.max() / 2 - y.min() / 2))
 
 
 def test_a_constant_target_comes_back_exactly():
-    scaler = TargetScaler.fit([0.1] * 7)
-    assert scaler.transform([0.1]).tolist() == [[0]]
-    assert scaler.inverse(np.array([[3.0]])).tolist() == [0.1]
+    scaler = Numbers.fit([0.1] * 7)
+    assert scaler.encode([0.1]).tolist() == [[0]]
+    assert scaler.decode(np.array([[3.0]])).tolist() == [0.1]
 
 
 def test_inverse_keeps_the_shape_of_y():
     z = np.array([[[-1, 0, 9], [-1, 0, 9]]], dtype=np.float32)
-    assert TargetScaler.fit([[0, 10], [2, 30]]).inverse(z).tolist() == [[[0, 1, 10], [10, 20, 110]]]
-    assert TargetScaler.fit([0, 2]).inverse(z[:, :1]).tolist() == [[0, 1, 10]]
-    assert TargetScaler.fit([[0], [2]]).inverse(z[:, :1, 0]).tolist() == [[0]]
-    assert TargetScaler.fit([0, 2]).inverse(z[:, :1, 0]).tolist() == [0]
+    assert Numbers.fit([[0, 10], [2, 30]]).decode(z).tolist() == [[[0, 1, 10], [10, 20, 110]]]
+    assert Numbers.fit([0, 2]).decode(z[:, :1]).tolist() == [[0, 1, 10]]
+    assert Numbers.fit([[0], [2]]).decode(z[:, :1, 0]).tolist() == [[0]]
+    assert Numbers.fit([0, 2]).decode(z[:, :1, 0]).tolist() == [0]
 
 
 def test_weights_are_a_float_copy():
@@ -178,7 +179,7 @@ def test_bad_groups(groups, message):
 
 @pytest.mark.parametrize("blank", ["", " ", b"\t"])
 def test_a_blank_label_is_a_gap(blank):
-    for encoder in ClassEncoder, TargetScaler:
+    for encoder in Classes, Numbers:
         with pytest.raises(ValueError, match="blank text in 1 row.*first in row 2"):
             encoder.fit(["1", "0", blank])
 
@@ -188,19 +189,19 @@ def test_a_blank_label_is_a_gap(blank):
 )
 def test_classes_that_look_like_slips_get_a_warning(y, named):
     with pytest.warns(UserWarning, match=named):
-        assert ClassEncoder.fit(y).n_outputs == 3
+        assert Classes.fit(y).n_outputs == 3
 
 
 def test_a_weight_counts_in_the_targets_statistics_as_repeats_do():
     weighted, repeated = (
-        TargetScaler.fit([1, 2, 9], np.array([3.0, 1, 2])),
-        TargetScaler.fit([1, 1, 1, 2, 9, 9]),
+        Numbers.fit([1, 2, 9], np.array([3.0, 1, 2])),
+        Numbers.fit([1, 1, 1, 2, 9, 9]),
     )
     np.testing.assert_allclose(weighted.moments, repeated.moments)
-    balanced = ClassEncoder.fit(list("ab")).weights(list("ab"), "balanced", np.array([3.0, 1]))
+    balanced = Classes.fit(list("ab")).class_weights(list("ab"), "balanced", np.array([3.0, 1]))
     np.testing.assert_allclose(balanced, [2 / 3, 2])
 
 
 def test_one_narrow_target_among_counts_gets_a_warning():
     with pytest.warns(DataWarning, match="Column 1 of y.*squared error, and not by 'poisson'"):
-        TargetScaler.fit([[0, 1000], [5, 1001]], loss=Loss.named("poisson", 1.5))
+        Tweedie.fit([[0, 1000], [5, 1001]])

@@ -6,21 +6,24 @@ import numpy as np
 from scipy import stats
 from torch import Tensor
 
-from .._encoding.columns.quantity import Quantity
-from .._encoding.evidence import CLEAR_Z, EVIDENCE_ROWS, best_predictors, correlations
-from .._encoding.features import FeatureEncoder
-from .._encoding.parsing import DAY
-from .._encoding.targets import target_moments
-from .._networks.rows import Rows, Schema
-from .._saved import saved
-from .split import N_PERIODS
+from ..._encoding.columns.quantity import Quantity
+from ..._encoding.evidence import CLEAR_Z, EVIDENCE_ROWS, best_predictors, correlations
+from ..._encoding.features import Cells, FeatureEncoder
+from ..._encoding.parsing import DAY
+from ..._networks.rows import Rows, Schema
+from ..._saved import saved
+from ..._targets.median import Median
+from ..._targets.numbers import Numbers
+from ..._warnings import warn
+from ..split import N_PERIODS
+from . import Derived, Draft
 
 STEADINESS = 0.3  # the slope in each of the last two thirds must be at least this share of the whole's
 
 
 @saved
 @dataclass(frozen=True, eq=False)
-class Trend:
+class Trend(Derived):
     """It is linear in the time's z-score, which stops growing nearly one training span past the last date."""
 
     number: int  # which of the encoded numbers is the time
@@ -31,7 +34,23 @@ class Trend:
     undated: float  # the z-score for a row without a time. A new row is most like the latest in `fit`
 
     @classmethod
-    def fit(
+    def fit(cls, draft: Draft, earlier: "Trend | None" = None) -> tuple["Trend | None", Draft]:
+        if draft.time_position is None or not draft.schema.n_outputs:
+            return None, draft
+        weights = draft.weights.numpy() * draft.visible
+        trend = cls._along(draft.rows, weights, draft.time_position, draft.features, draft.schema, earlier)
+        return (trend, trend._taken_out_of(draft)) if trend else (None, draft)
+
+    def refit(self, draft: Draft) -> tuple["Trend | None", Draft]:
+        """It keeps its slopes, unless the new rows show steady ones of their own."""
+        return (self, self._taken_out_of(draft)) if draft.time_position is None else self.fit(draft, self)
+
+    def _taken_out_of(self, draft: Draft) -> Draft:
+        rows = self.take_out(draft.rows)
+        return replace(draft, rows=rows, weights=self.usable_weights(rows, draft.weights, draft.features))
+
+    @classmethod
+    def _along(
         cls,
         rows: Rows,
         weights: np.ndarray,
@@ -40,10 +59,7 @@ class Trend:
         schema: Schema,
         earlier: "Trend | None",
     ) -> "Trend | None":
-        """Along the column at `position`, in rows that are in time order. Labels of weight 0 are not seen.
-
-        A warm start keeps its `earlier` slopes, unless the new rows show steady ones of their own.
-        """
+        """The trend along the column at `position`. Labels of weight 0 are not seen."""
         if not isinstance(column := features.columns[position], Quantity) or not column.n_numbers:
             return None
         number = int(np.searchsorted(features.sources.numbers, position))
@@ -54,20 +70,36 @@ class Trend:
         slopes = np.zeros(schema.n_outputs, dtype=np.float32)
         if earlier and earlier.number == number:
             slopes = earlier.slopes.copy()
-        if not schema.classify and len(sample) >= 2 * N_PERIODS:
+        if isinstance(target := schema.target, Numbers) and len(sample) >= 2 * N_PERIODS:
             covariates = _covariates(rows[sample], weights[sample], features)
-            for target, labels in enumerate(rows.labels[sample].numpy().T.astype(np.float64)):
-                slope = _steady_slope(time[sample], covariates, labels, weights[sample], schema)
-                slopes[target] = slope if slope and slope * column.direction >= 0 else slopes[target]
+            for j, labels in enumerate(rows.labels[sample].numpy().T.astype(np.float64)):
+                slope = _steady_slope(time[sample], covariates, labels, weights[sample], target)
+                slopes[j] = slope if slope and slope * column.direction >= 0 else slopes[j]
         limits = np.array([np.nanmin(robust), np.nanmax(robust)])
         latest = np.nanmax(time[~rows.lacks_label.numpy()])
         moments = np.tile(np.array([[0], [1]], np.float32), schema.n_outputs)
-        trend = cls(number, slopes, schema.loss.has_log_link, limits, moments, float(latest))
-        if not slopes.any():
+        trend = cls(number, slopes, target.link == "log", limits, moments, float(latest))
+        if not (isinstance(target, Numbers) and slopes.any()):
             return trend
-        left = trend.take_out(rows[index]).labels.numpy().T.astype(np.float64)
-        centres, scales = target_moments(left, weights[index], schema.loss)
+        left = trend.take_out(rows[index]).labels.numpy().astype(np.float64)
+        centres, scales = target.moments_of(left, weights[index])
         return replace(trend, moments=np.stack([centres, np.where(scales > 0, scales, 1)], dtype=np.float32))
+
+    def apply(self, rows: Rows, cells: Cells) -> Rows:
+        return self.take_out(rows)
+
+    def usable_weights(self, rows: Rows, weights: Tensor, features: FeatureEncoder) -> Tensor:
+        """A label without a time gets 0, since how much of the trend it holds is unknown."""
+        if not self.slopes.any():
+            return weights
+        undated = rows.numbers[:, self.number, 0].isnan() & rows.labelled & (weights > 0)
+        if undated.any():
+            name = features.names[features.sources.numbers[self.number]]
+            warn(
+                f"y has a trend in time, so the labels of the {int(undated.sum()):,} row(s) in which "
+                f"{name!r} is missing cannot be used. To use them, fill in their times."
+            )
+        return weights * ~undated
 
     def take_out(self, rows: Rows) -> Rows:
         (offset, factor), numbers = self._line(rows.numbers), rows.numbers.clone()
@@ -107,12 +139,12 @@ def _unrepeated_seasons(features: FeatureEncoder) -> np.ndarray:
 
 
 def _steady_slope(
-    time: np.ndarray, covariates: np.ndarray, labels: np.ndarray, weights: np.ndarray, schema: Schema
+    time: np.ndarray, covariates: np.ndarray, labels: np.ndarray, weights: np.ndarray, target: Numbers
 ) -> float:
     """It is fitted to the means of periods, which unlike rows are about independent. 0 if it is unclear."""
-    if schema.loss.is_robust:
+    if isinstance(target, Median):
         labels = labels.clip(*np.quantile(labels, [0.02, 0.98]))
-    if schema.loss.has_log_link:
+    if target.link == "log":
         from sklearn.linear_model import PoissonRegressor
 
         effects = PoissonRegressor(alpha=1e-4).fit(np.column_stack([time, covariates]), labels, weights).coef_
@@ -122,7 +154,7 @@ def _steady_slope(
         labels = labels - covariates @ np.linalg.lstsq(design * roots[:, None], labels * roots, None)[0][2:]
     periods = np.array_split(np.arange(len(time)), N_PERIODS)
     times, means = (np.array([np.average(x[p], weights=weights[p]) for p in periods]) for x in (time, labels))
-    if schema.loss.has_log_link:
+    if target.link == "log":
         means = np.log(means.clip(1e-3 * means.mean() + 1e-30))
     later_thirds = np.split(np.arange(N_PERIODS), 3)[1:]
     if min(np.ptp(times[third]) for third in later_thirds) == 0:

@@ -8,8 +8,7 @@ one head, which also reads the parent's own columns, and so their numbers mean t
 
 import copy
 import math
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -18,23 +17,22 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .._encoding.columns.children import Children
-from .._encoding.columns.sets import Sets
-from .._encoding.features import FeatureEncoder
-from .._encoding.scaling import NumberScaler
-from .._frozen import CHILD_WIDTH, POOLING_MEMBERS
-from .._hardware import Hardware
-from .._networks.rows import Rows, Schema
-from .._networks.sets import FieldEmbedding, SetNetwork, mlp
-from .._progress import progress
-from .._saved import State, restore_fields, restore_weights, saved
-from ..nn._layers import drawing_from
-from .split import ENOUGH_ANSWERS, Split
+from ..._encoding.columns.children import Children
+from ..._encoding.columns.sets import Sets
+from ..._encoding.features import Cells, FeatureEncoder
+from ..._encoding.scaling import NumberScaler
+from ..._frozen import CHILD_WIDTH, POOLING_MEMBERS
+from ..._networks.rows import Rows, Schema
+from ..._networks.sets import FieldEmbedding, SetNetwork, mlp
+from ..._plan import ENOUGH_ANSWERS, Work
+from ..._progress import progress
+from ..._saved import State, restore_fields, restore_weights, saved
+from ...nn._layers import drawing_from
+from . import Derived, Draft
 
-POOLING_STEPS, POOLING_BATCH, POOLING_RATE = 400, 96, 0.02  # the steps are those of an effort of 1
+POOLING_BATCH, POOLING_RATE = 96, 0.02
 SHOWN_CHILDREN = 32  # training sees an even sample of a larger set
 CHUNK_CHILDREN = 4_096
-ATTENDING_EFFORT = 4  # from here on, children attend to each other
 
 
 class _Scaled(NamedTuple):
@@ -67,58 +65,45 @@ class _Scaled(NamedTuple):
             return torch.cat([network(*self.batch(part)) for part in progress(parts, "Pooling")], 1).cpu()
 
 
-class Budget(NamedTuple):
-    effort: float
-    deadline: float
-    hardware: Hardware
-    seed: int
-
-
 @saved
 @dataclass(frozen=True, eq=False)
-class Pooling:
+class Pooling(Derived):
     networks: nn.ModuleList  # one for each column of sets
     child_scalers: list[NumberScaler]
     scaler: NumberScaler  # of the pooled numbers
     places: np.ndarray  # of the pooled numbers, among all of a row
 
     @classmethod
-    def fit(
-        cls,
-        features: FeatureEncoder,
-        schema: Schema,
-        rows: Rows,
-        children: Sequence[Children],
-        weights: Tensor,
-        split: Split,
-        budget: Budget,
-    ) -> tuple["Pooling", Rows]:
+    def fit(cls, draft: Draft) -> tuple["Pooling | None", Draft]:
         """The rows get their pooled numbers. A held-out label is not seen, and its row counts as new."""
-        weights = weights * torch.from_numpy(split.visible(rows, weights))
+        if not (children := draft.cells.children):
+            return None, draft
+        features, rows, plan, work = draft.features, draft.rows, draft.plan, draft.plan.pooling()
+        weights = draft.weights * torch.from_numpy(draft.visible)
         # Two parts in nine form each member's fold. The last part is for early stopping.
-        folds = torch.from_numpy(split.random_folds(len(rows), 2 * POOLING_MEMBERS + 1) // 2)
-        device, scalers = budget.hardware.device, [NumberScaler.fit(each.numbers) for each in children]
+        folds = torch.from_numpy(draft.split.random_folds(len(rows), 2 * POOLING_MEMBERS + 1) // 2)
+        device, scalers = plan.hardware.device, [NumberScaler.fit(each.numbers) for each in children]
         scaled = [_Scaled.of(each, scaler, device) for each, scaler in zip(children, scalers, strict=True)]
         is_own = torch.from_numpy(~np.isin(features.sources.numbers, list(features.of_kind(Sets))))
         own = Rows(rows.numbers[:, is_own], rows.levels, rows.labels).to(device, torch.float32)
-        with drawing_from(torch.Generator().manual_seed(budget.seed)):
-            networks = _networks(features, attends=budget.effort >= ATTENDING_EFFORT)
-            learner = _Learner(networks, len(_places(features)), int(is_own.sum()), schema)
+        with drawing_from(torch.Generator().manual_seed(plan.seed)):
+            networks = _networks(features, attends=plan.children_attend)
+            learner = _Learner(networks, len(_places(features)), int(is_own.sum()), draft.schema)
         for network, each in zip(networks, children, strict=True):
             usual, most = each.counts.mean(), np.quantile(each.counts, 0.999)
             network.sizes = torch.tensor([usual, most]).float().clamp(min=1)
-        networks = _train(learner.to(device), own, scaled, weights, folds, budget).networks
+        networks = _train(learner.to(device), own, scaled, weights, folds, work, plan.seed).networks
 
         pooled = torch.cat([each.pooled_by(net) for each, net in zip(scaled, networks, strict=True)], 2)
         with_mean = torch.cat([pooled, pooled.mean(0, keepdim=True)])
         answering = folds.where(weights > 0, POOLING_MEMBERS)
         values = with_mean[answering, torch.arange(len(rows))].double().numpy().T
         pooling = cls(networks, scalers, NumberScaler.fit(values[:, weights.numpy() > 0]), _places(features))
-        return pooling, pooling._filled(rows, values)
+        return pooling, replace(draft, rows=pooling._filled(rows, values))
 
-    def fill(self, rows: Rows, children: Sequence[Children]) -> Rows:
+    def apply(self, rows: Rows, cells: Cells) -> Rows:
         device, parts = next(self.networks.parameters()).device, []
-        for network, scaler, each in zip(self.networks, self.child_scalers, children, strict=True):
+        for network, scaler, each in zip(self.networks, self.child_scalers, cells.children, strict=True):
             parts.append(_Scaled.of(each, scaler, device).pooled_by(network).mean(0))
         return self._filled(rows, torch.cat(parts, 1).double().numpy().T)
 
@@ -165,17 +150,20 @@ class _Learner(nn.Module):
         outputs = self.head(torch.cat([own, *pooled], -1))
         for each in pooled:
             outputs = outputs + F.pad(each, (0, outputs.shape[-1] - each.shape[-1]))
-        if self.schema.classify:
-            return -(outputs.log_softmax(-1) * rows.labels).sum(-1)
-        answers = outputs.clamp(max=30).exp() if self.schema.loss.has_log_link else outputs
-        return self.schema.errors(answers, rows.labels)
+        return self.schema.target.losses(outputs, rows.labels)
 
 
 def _train(
-    learner: _Learner, rows: Rows, children: list[_Scaled], weights: Tensor, folds: Tensor, budget: Budget
+    learner: _Learner,
+    rows: Rows,
+    children: list[_Scaled],
+    weights: Tensor,
+    folds: Tensor,
+    work: Work,
+    seed: int,
 ) -> _Learner:
     """Returns a running average of the weights, from its best time on the rows that no member trains on."""
-    rng, n_steps = np.random.default_rng(budget.seed), math.ceil(POOLING_STEPS * budget.effort)
+    rng, n_steps = np.random.default_rng(seed), work.steps
     visible = weights.nonzero()[:, 0]
     trained, checked = visible[folds[visible] < POOLING_MEMBERS], visible[folds[visible] == POOLING_MEMBERS]
     checked = checked[:: len(checked) // ENOUGH_ANSWERS + 1]
@@ -197,7 +185,7 @@ def _train(
         optimiser.step()
         with torch.no_grad():
             torch._foreach_lerp_(list(average.parameters()), list(learner.parameters()), 6 / (step + 5))
-            is_last = step == n_steps or time.monotonic() > budget.deadline
+            is_last = step == n_steps or work.is_late
             if len(checked) and (step % 25 == 0 or is_last):
                 scores.append(loss(average, checked).item())
                 best = copy.deepcopy(average) if scores[-1] == min(scores) else best

@@ -17,7 +17,7 @@ import torch.nn.functional as F
 from scipy import sparse
 from torch import Tensor
 
-from .._encoding.evidence import (
+from ..._encoding.evidence import (
     EVIDENCE_ROWS,
     MAX_LABEL_WIDTH,
     MAX_PREDICTORS,
@@ -25,14 +25,15 @@ from .._encoding.evidence import (
     evened,
     label_projection,
 )
-from .._encoding.features import FeatureEncoder
-from .._frozen import HASH_MIXER, MAX_RIDGE_CELLS, PRIOR_ROWS
-from .._hardware import moved_tensors
-from .._losses import Loss
-from .._networks.rows import Rows, Schema
-from .._progress import progress
-from .._saved import State, restore, saved
-from .split import Folds
+from ..._encoding.features import Cells, FeatureEncoder
+from ..._frozen import HASH_MIXER, MAX_RIDGE_CELLS, PRIOR_ROWS
+from ..._hardware import moved_tensors
+from ..._networks.rows import Rows, Schema
+from ..._progress import progress
+from ..._saved import State, restore, saved
+from ..._targets.target import Target
+from ..split import Folds
+from . import Derived, Draft
 
 MAX_PAIRS, MAX_MATCHED_CELLS = 24, 10_000_000
 KEY_Z = 2.5  # standard errors, by which an ID's effect must be above 0, and a pair's above its two columns'
@@ -43,7 +44,7 @@ HIDDEN_IDS = 0.03  # the share that training treats as new, so that the network 
 
 @saved
 @dataclass(frozen=True, eq=False)
-class TargetEncoder:
+class TargetEncoder(Derived):
     """What `fit` decides about target encoding. A later context does not change it."""
 
     keys: Tensor  # (keys, 2): positions among the IDs and then the levels. A lone ID has its own twice
@@ -57,6 +58,19 @@ class TargetEncoder:
     limit: float = 8.0  # encodings are clipped to this many standard deviations
     max_label: float | None = None  # with a log link, a later label counts as at most the greatest in `fit`
     monotone_slopes: Tensor | None = None  # (numbers, width): on the ranks, and 0 for an unconstrained number
+
+    @classmethod
+    def fit(cls, draft: Draft) -> tuple["TargetEncoder | None", Draft]:
+        encoder = None if draft.rows.ids is None else CrossFit.of(draft).choose_encoder()
+        return encoder.refit(draft) if encoder else (None, draft)
+
+    def refit(self, draft: Draft) -> tuple["TargetEncoder", Draft]:
+        encoder, rows = CrossFit.of(draft).run(self, draft.plan.seed)
+        return encoder, replace(draft, rows=rows)
+
+    def apply(self, rows: Rows, cells: Cells) -> Rows:
+        """Only the texts are scored here. The rest depends on the context: see `TargetStatistics.encode`."""
+        return replace(rows, text_scores=self.text_scores(cells.terms, len(rows)))
 
     @property
     def lone_ids(self) -> list[tuple[int, int]]:
@@ -75,9 +89,9 @@ class TargetEncoder:
         sizes = rows.levels.new_tensor(self.level_counts) + 1
         return rows.levels + sizes.cumsum(0) - sizes
 
-    def labels_of(self, rows: Rows, loss: Loss) -> Tensor:
+    def labels_of(self, rows: Rows, target: Target) -> Tensor:
         """(rows, width): the numbers that are averaged."""
-        labels = loss.clip_outliers(rows.labels)
+        labels = target.values(rows.labels)
         labels = labels if self.max_label is None else labels.clamp(max=self.max_label)
         return self.less_monotone_effects(labels @ self.projection, rows)
 
@@ -168,7 +182,7 @@ class TargetStatistics:
         return design, scales
 
     def encode(self, rows: Rows) -> Rows:
-        return replace(rows, target_encodings=self.encoder.standardise(self.read(rows)))
+        return rows.working(target_encodings=self.encoder.standardise(self.read(rows)))
 
     def read(self, rows: Rows) -> Tensor:
         """(rows, encodings), not yet standardised."""
@@ -227,6 +241,11 @@ class CrossFit:
     schema: Schema
     folds: Folds
 
+    @classmethod
+    def of(cls, draft: Draft) -> "CrossFit":
+        folds = draft.split.folds(draft.visible)
+        return cls(draft.rows, draft.cells.terms, draft.weights, draft.features, draft.schema, folds)
+
     def choose_encoder(self) -> TargetEncoder | None:
         """Choose the keys and the ridge, if there is anything to read. `run` adds the rest."""
         projection = _projection(self.schema)
@@ -240,7 +259,7 @@ class CrossFit:
             ridge=1.0,
             projection=projection,
             level_counts=self.schema.level_counts,
-            link=_link(self.schema),
+            link=self.schema.target.link if self.schema.n_outputs <= MAX_LABEL_WIDTH else "identity",
             text_weights=torch.zeros(n_terms, projection.shape[1]),
             moments=torch.empty(2, 0),
         )
@@ -269,10 +288,10 @@ class CrossFit:
         if self.terms:
             encoder = self._statistics(encoder, np.flatnonzero(self.rows.labelled.numpy())).encoder
         scores, encodings = encoder.text_scores(self.terms, len(self.rows)), encoder.standardise(encodings)
-        return encoder, replace(self.rows, text_scores=scores, target_encodings=encodings)
+        return encoder, replace(self.rows, text_scores=scores).working(target_encodings=encodings)
 
     def _labels(self, projection: Tensor, index: np.ndarray) -> Tensor:
-        return self.schema.loss.clip_outliers(self.rows.labels[index]) @ projection
+        return self.schema.target.values(self.rows.labels[index]) @ projection
 
     def _statistics(self, encoder: TargetEncoder, index: np.ndarray) -> TargetStatistics:
         rows = self.schema.blank_constrained(self.rows[index])  # so the ridge has no coefficient for those
@@ -344,16 +363,10 @@ class CrossFit:
         return min(ID_RIDGES, key=error)
 
 
-def _link(schema: Schema) -> str:
-    if schema.n_outputs > MAX_LABEL_WIDTH:
-        return "identity"
-    return "logit" if schema.classify else "log" if schema.loss.has_log_link else "identity"
-
-
 def _projection(schema: Schema) -> Tensor:
     """With two classes, the second one's mean is enough."""
     projection = torch.from_numpy(label_projection(schema.n_outputs))
-    return projection[:, 1:].contiguous() if schema.classify and schema.n_outputs == 2 else projection
+    return projection[:, -1:].contiguous() if schema.target.n_free == 1 else projection
 
 
 def _log_ratio(deviations: Tensor, mean: Tensor) -> Tensor:

@@ -1,0 +1,102 @@
+"""Where a fit begins: from nothing, or from an earlier model. The stages do not know which."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.utils import check_random_state
+
+from .._encoding.declared import directions_of
+from .._encoding.features import FeatureEncoder
+from .._legacy.model import made_current
+from .._model.model import FittedModel
+from .._model.read_out import ReadOut
+from .._networks.network import Network
+from .._networks.rows import Rows, Schema
+from .._plan import Plan
+from .._settings import SIZE_SETTINGS, Settings, build_network, resolve
+from .._table.derived import Derived, Draft
+from .._table.encoder import DERIVED
+from .._table.inputs import FitInputs
+from .._table.split import Split
+from .._table.timeline import Timeline
+from .._targets.target import Target
+from .._warnings import unchangeable
+from ..nn._layers import drawing_from
+
+
+class FreshStart:
+    def __init__(self, params: Mapping[str, Any]) -> None:
+        self.params, self.seed = params, int(check_random_state(params["random_state"]).randint(2**31))
+        self.history: list[dict[str, Any]] = []
+        self.label_range: np.ndarray | None = None
+        self.read_out = ReadOut()
+
+    def features(self, inputs: FitInputs, target: Target, split: Split, timeline: Timeline) -> FeatureEncoder:
+        """Only the labels that are not held out help to decide how a column is read."""
+        has_labels = target.n_outputs and self.params["p_target"] != 1
+        values = target.values(inputs.labels(target)) if has_labels else None
+        weights = ~split.shared * inputs.relative_weights
+        return FeatureEncoder.fit(inputs.frame, self.params, values, weights, timeline.position)
+
+    def derive(self, name: str, draft: Draft) -> tuple[Derived | None, Draft]:
+        return DERIVED[name].fit(draft)
+
+    def settings(self, schema: Schema, n_rows: int, plan: Plan) -> Settings:
+        return resolve(self.params, schema, n_rows, **_fixed_by(plan))
+
+    def network(self, settings: Settings, schema: Schema, rows: Rows) -> Network:
+        with drawing_from(torch.Generator().manual_seed(self.seed)):
+            network = build_network(settings, schema)
+            network.adapt_to(rows)
+        return network
+
+    def has_unseen_rows(self, inputs: FitInputs) -> bool:
+        """Whether no member has ever trained on the rows that it now holds out."""
+        return True
+
+
+class WarmStart:
+    """It keeps the seed, and so the held-out rows; how the columns are read; and the network."""
+
+    def __init__(self, params: Mapping[str, Any], earlier: FittedModel) -> None:
+        self.params, self.seed, self.earlier = params, earlier.settings.seed, made_current(earlier)
+        self.history, self.label_range = earlier.history, earlier.label_range
+        self.read_out = self.earlier.read_out
+
+    def features(self, inputs: FitInputs, target: Target, split: Split, timeline: Timeline) -> FeatureEncoder:
+        """In time order, the time's scale grows to these rows."""
+        features = self.earlier.encoder.features
+        wanted = directions_of(self.params.get("monotonic_cst"), features.names)
+        for j, column in enumerate(features.columns):
+            if column.kind != "ignored" and getattr(column, "direction", 0) != wanted.get(j, 0):
+                raise unchangeable("monotonic_cst")
+        return features if timeline.orders is None else features.widened(inputs.frame, timeline.orders)
+
+    def derive(self, name: str, draft: Draft) -> tuple[Derived | None, Draft]:
+        part = getattr(self.earlier.encoder, name)
+        return part.refit(draft) if part else (None, draft)
+
+    def settings(self, schema: Schema, n_rows: int, plan: Plan) -> Settings:
+        earlier, params = self.earlier.settings, self.params
+        kept = {name: getattr(earlier, name) for name in ("architecture", *SIZE_SETTINGS)}
+        if "dropout" not in earlier.adaptive and params["dropout"] == "auto":
+            params = {**params, "dropout": kept["dropout"]}
+        if changed := [name for name in kept if params.get(name, "auto") not in ("auto", kept[name])]:
+            raise unchangeable(", ".join(changed))
+        return resolve(params, schema, n_rows, **kept | _fixed_by(plan))
+
+    def network(self, settings: Settings, schema: Schema, rows: Rows) -> Network:
+        return copy.deepcopy(self.earlier.network)
+
+    def has_unseen_rows(self, inputs: FitInputs) -> bool:
+        return inputs.X_val is not None
+
+
+Start = FreshStart | WarmStart
+
+
+def _fixed_by(plan: Plan) -> dict[str, Any]:
+    return {"device": str(plan.hardware.device), "precision": plan.hardware.precision, "seed": plan.seed}

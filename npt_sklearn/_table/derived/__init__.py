@@ -1,0 +1,51 @@
+"""The parts of an encoder that are learnt from other rows' labels, and the protocol that they share.
+
+Each must keep a row's own label, and every held-out one, out of what it gives that row. So each has its own
+way to encode the training rows, in `fit`, and a plain one for later rows, in `apply`.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from torch import Tensor
+
+from ..._encoding.features import Cells, FeatureEncoder
+from ..._networks.rows import Rows, Schema
+from ..._plan import Plan
+from ..split import Split
+
+
+@dataclass(frozen=True)
+class Draft:
+    """The training table, as it passes from one part to the next."""
+
+    features: FeatureEncoder
+    schema: Schema
+    cells: Cells
+    rows: Rows
+    weights: Tensor
+    split: Split
+    plan: Plan
+    time_position: int | None  # The column by which the rows are in time order, if they are.
+
+    @property
+    def visible(self) -> np.ndarray:
+        """A mask of the rows whose labels a part may learn from."""
+        return self.split.visible(self.rows, self.weights)
+
+
+class Derived(ABC):
+    @classmethod
+    @abstractmethod
+    def fit(cls, draft: Draft) -> tuple[Self | None, Draft]:
+        """The part, or None if this table has no use for it; and the table with the part's features."""
+
+    def refit(self, draft: Draft) -> tuple[Self | None, Draft]:
+        """As `fit`, for a warm start. What the network has learnt of the features must still hold."""
+        return self, replace(draft, rows=self.apply(draft.rows, draft.cells))
+
+    @abstractmethod
+    def apply(self, rows: Rows, cells: Cells) -> Rows:
+        """Later rows, with the part's features."""

@@ -1,0 +1,102 @@
+"""Counts and amounts, learnt through a log link by a Tweedie deviance, such as Poisson's or gamma's."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from .._frozen import MAX_SCORE, VOTE_FLOOR
+from .._saved import saved
+from .._warnings import warn
+from .numbers import Numbers
+
+NARROW = 0.1  # A target is narrow if its standard deviation is under this share of its mean.
+
+
+@saved
+class NarrowTweedie(Numbers):
+    """Targets of a log link that vary little beside their mean. They are learnt by squared error.
+
+    On them every such loss comes to the same, and multiples of the mean would differ too little to learn.
+    """
+
+    tag = "narrow tweedie"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 1 <= self.parameter <= 2:
+            raise ValueError(f"A Tweedie power of {self.parameter} is not valid.")
+
+    def check(self, targets: np.ndarray, name: str) -> None:
+        if (outside := (targets <= 0 if self.parameter == 2 else targets < 0).any(1)).any():
+            row = outside.argmax()
+            domain = "above 0" if self.parameter == 2 else "of 0 or more"
+            other = "'squared_error'" if targets.min() < 0 else "'tweedie', with a tweedie_power under 2"
+            raise ValueError(
+                f"loss={self.loss!r} needs targets {domain}, but {name} has {targets[row].min():g} in row "
+                f"{row}, and such values in {outside.sum()} row(s). Correct them, or use loss={other}."
+            )
+
+
+@saved
+class Tweedie(NarrowTweedie):
+    """Its labels are multiples of the mean target. The variance is the mean to the power `parameter`."""
+
+    tag, link, is_least_squares = "tweedie", "log", False
+
+    @staticmethod
+    def parameter_in(params: Mapping[str, Any]) -> float:
+        return {"poisson": 1.0, "gamma": 2.0}.get(params["loss"], float(params["tweedie_power"]))
+
+    @classmethod
+    def fit(
+        cls, y: Any, weights: np.ndarray | None = None, loss: str = "poisson", parameter: float = 1.0
+    ) -> Numbers:
+        centred = NarrowTweedie.fit(y, weights, loss, parameter)
+        means, deviations = centred.moments
+        are_narrow = deviations < NARROW * means
+        if are_narrow.any() and not are_narrow.all():
+            warn(
+                f"Column {are_narrow.argmax()} of y varies too little, relative to its mean, for a log link. "
+                f"So all targets are learnt by squared error, and not by {loss!r}. Fit that one apart."
+            )
+        return centred if are_narrow.any() else super().fit(y, weights, loss, parameter)
+
+    def _moments(self, target: np.ndarray, shares: np.ndarray) -> tuple[float, float]:
+        if not target.any():
+            raise ValueError(f"y is 0 in every row, so loss={self.loss!r} has no rate to learn.")
+        return 0.0, float(shares @ target)
+
+    def cell_values(self, values: Tensor) -> Tensor:
+        return values.asinh()
+
+    def read_vote(self, vote: Tensor) -> Tensor:
+        """Labels are multiples of their mean, so this log is 0 at the mean."""
+        return (VOTE_FLOOR + (1 - VOTE_FLOOR) * vote.clamp(min=0)).log()
+
+    def answers(self, scores: Tensor) -> Tensor:
+        return scores.clamp(-MAX_SCORE, MAX_SCORE).exp()
+
+    def spread(self, answers: Tensor) -> Tensor:
+        return answers.clamp(min=1e-12) ** (self.parameter / 2)
+
+    def shift(self, answers: Tensor, effects: Tensor) -> Tensor:
+        return answers.clamp(min=0) * self.answers(effects)
+
+    def errors(self, answers: Tensor, labels: Tensor) -> Tensor:
+        p, mean = self.parameter, answers.clamp(min=1e-15)
+        if p == 1:
+            halves = labels.xlogy(labels) - labels * mean.log() - labels + mean
+        elif p == 2:
+            halves = mean.log() - labels.clamp(min=1e-30).log() + labels / mean - 1
+        else:
+            halves = labels ** (2 - p) / ((1 - p) * (2 - p)) - labels * mean ** (1 - p) / (1 - p)
+            halves = halves + mean ** (2 - p) / (2 - p)
+        return 2 * halves.mean(-1)
+
+    def random_labels(self, noise: Tensor) -> Tensor:
+        return noise.abs()
+
+    def blend(self, each: Tensor, shares: Tensor, sharpness: Tensor | float, offsets: Tensor) -> Tensor:
+        return (shares * each.clamp(min=0)).sum(0)
