@@ -88,10 +88,12 @@ monotonic_cst : array-like, dict or None, default=None
     For each column, or by name in a dict: 1 if the answer must never fall as it rises, -1 if it must never
     rise, and 0 for no constraint. For numbers and dates. Of two classes, the answer is the probability of
     `classes_[1]`. Not for more classes, nor for "paper".
-loss : {"squared_error", "absolute_error", "poisson", "gamma", "tweedie"}, default="squared_error"
-    "absolute_error" predicts the median, and resists outliers. The last three predict the mean through a log
-    link: "poisson" for counts and rates, with the exposure as `sample_weight`, "gamma" for amounts above 0,
-    and "tweedie" for amounts with many zeros.
+loss : {"squared_error", "absolute_error", "quantile", "poisson", "gamma", "tweedie"}, default="squared_error"
+    "absolute_error" predicts the median, and resists outliers. "quantile" predicts the one in `quantile`. The
+    last three predict the mean through a log link: "poisson" for counts and rates, with the exposure as
+    `sample_weight`, "gamma" for amounts above 0, and "tweedie" for amounts with many zeros.
+quantile : float or None, default=None
+    Strictly between 0 and 1. Only for `loss="quantile"`.
 tweedie_power : float, default=1.5
     From 1, which is Poisson, to 2, which is gamma. Only for `loss="tweedie"`.
 scoring : str, scorer or None, default=None
@@ -231,6 +233,7 @@ _RULES = {
     "text_features": _COLUMNS | _AUTO,
     "monotonic_cst": _Rule("1, -1 or 0 for each column, or a dict of those by name", _are_directions) | _NONE,
     "loss": _one_of(*LOSSES),
+    "quantile": _number("a number strictly between 0 and 1", lambda v: 0 < v < 1) | _NONE,
     "tweedie_power": _number("a number from 1 to 2", lambda v: 1 <= v <= 2),
     "scoring": _Rule("a scorer, a name from sklearn.metrics.get_scorer_names()", _is_scorer) | _NONE,
     "class_weight": _instance("a dict from labels to weights", Mapping) | _one_of("balanced") | _NONE,

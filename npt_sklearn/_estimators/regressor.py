@@ -40,8 +40,11 @@ class NPTRegressor(RegressorMixin, SupervisedNPT):
     (3, 2)
     """
 
-    loss: Literal["squared_error", "absolute_error", "poisson", "gamma", "tweedie"] = "squared_error"
+    loss: Literal["squared_error", "absolute_error", "quantile", "poisson", "gamma", "tweedie"] = (
+        "squared_error"
+    )
     tweedie_power: float = 1.5
+    quantile: float | None = None
 
     _targets = Numbers
 
@@ -100,7 +103,7 @@ class NPTRegressor(RegressorMixin, SupervisedNPT):
         if not (earlier and isinstance(target := earlier.encoder.target, Numbers)):
             target = kind.fit(inputs.y, inputs.weights, self.loss, parameter)
         elif (self.loss, parameter) != (target.loss, target.parameter):
-            raise unchangeable("loss and tweedie_power")
+            raise unchangeable("loss, quantile and tweedie_power")
         target = target.admitting(inputs.y)
         return target if inputs.y_val is None else target.admitting(inputs.y_val, "y_val")
 

@@ -23,6 +23,7 @@ ADDED_PARAMETERS: dict[str, Any] = {
     "time_feature": "auto",
     "monotonic_cst": None,
     "known_ahead": None,
+    "quantile": None,
 }
 
 
