@@ -145,7 +145,7 @@ def child_rows_and_monotone_columns(device: str) -> None:
         [{"amount": x, "kind": "ab"[x > 0]} for x in rng.normal(size=n % 7).tolist()] for n in range(300)
     ]
     X, y = X[["size"]].assign(orders=orders), y + [sum(each["amount"] for each in own) for own in orders]
-    with patch("npt_sklearn._table.derived.pooling.ATTENDING_EFFORT", 0):
+    with patch("npt_sklearn._plan.ATTENDING_EFFORT", 0):
         model = NPTRegressor(device=device, monotonic_cst={"size": 1}, effort=0.1, **SMALL).fit(X, y)
     here, cpu = on_both(model)
     assert (

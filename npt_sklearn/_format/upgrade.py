@@ -195,7 +195,10 @@ def _column_of_format_2(column: State) -> State:
 def _from_format_3(state: State) -> State:
     features = state["encoder"]["features"]
     features = features | {"columns": list(map(_column_of_format_3, features["columns"]))}
-    encoder = state["encoder"] | {"features": features, "target": _target_of_format_3(state["encoder"]["target"])}
+    encoder = state["encoder"] | {
+        "features": features,
+        "target": _target_of_format_3(state["encoder"]["target"]),
+    }
     return state | {"encoder": encoder}
 
 

@@ -26,7 +26,8 @@ def made_current(model: FittedModel) -> FittedModel:
     constants = replace(model.settings.constants, **{name: getattr(Constants, name) for name in _RENEWED})
     settings = replace(model.settings, constants=constants)
     network = saved_network(state_of(model.network), settings, model.encoder.schema)
+    read_out = ReadOut().trained_on(len(model.table.own)) if network.attends_locally else ReadOut()
     context = model.table, model.statistics, model.label_range
     return FittedModel(
-        model.encoder, settings, network, *context, model.history, ReadOut(), model.calibration, None
+        model.encoder, settings, network, *context, model.history, read_out, model.calibration, None
     )

@@ -216,7 +216,7 @@ def test_a_warm_start_goes_on_from_its_weights(path, model):
             model = model.with_context(**arguments)
         if name_of(path) in ("regressor-sets", "classifier-siblings"):
             model = model.with_context(**arguments)  # a warm start also pools its rows as new ones
-        if path.parent.name == "format3" and name_of(path) == "classifier-regions":
+        if name_of(path) == "classifier-regions":
             arguments = {name: arguments[name] for name in ("X", "y", "sample_weight")}
             model = model.with_context(**arguments)  # with X_val, the read-out would be fitted anew
     model.set_params(max_context=WHOLE_CONTEXT)
