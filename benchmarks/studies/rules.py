@@ -51,8 +51,8 @@ RULES = {
         "uneven,king_county", {"_training.objectives.PRECISION_RANGE": (1.0, 1.0)}
     ),
     "Batches of near rows": Rule("phoneme,power_plant", {"_training.batches.DENSE_ROWS": math.inf}),
-    "Rare classes are drawn more often and weigh more": Rule("rare", {"_training.batches.RARE_SHARE": 0}),
-    "Closing steps on the newest rows": Rule(",".join(IN_TIME_ORDER), {"_training.net.CLOSING_SHARE": 0}),
+    "Rare classes are drawn more often and weigh more": Rule("rare", {"_targets.classes.RARE_SHARE": 0}),
+    "Closing steps on the newest rows": Rule(",".join(IN_TIME_ORDER), {"_plan.CLOSING_SHARE": 0}),
     "An ID or a text is read only if it has an effect": Rule(
         "junk",
         {

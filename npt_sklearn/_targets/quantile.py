@@ -23,7 +23,7 @@ class Quantile(Median):
         return float(params["quantile"])
 
     def _moments(self, target: np.ndarray, shares: np.ndarray) -> tuple[float, float]:
-        centre = target[min(np.searchsorted(shares.cumsum(), self.parameter), len(target) - 1)]
+        centre = target[min(int(np.searchsorted(shares.cumsum(), self.parameter)), len(target) - 1)]
         return centre, super()._moments(target, shares)[1]
 
     def values(self, labels: Any) -> Any:
