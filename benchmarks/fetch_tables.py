@@ -2,7 +2,7 @@
 
     python benchmarks/fetch_tables.py data/
 
-That makes the folders everyday, classic, workplace, nested and papers in data/,
+That makes the folders everyday, classic, workplace, nested, panels, survival and papers in data/,
 and keeps the sources in downloads.
 Each table is its authors' work, under their terms: see public_tables/sources.toml.
 """
@@ -11,22 +11,27 @@ import argparse
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pooch
 import pyarrow as pa
 import pyarrow.parquet as pq
 from harness import InputError, describe
 from public_tables.nested_recipes import NESTED_RECIPES
-from public_tables.recipes import RECIPES
+from public_tables.panel_recipes import PANEL_RECIPES
+from public_tables.recipes import RECIPES, SURVIVAL_RECIPES
 from public_tables.sources import GITHUB, GITHUB_ARCHIVES, SOURCES
+
+BY_FOLDER: dict[str, Any] = {"nested": NESTED_RECIPES, "panels": PANEL_RECIPES, "survival": SURVIVAL_RECIPES}
 
 
 def build(name: str, out: Path, server: str) -> None:
     source = SOURCES[name]
-    table = (RECIPES | NESTED_RECIPES)[name](*source.fetch(server, out / "downloads"))
+    files = source.fetch(server, out / "downloads")
     for folder in source.folders:
+        table = BY_FOLDER.get(folder, RECIPES)[name](*files)
         (out / folder).mkdir(parents=True, exist_ok=True)
-        unfinished = out / folder / f".{name}"  # which the benchmarks pass over
+        unfinished = out / folder / f".{name}"  # The benchmarks pass over hidden files.
         if isinstance(table, pa.Table):
             pq.write_table(table, unfinished)
         else:

@@ -18,7 +18,7 @@ import pandas as pd
 from harness import InputError
 from harness.baselines import TIMES
 from harness.plot import plot_error_against_time
-from harness.summary import geometric_mean, ratio_table, summarize
+from harness.summary import errors_of, geometric_mean, ratio_table, summarize
 from harness.text import csv_cell, markdown_table
 from public_tables.sources import SOURCES
 
@@ -61,9 +61,9 @@ def record(study: str, run: Path) -> None:
         raise InputError(f"The run has failures on {', '.join(failed)}. Run it again until it has none.")
     results = results[results["status"] == "ok"]
     seeds = [json.loads(params).get("random_state", 0) for params in results["params"]]
-    results = results.assign(seed=seeds, error=results["log_loss"].fillna(results["rmse"]))
+    results = results.assign(seed=seeds, error=errors_of(results))
     kept = pd.read_csv(SCORES / f"{study}.csv").set_index(RUN)
-    new = results[[*RUN, "fold", "error", *TIMES, "versions"]].set_index(RUN)
+    new = results[[*RUN, "fold", "error", *TIMES, "fit_s", "versions"]].set_index(RUN)
     scores = pd.concat([kept[~kept.index.isin(new.index)], new]).reset_index().sort_values([*RUN, "fold"])
     scores = scores.round(dict.fromkeys(TIMES, 4)).map(csv_cell)
     scores.to_csv(SCORES / f"{study}.csv", index=False, float_format="%.6g")

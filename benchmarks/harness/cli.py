@@ -175,7 +175,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--save-predictions", action="store_true", help="keep the prediction for each test row")
 
     group = parser.add_argument_group("scale")
-    group.add_argument("--threads", type=count, default=1, metavar="N", help="for each fit (default: 1)")
+    each = "for each fit: a number, `default` for each library's own, or several (default: 1)"
+    group.add_argument("--threads", type=_threads, default=[1], metavar="N,...", help=each)
     add = group.add_mutually_exclusive_group().add_argument
     add("--jobs", type=count, metavar="N", help="fits at a time on this machine (default: 1, or one per GPU)")
     add("--scheduler", metavar="ADDRESS", help="run the fits on this dask.distributed cluster")
@@ -195,6 +196,11 @@ def _seed(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"expected a whole number from 0, not {text!r}")
     return int(text)
+
+
+def _threads(text: str) -> list[int | None]:
+    counts = (None if item == "default" else int(_positive(int)(item)) for item in _items(text))
+    return list(dict.fromkeys(counts))
 
 
 def _items(text: str) -> list[str]:

@@ -3,12 +3,13 @@
 import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from . import InputError
+from .scoring import score
 
 
 class Fold(NamedTuple):
@@ -30,6 +31,7 @@ class Dataset:
     in_time_order: bool = False
     groups: np.ndarray | None = None
     weights: np.ndarray | None = None
+    task: ClassVar[str] = "table"
 
     def split_last(self, times: np.ndarray | None = None) -> "Dataset":
         """With one fold, which scores the last fifth of the rows, by their position or by their `times`.
@@ -55,12 +57,30 @@ class Dataset:
     def child_columns(self) -> list[str]:
         return [name for name, dtype in self.X.dtypes.items() if dtype.type is list]
 
+    def labels(self, rows: np.ndarray) -> np.ndarray:
+        """What a model is given as `y`."""
+        return self.y.iloc[rows].to_numpy(copy=True)
+
+    def ask(self, estimator: Any, X: pd.DataFrame, **options: Any) -> Any:
+        """The answers that `score` needs. This call is timed as the prediction."""
+        return (estimator.predict_proba if self.is_classification else estimator.predict)(X, **options)
+
+    def score(self, fold: int, answers: Any) -> tuple[dict[str, float], pd.DataFrame]:
+        """The scores, and a line for each test row. Probabilities come with their classes' names."""
+        test = self.folds[fold].test
+        lines = pd.DataFrame({"truth": self.labels(test)})
+        if self.is_classification:
+            lines = lines.assign(prediction=answers.idxmax(axis=1)).join(answers.add_prefix("p_"))
+        else:
+            lines["prediction"] = answers = np.asarray(answers, dtype=float).reshape(len(test))
+        return score(self.labels(test), answers, None if self.weights is None else self.weights[test]), lines
+
     @cached_property
     def _content(self) -> bytes:
         table = pd.concat([self.X, self.y], axis=1)
-        for role, values in {"\0groups": self.groups, "\0weights": self.weights}.items():
-            if values is not None:
-                table[role] = values
+        for name, values in vars(self).items():
+            if isinstance(values, np.ndarray):  # These are the groups, the weights and the events.
+                table[f"\0{name}"] = values
         layout = [(name, str(dtype)) for name, dtype in table.dtypes.items()]
         for name in self.child_columns:  # pandas cannot hash lists.
             table[name] = list(map(repr, table[name]))

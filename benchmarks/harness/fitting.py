@@ -15,7 +15,7 @@ from . import inputs
 from .datasets import Dataset
 from .group_by import group_by
 from .models import Model
-from .scoring import by_class, score
+from .scoring import by_class
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Outcome:
     predictions: pd.DataFrame
 
 
-def evaluate(model: Model, dataset: Dataset, fold: int, threads: int = 1) -> Outcome:
+def evaluate(model: Model, dataset: Dataset, fold: int, threads: int | None = 1) -> Outcome:
     """Train on the fold's training rows and score its test rows. Preparing the input is not timed."""
     train, test = dataset.folds[fold]
     X_train, X_test = dataset.X.iloc[train], dataset.X.iloc[test]
@@ -35,32 +35,31 @@ def evaluate(model: Model, dataset: Dataset, fold: int, threads: int = 1) -> Out
         with stopwatch(measures, "fit"):  # It counts, since our own fit includes the pooling.
             X_train, X_test = group_by(X_train, X_test, dataset.child_columns)
     X_train, X_test = model.prepare(X_train, X_test)
-    y_train, y_test = dataset.y.iloc[train].to_numpy(copy=True), dataset.y.iloc[test].to_numpy()
-    if numbered := dataset.is_classification and model.numbered_labels:
+    y_train = dataset.labels(train)
+    if numbered := dataset.is_classification and model.module == "xgboost":  # It takes no names of classes.
         names, y_train = np.unique(y_train, return_inverse=True)
     estimator = model.build(dataset.is_classification, threads)
     X_train, y_train, extras = _fit_arguments(model, dataset, train, X_train, y_train)
     if model.semi_supervised:
         extras["X_unlabeled"] = X_test
+    # CatBoost would predict on all cores, whatever it was fitted on.
+    options = {"thread_count": threads} if model.module == "catboost" and threads else {}
 
     finish_importing_torch()
     with limited_threads(threads):
         with stopwatch(measures, "fit"):
             estimator.fit(X_train, y_train, **extras)
         with stopwatch(measures, "predict"):
-            output = (estimator.predict_proba if dataset.is_classification else estimator.predict)(X_test)
+            answers = dataset.ask(estimator, X_test, **options)
 
-    predictions = pd.DataFrame({"row": test, "truth": y_test})
     if dataset.is_classification:
         columns = names[estimator.classes_] if numbered else estimator.classes_
-        predicted = by_class(output, columns, dataset.y.cat.categories)
-        predictions = predictions.assign(prediction=predicted.idxmax(axis=1)).join(predicted.add_prefix("p_"))
-    else:
-        predictions["prediction"] = predicted = np.asarray(output, dtype=float).reshape(len(test))
-    measures["threads"] = model.params.get(model.threads_param or "", threads)
+        answers = by_class(answers, columns, dataset.y.cat.categories)
+    scores, predictions = dataset.score(fold, answers)
+    predictions.insert(0, "row", test)
+    measures["threads"] = model.params.get(model.threads_param or "", threads or "default")
     measures["device"] = _device(estimator)
-    weights = None if dataset.weights is None else dataset.weights[test]
-    return Outcome(score(y_test, predicted, weights) | measures, predictions)
+    return Outcome(scores | measures, predictions)
 
 
 def over_folds(model: Model, dataset: Dataset) -> pd.Series:
@@ -113,10 +112,10 @@ def stopwatch(into: dict[str, Any], name: str) -> Iterator[None]:
 
 
 @contextmanager
-def limited_threads(threads: int) -> Iterator[None]:
-    """Set the threads of OpenMP, BLAS and, if it is loaded, torch."""
+def limited_threads(threads: int | None) -> Iterator[None]:
+    """Set the threads of OpenMP, BLAS and, if it is loaded, torch. None leaves them as they are."""
     with ExitStack() as stack:
-        if torch := sys.modules.get("torch"):
+        if threads and (torch := sys.modules.get("torch")):
             stack.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(threads)
         stack.enter_context(threadpool_limits(threads))

@@ -102,6 +102,13 @@ def one_hot_with_gaps(train: pd.DataFrame, test: pd.DataFrame) -> Frames:
     return one_hot(train, test, flag_gaps=True)
 
 
+def standardised(train: pd.DataFrame, test: pd.DataFrame) -> Frames:
+    """As ``one_hot``, with the indicators standardised too, so that one penalty suits every column."""
+    train, test = one_hot(train, test)
+    scaler = StandardScaler().set_output(transform="pandas").fit(train)
+    return scaler.transform(train), scaler.transform(test)
+
+
 def categorical_columns(frame: pd.DataFrame) -> list[str]:
     return list(frame.select_dtypes("category"))
 

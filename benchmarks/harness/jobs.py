@@ -24,7 +24,7 @@ class Job:
     dataset: Dataset
     model: Model
     fold: int
-    threads: int
+    threads: int | None  # None leaves each library's default.
     versions: dict[str, str]
 
     @property

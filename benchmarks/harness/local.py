@@ -13,11 +13,14 @@ from . import InputError, log
 from .columns import typed_columns
 from .datasets import Dataset, Fold, tidy_features, tidy_target, tidy_weights
 from .delimited import GAPS, read_cells
+from .panels import Panel
+from .survival import Censored
 
 SUFFIXES = (".parquet", ".pq", ".csv", ".tsv")
 N_FOLDS = 5
 ONE_FOLD_FROM_ROWS = 2_500
 MOST_INTEGER_CLASSES = 20
+FLAGS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 
 
 def find_tables(folder: Path) -> dict[str, Path]:
@@ -53,6 +56,8 @@ def load_table(
     row_weights = None if weights is None else tidy_weights(table[weights])
     row_groups = None if groups is None else _group_numbers(cells[groups])
     table = table.drop(columns=list({groups, weights} - {None}))
+    if target is None and list(table.columns[-2:]) == ["event", "time"] and _is_flag(table["event"]):
+        return _censored(path.stem, table, row_groups, row_weights)
     folds = _pop_marked_fold(table)
 
     target = target or next((name for name in table if name.lower() == "target"), table.columns[-1])
@@ -60,9 +65,42 @@ def load_table(
     y = (table if table[target].count() == cells[target].count() else cells)[target]
     _refuse_words_for_gaps(y)
     X, y = tidy_features(table.drop(columns=target)), tidy_target(y, classification=_holds_classes(y, path))
-    return Dataset(
-        path.stem, X, y, folds or scored_folds(y, row_groups), groups=row_groups, weights=row_weights
-    )
+    kind = Panel if folds and _is_panel(X, y, folds[0]) else Dataset
+    if kind is Panel and (groups or weights):
+        raise InputError("A panel is scored by its series, and takes neither --groups nor --weights.")
+    return kind(path.stem, X, y, folds or scored_folds(y, row_groups), groups=row_groups, weights=row_weights)
+
+
+def _is_panel(X: pd.DataFrame, y: pd.Series, fold: Fold) -> bool:
+    """Whether numbers are tested on later dates than they train on, with one row for a series and a date."""
+    if y.dtype == "category" or "date" not in X.select_dtypes(["datetime", "datetimetz"]):
+        return False
+    dates, has_children = X["date"], any(dtype.type is list for dtype in X.dtypes)
+    is_later = dates.notna().all() and dates[fold.test].min() > dates[fold.train].max()
+    return is_later and not has_children and not X.loc[:, :"date"].duplicated().any()
+
+
+def _is_flag(column: pd.Series) -> bool:
+    return set(column.dropna().astype(str).str.lower()) <= FLAGS.keys()
+
+
+def _censored(
+    name: str, table: pd.DataFrame, groups: np.ndarray | None, weights: np.ndarray | None
+) -> Censored:
+    events, times = table["event"].astype(str).str.lower().map(FLAGS), table["time"]
+    if events.isna().any() or not events.any() or times.dtype.kind not in "iuf" or (times < 0).any():
+        raise InputError(
+            "Censored times need an `event` with no gaps, true in some rows, and a `time` of 0 or more."
+        )
+    if times.quantile(0.1) == times.quantile(0.8):
+        raise InputError(
+            "Most rows end at one time, which leaves no span to score. Make `event` the --target."
+        )
+    if weights is not None:
+        raise InputError("The scores of censored times take no --weights.")
+    X, y = tidy_features(table.iloc[:, :-2]), tidy_target(times, classification=False)
+    folds = scored_folds(events.astype("category"), groups)
+    return Censored(name, X, y, folds, groups=groups, events=events.to_numpy())
 
 
 def _group_numbers(column: pd.Series) -> np.ndarray:

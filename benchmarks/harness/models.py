@@ -4,12 +4,14 @@ import importlib
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import get_tags
 
 from . import InputError, inputs
+from .datasets import Dataset
 from .inputs import InputForm
 
 SUFFIXES = {True: "Classifier", False: "Regressor"}
@@ -26,10 +28,11 @@ class Model:
     params: Mapping[str, Any] = field(default_factory=dict)
     classifier_params: Mapping[str, Any] = field(default_factory=dict)
     threads_param: str | None = None
-    numbered_labels: bool = False
     semi_supervised: bool = False
-    regressor: str | None = None  # the regressor's class, where `stem` names the classifier's
-    stopping_share: float = 0.0  # of the training rows, which become the `eval_set` of early stopping
+    regressor: str | None = None  # It names the regressor's class, where `stem` names the classifier's.
+    stopping_share: float = 0.0  # This share of the training rows becomes the `eval_set` of early stopping.
+    only_for: str | None = None  # It is the `Dataset.task` of a peer that is made for one.
+    needs: tuple[str, ...] = ()  # These are the libraries that a class of the harness wraps.
 
     @property
     def is_ours(self) -> bool:
@@ -39,10 +42,17 @@ class Model:
     def is_pair(self) -> bool:
         return all(hasattr(_import(self.module), self.stem + suffix) for suffix in SUFFIXES.values())
 
-    def for_time_order(self) -> "Model":
-        """Ours validates on the newest rows, and lets no test row see a later one."""
-        defaults = {"validation_split": "last", "transductive": False} if self.is_ours else {}
-        return replace(self, params={**defaults, **self.params})
+    def for_dataset(self, dataset: Dataset) -> "Model":
+        """In time order, ours validates on the newest rows, and lets no test row see a later one."""
+        if not self.is_ours:
+            return self
+        if dataset.task == "panel":
+            return replace(self, params={"time_feature": "date", **self.params})
+        defaults = {"validation_split": "last", "transductive": False} if dataset.in_time_order else {}
+        model = replace(self, params={**defaults, **self.params})
+        return (
+            replace(model, stem="NPTSurvival", only_for="survival") if dataset.task == "survival" else model
+        )
 
     def with_seed(self, seed: int) -> "Model":
         """A model that draws nothing at random stays as it is."""
@@ -57,17 +67,20 @@ class Model:
             raise InputError(f"{self.module} has no class {name}, nor {name}Classifier and {name}Regressor.")
         return getattr(_import(self.module), name)
 
-    def settings(self, classification: bool, threads: int = 1) -> dict[str, Any]:
+    def settings(self, classification: bool, threads: int | None = 1) -> dict[str, Any]:
         """The constructor's arguments."""
-        threading = {self.threads_param: threads} if self.threads_param else {}
+        threading = {self.threads_param: threads} if self.threads_param and threads else {}
         return {**threading, **(self.classifier_params if classification else {}), **self.params}
 
-    def build(self, classification: bool, threads: int = 1) -> Any:
+    def build(self, classification: bool, threads: int | None = 1) -> Any:
         """A new, unfitted estimator. Pass it the features that ``prepare`` returns."""
         return self.estimator_class(classification)(**self.settings(classification, threads))
 
-    def handles(self, classification: bool) -> bool:
-        """False for a lone classifier on a regression task, and the reverse."""
+    def handles(self, dataset: Dataset) -> bool:
+        """False for a model of another task, such as a lone classifier on a regression task."""
+        classification = dataset.is_classification
+        if self.only_for or dataset.task == "survival":
+            return self.only_for == dataset.task
         if self.is_pair or self.regressor:
             return True
         estimator = self.build(classification)
@@ -77,6 +90,8 @@ class Model:
 
     def check(self) -> None:
         """Raise now for a missing package or a misspelt parameter, rather than in every fit."""
+        for library in self.needs:
+            _import(library)
         problems = []
         for classification in SUFFIXES:
             try:
@@ -91,48 +106,30 @@ SEED = {"random_state": 0}
 QUIET = {**SEED, "verbose": False, "allow_writing_files": False}
 STOPPED = {**QUIET, "learning_rate": 0.06, "iterations": 2000, "early_stopping_rounds": 50}
 STOPPING_SHARE = 1 / 7
+LAGS = {**SEED, "n_estimators": 300, "learning_rate": 0.04, "verbose": -1}
+FOREST = {**SEED, "n_estimators": 200, "min_samples_leaf": 15}
+# RealMLP's defaults aim at accuracy, and these suit log loss.
+FOR_LOG_LOSS = {"val_metric_name": "cross_entropy", "use_ls": False}
+
+_threaded = partial(Model, threads_param="n_jobs")
+_catboost = partial(Model, module="catboost", stem="CatBoost", params=QUIET, threads_param="thread_count")
+_stopped = partial(_catboost, params=STOPPED, stopping_share=STOPPING_SHARE)
+_forecaster = partial(Model, module="harness.forecasters", prepare=inputs.raw, only_for="panel")
+_survival = partial(Model, module="harness.survival", only_for="survival", needs=("sksurv",))
 BUILT_IN = {
     model.name: model
     for model in (
-        Model("npt", "npt_sklearn", "NPT", inputs.raw, SEED, threads_param="n_jobs"),
-        Model("npt-paper", "npt_sklearn", "NPT", inputs.raw, SEED, threads_param="n_jobs"),
+        _threaded("npt", "npt_sklearn", "NPT", inputs.raw, SEED),
+        _threaded("npt-paper", "npt_sklearn", "NPT", inputs.raw, SEED),
         Model("hgb", "sklearn.ensemble", "HistGradientBoosting", inputs.coded_255, SEED),
-        Model(
-            "random-forest", "sklearn.ensemble", "RandomForest", inputs.coded, SEED, threads_param="n_jobs"
-        ),
-        Model("catboost", "catboost", "CatBoost", inputs.gaps_as_levels, QUIET, threads_param="thread_count"),
-        Model(
-            "catboost-prepared", "catboost", "CatBoost", inputs.prepared, QUIET, threads_param="thread_count"
-        ),
-        Model(
-            "xgboost",
-            "xgboost",
-            "XGB",
-            inputs.coded,
-            {**SEED, "enable_categorical": True},
-            threads_param="n_jobs",
-            numbered_labels=True,
-        ),
-        Model("lightgbm", "lightgbm", "LGBM", inputs.coded, {**SEED, "verbose": -1}, threads_param="n_jobs"),
-        Model(
-            "realmlp",
-            "pytabkit",
-            "RealMLP_TD_",
-            inputs.filled,
-            SEED,
-            # Its defaults aim at accuracy; these suit log loss.
-            classifier_params={"val_metric_name": "cross_entropy", "use_ls": False},
-            threads_param="n_threads",
-        ),
-        Model(
-            "catboost-stopped",
-            "catboost",
-            "CatBoost",
-            inputs.gaps_as_levels,
-            STOPPED,
-            threads_param="thread_count",
-            stopping_share=STOPPING_SHARE,
-        ),
+        _threaded("random-forest", "sklearn.ensemble", "RandomForest", inputs.coded, SEED),
+        _catboost("catboost", prepare=inputs.gaps_as_levels),
+        _catboost("catboost-prepared", prepare=inputs.prepared),
+        _stopped("catboost-stopped", prepare=inputs.gaps_as_levels),
+        _stopped("catboost-prepared-stopped", prepare=inputs.prepared),
+        _threaded("xgboost", "xgboost", "XGB", inputs.coded, {**SEED, "enable_categorical": True}),
+        _threaded("lightgbm", "lightgbm", "LGBM", inputs.coded, {**SEED, "verbose": -1}),
+        Model("realmlp", "pytabkit", "RealMLP_TD_", inputs.filled, SEED, FOR_LOG_LOSS, "n_threads"),
         Model(
             "linear",
             "sklearn.linear_model",
@@ -141,14 +138,18 @@ BUILT_IN = {
             classifier_params={"scoring": "neg_log_loss", "max_iter": 1000},
             regressor="RidgeCV",
         ),
-        Model(
-            "catboost-prepared-stopped",
-            "catboost",
-            "CatBoost",
-            inputs.prepared,
-            STOPPED,
-            threads_param="thread_count",
-            stopping_share=STOPPING_SHARE,
+        _forecaster("last-season", stem="LastSeason"),
+        _forecaster("ets", stem="AutoETS", needs=("statsforecast",)),
+        _forecaster(
+            "lightgbm-lags",
+            stem="LightGBMWithLags",
+            params=LAGS,
+            threads_param="n_jobs",
+            needs=("lightgbm", "mlforecast"),
+        ),
+        _survival("cox", stem="Cox", prepare=inputs.standardised, params={"alpha": 3}),
+        _survival(
+            "survival-forest", stem="Forest", prepare=inputs.one_hot, params=FOREST, threads_param="n_jobs"
         ),
     )
 }
@@ -189,5 +190,6 @@ def _import(module: str) -> Any:
         if module == "npt_sklearn":
             fix = 'In a clone of the project, run: pip install ".[benchmark]"'
         else:
-            fix = f"Install it (pip install {module.partition('.')[0]}), or put its folder on PYTHONPATH."
+            package = module.partition(".")[0].replace("sksurv", "scikit-survival")
+            fix = f"Install it (pip install {package}), or put its folder on PYTHONPATH."
         raise InputError(f"Cannot import {module} ({error}). {fix}") from error

@@ -8,10 +8,16 @@ import pandas as pd
 
 from .plot import plot_error_against_time
 from .store import write_text
-from .summary import RATIO_LIMITS, error_table, mean_over_folds, ratio_table, summarize
+from .summary import METRICS, RATIO_LIMITS, error_table, mean_over_folds, ratio_table, summarize
 from .text import markdown, markdown_table
 
 REPORT, PLOT = "report.md", "error_vs_time.png"
+FURTHER_SCORES = {
+    "pinball": "Pinball loss of the 90% interval's limits",
+    "coverage": "Coverage of the 90% interval",
+    "coverage_late": "Its coverage in the last third of the horizon",
+    "concordance": "Concordance",
+}
 
 
 def write_report(results: pd.DataFrame, reference: str, skipped: Mapping[str, str], folder: Path) -> str:
@@ -27,6 +33,10 @@ def write_report(results: pd.DataFrame, reference: str, skipped: Mapping[str, st
         parts += [f"![Error against fit time]({PLOT})", "Small marks are single datasets."]
     parts += ["## Error by dataset", "The mean over folds, and in brackets its ratio to the reference."]
     parts.append(_by_dataset(results, errors, ratios))
+    for name, title in FURTHER_SCORES.items():
+        means = mean_over_folds(results, results[name]).dropna(how="all").dropna(how="all", axis=1)
+        if not means.empty:
+            parts += [f"## {title}", markdown_table(["Dataset", *means], means.map(_number).itertuples())]
     if (results["status"] == "failed").any():
         parts += ["## Failures", _failures(results)]
     if skipped:
@@ -71,7 +81,7 @@ def _by_dataset(results: pd.DataFrame, errors: pd.DataFrame, ratios: pd.DataFram
     ratios = ratios.reindex(errors.index)
     lines = []
     for name, rows in results.groupby("dataset", sort=False):
-        metric = next((metric for metric in ("log_loss", "rmse") if rows[metric].notna().any()), "–")
+        metric = next((metric for metric in METRICS if rows[metric].notna().any()), "–")
         cells = [
             _number(error, "#.4g") + (f" ({ratio:.3f})" if np.isfinite(ratio) else "")
             for error, ratio in zip(errors.loc[name], ratios.loc[name], strict=True)

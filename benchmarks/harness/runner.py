@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 from tqdm import tqdm
@@ -34,11 +34,11 @@ def plan(
     models: Sequence[Model],
     *,
     max_folds: int | None = None,
-    threads: int = 1,
+    threads: Sequence[int | None] = (1,),
     baselines: pd.DataFrame | None = None,
 ) -> Plan:
     result = Plan()
-    if baselines is not None:  # our own models are always fitted
+    if baselines is not None:  # Our own models are always fitted.
         ours = {model.name: f"{model.name} (baseline)" for model in models if model.is_ours}
         baselines = baselines.replace({"model": ours})
     for name, message in selection.failed.items():
@@ -49,19 +49,22 @@ def plan(
         result.rows += known
         for model in models:
             if not any(row["model"] == model.name for row in known):
-                _plan_fits(result, dataset, model, folds, threads)
+                _plan_fits(result, dataset, model, folds, threads[0])
+            for count in threads[1:]:
+                named = replace(model, name=f"{model.name}, {count or 'default'} threads")
+                _plan_fits(result, dataset, named, folds, count)
     return result
 
 
-def _plan_fits(into: Plan, dataset: Dataset, model: Model, folds: range, threads: int) -> None:
-    model = model.for_time_order() if dataset.in_time_order else model
+def _plan_fits(into: Plan, dataset: Dataset, model: Model, folds: range, threads: int | None) -> None:
+    model = model.for_dataset(dataset)
     try:
-        if model.handles(dataset.is_classification):
+        if model.handles(dataset):
             versions = versions_of(model, dataset.is_classification)
             into.jobs += [Job(dataset, model, fold, threads, versions) for fold in folds]
         else:
-            log.warning("Skipping %s on %s, which is the other kind of task.", model.name, dataset.name)
-    except InputError as error:  # a peer that is not installed, on a table that the baselines lack
+            log.warning("Skipping %s on %s, which is another kind of task.", model.name, dataset.name)
+    except (InputError, ImportError) as error:  # A peer is not installed, and the baselines lack the table.
         into.rows += [_failure(dataset.name, model, fold, describe(error)) for fold in folds]
 
 

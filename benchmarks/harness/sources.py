@@ -52,7 +52,9 @@ class Selection:
             )
         datasets, self.datasets = self.datasets, []
         for dataset in datasets:
-            if names is None or dataset.name in names:
+            if (
+                names is None or dataset.name in names
+            ) and dataset.task != "panel":  # A panel is cut already.
                 self.add(dataset.name, partial(_cut_by_time, dataset, time), Filters())
             else:
                 self.datasets.append(dataset)

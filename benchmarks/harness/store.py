@@ -22,6 +22,7 @@ COLUMNS = (
     *("log_loss", "accuracy", "roc_auc", "rmse", "r2"),
     *("fit_s", "fit_cpu_s", "predict_s", "predict_cpu_s", "threads", "device"),
     *("task_id", "semi_supervised", "params", "versions", "predictions", "message", "format"),
+    *("rmsse", "pinball", "coverage", "coverage_late", "brier", "concordance"),
 )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 RATIO_LIMITS = (0.5, 2.0)
+METRICS = ["log_loss", "rmse", "rmsse", "brier"]
 
 
 def mean_over_folds(results: pd.DataFrame, values: pd.Series) -> pd.DataFrame:
@@ -16,11 +17,13 @@ def mean_over_folds(results: pd.DataFrame, values: pd.Series) -> pd.DataFrame:
     return means.reindex(index=results["dataset"].unique(), columns=results["model"].unique())
 
 
+def errors_of(results: pd.DataFrame) -> pd.Series:
+    """For each row like those of ``results.csv``, the one of ``METRICS`` that it has."""
+    return results.reindex(columns=METRICS).astype(float).max(axis=1)
+
+
 def error_table(results: pd.DataFrame) -> pd.DataFrame:
-    """Log loss or RMSE from rows like those of ``results.csv``."""
-    scores = results.reindex(columns=["log_loss", "rmse", "status"])
-    errors = scores["log_loss"].fillna(scores["rmse"]).mask(scores["status"] == "failed", np.inf)
-    return mean_over_folds(results, errors)
+    return mean_over_folds(results, errors_of(results).mask(results["status"] == "failed", np.inf))
 
 
 def ratio_table(errors: pd.DataFrame, reference: str) -> pd.DataFrame:

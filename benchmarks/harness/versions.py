@@ -16,8 +16,9 @@ def versions_of(model: Model, classification: bool) -> dict[str, str]:
     """Library versions, with a hash of the source for code that changes between releases."""
     package = model.module.partition(".")[0]
     found = {name: _installed(name) for name in COMMON + DEPENDENCIES.get(package, ())}
-    if package != "sklearn" and package not in found:
-        found[package] = str(getattr(import_module(package), "__version__", None) or _installed(package))
+    for name in model.needs or [package]:
+        if name not in ("sklearn", __package__, *found):
+            found[name] = str(getattr(import_module(name), "__version__", None) or _installed(name))
     if model.is_ours or model.module not in {known.module for known in BUILT_IN.values()}:
         found["source"] = _source_hash(model.estimator_class(classification).__module__.partition(".")[0])
     return found
@@ -26,12 +27,12 @@ def versions_of(model: Model, classification: bool) -> dict[str, str]:
 @cache
 def _installed(name: str) -> str:
     try:
-        return metadata.version(name).partition("+")[0]  # torch's CPU and CUDA builds are one release
+        return metadata.version(name).partition("+")[0]  # Torch's CPU and CUDA builds are one release.
     except metadata.PackageNotFoundError:
         return "unknown"
 
 
-@cache  # a process goes on running the code that it imported, whatever happens to the files
+@cache  # A process goes on running the code that it imported, whatever happens to the files.
 def _source_hash(package: str) -> str:
     module = sys.modules[package]
     files = [

@@ -51,6 +51,14 @@ def _everyday(path: Path, target: str, classes: bool, drop: Sequence[str] = ()) 
     return _csv(path, target, classes, drop=["rownames", *drop])
 
 
+def _censored(time: str, event: str, drop: str, path: Path) -> pd.DataFrame:
+    """It ends with `event`, a condition on the columns, and `time`. Rows that last no time are left out."""
+    table = pd.read_csv(path).query(f"{time} > 0").reset_index(drop=True)
+    X = table.drop(columns=["rownames", time, *drop.split()])
+    X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
+    return X.assign(event=table.eval(event), time=table[time].astype(float))
+
+
 def _arff(path: Path, classes: bool = True, drop: Sequence[str] = ()) -> pd.DataFrame:
     content = arff.loads(path.read_text(encoding="utf-8"))
     table = pd.DataFrame(content["data"], columns=[name for name, _ in content["attributes"]])
@@ -202,4 +210,14 @@ RECIPES: dict[str, Callable[..., pd.DataFrame]] = {
     "movielens": _movielens,
     "nyc_flights": _nyc_flights,
     "wine_prices": _wine_prices,
+}
+SURVIVAL_RECIPES: dict[str, Callable[..., pd.DataFrame]] = {
+    "ebmt3": partial(_censored, "rfstime", "rfsstat == 1", "rfsstat id prtime prstat"),
+    "flchain": partial(_censored, "futime", "death == 1", "death chapter"),
+    "gbsg": partial(_censored, "rfstime", "status == 1", "status pid"),
+    "nwtco": partial(_censored, "edrel", "rel == 1", "rel seqno in.subcohort"),
+    "pbc": partial(_censored, "time", "status == 2", "status id"),
+    "std": partial(_censored, "time", "rinfct == 1", "rinfct obs"),
+    "unempdur": partial(_censored, "spell", "censor1 == 1", "censor1 censor2 censor3 censor4"),
+    "wa_churn": partial(_censored, "tenure", "churn == 'Yes'", "churn total_charges"),
 }

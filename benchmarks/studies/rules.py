@@ -101,7 +101,7 @@ def error(tables: Tables, name: str) -> float:
     if name == "small":
         return gmean([error(tables, each) for each in SMALL.split()])
     table, models = load(tables, name), [get_model("npt", random_state=seed) for seed in range(3)]
-    models = [model.for_time_order() if table.in_time_order else model for model in models]
+    models = [model.for_dataset(table) for model in models]
     return gmean([evaluate(model, table, 0).measures[table.metric] - noise(name) for model in models])
 
 

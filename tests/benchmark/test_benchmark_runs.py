@@ -6,8 +6,10 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from harness import store, versions
-from sklearn.ensemble import HistGradientBoostingRegressor
+from harness.fitting import limited_threads
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
 from sklearn.model_selection import KFold
 
@@ -202,3 +204,19 @@ def test_split_last_scores_the_last_fifth_and_tells_our_model(benchmark, tables)
     named = benchmark(*common, "--time-ordered", "kinds").results.set_index("dataset")["params"]
     assert named.str.contains("last").to_dict() == {"amounts": False, "kinds": True}
     assert benchmark(*common, "--time-ordered", "kind").status == 2
+
+
+def test_one_run_times_each_model_on_one_thread_and_on_its_default(benchmark, tables, monkeypatch):
+    seen, fit = [], RandomForestRegressor.fit
+
+    def watched_fit(self, X, y):
+        seen.append((self.n_jobs, torch.get_num_threads()))
+        return fit(self, X, y)
+
+    monkeypatch.setattr(RandomForestRegressor, "fit", watched_fit)
+    args = "--data-dir", tables, "--datasets", "amounts", "--models", "random-forest", "--max-folds", 1
+    with limited_threads(3):
+        benchmark(*args, "--threads", "1")
+        run = benchmark(*args, "--threads", "1,default")  # It finds the first fit stored.
+    assert seen == [(1, 1), (None, 3)] and run.results["threads"].tolist() == ["1", "default"]
+    assert "| random-forest, default threads | 1 " in run.report

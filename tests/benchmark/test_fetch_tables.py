@@ -15,8 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 import rdata
 from harness.local import find_tables, load_table
-from public_tables import sources
-from public_tables.nested_recipes import NESTED_RECIPES
+from public_tables import panel_recipes, sources
 from public_tables.recipes import RECIPES
 from public_tables.sources import SOURCES
 from support import ROOT
@@ -109,8 +108,9 @@ def test_an_unknown_name_lists_the_known(fetch, capsys):
 
 
 def test_each_source_has_a_recipe_and_each_scored_table_a_source():
-    assert sorted(SOURCES) == sorted([*RECIPES, *NESTED_RECIPES])
-    assert set(NESTED_RECIPES) == {name for name, source in SOURCES.items() if "nested" in source.folders}
+    for name, source in SOURCES.items():
+        assert all(name in fetch_tables.BY_FOLDER.get(folder, RECIPES) for folder in source.folders)
+    assert set(SOURCES) == set(RECIPES).union(*fetch_tables.BY_FOLDER.values())
     for folder in "everyday", "classic", "workplace", "nested":
         scored = pd.read_csv(ROOT / "benchmarks" / "scores" / f"{folder}.csv")["table"]
         assert set(scored) == {name for name, source in SOURCES.items() if folder in source.folders}
@@ -307,3 +307,48 @@ def test_without_a_mirror_an_archive_comes_from_its_own_host(serve, tmp_path, mo
     monkeypatch.setattr(sources.pooch, "retrieve", retrieve)
     assert fetch_tables.main([str(tmp_path / "data"), "--datasets", "qm7"]) == 0
     assert hosts == ["raw.githubusercontent.com", "codeload.github.com"]
+
+
+def test_a_panel_keeps_its_whole_series_and_marks_its_last_periods(serve, fetch, tmp_path):
+    years = {"Late": range(2000, 2020), "Whole": range(1960, 2018), "Ended": range(1978, 2017)}
+    years |= {"Short": range(2010, 2018), "Holed": [1990, *range(1992, 2018)], "Flat": range(1978, 2018)}
+    lines = [f"{name},{year},{year * (name != 'Flat')}" for name in years for year in reversed(years[name])]
+    serve("global_economy", "\n".join(["Country,Year,GDP", *lines, "Ended,2017,"]).encode())
+    assert fetch(["global_economy"]) == 0
+    panel = load_table(tmp_path / "data" / "panels" / "global_economy.parquet")
+    assert panel.task == "panel" and panel.y.tolist() == [*range(2000, 2018), *range(1978, 2018)]
+    assert panel.X["date"].dt.year.tolist() == panel.y.tolist() and set(panel.y[panel.folds[0].test]) == {
+        *range(2013, 2018)
+    }
+
+
+@pytest.mark.parametrize(
+    ("columns", "first_day"),
+    [
+        ({"Week": "1990 W09"}, "1990-02-26"),
+        ({"Quarter": "1985 Q3"}, "1985-07-01"),
+        ({"Month": "1995 Feb"}, "1995-02-01"),
+        ({"Date": "2018-01-02"}, "2018-01-02"),
+        ({"year": 63}, "1963-01-01"),
+        ({"year": 2000, "month": 2}, "2000-02-01"),
+    ],
+)
+def test_a_period_is_dated_by_its_first_day(columns, first_day):
+    assert list(panel_recipes._dates(pd.DataFrame([columns]))) == [day(first_day)]
+
+
+def test_one_source_gives_a_table_of_classes_and_one_of_censored_times(serve, fetch, tmp_path):
+    serve(
+        "flchain", b"rownames,age,sex,futime,death,chapter\n1,97,F,85,1,Heart\n2,70,M,0,1,Lung\n3,60,M,9,0,\n"
+    )
+    assert fetch(["flchain"]) == 0
+    classes, times = (
+        pd.read_parquet(tmp_path / "data" / f / "flchain.parquet") for f in ("everyday", "survival")
+    )
+    assert list(classes) == ["age", "sex", "target"] and len(classes) == 3
+    assert times.to_dict("list") == {
+        "age": [97, 60],
+        "sex": ["F", "M"],
+        "event": [True, False],
+        "time": [85, 9],
+    }

@@ -19,7 +19,7 @@ def run(tmp_path, monkeypatch):
 
     def write(**changes):
         row = {"dataset": "mercedes", "model": "npt", "fold": 0, "status": "ok", "log_loss": None}
-        row |= {"fit_cpu_s": 1.0, "predict_cpu_s": 0.1, "versions": "{}", "params": "{}"}
+        row |= {"fit_s": 0.6, "fit_cpu_s": 1.0, "predict_cpu_s": 0.1, "versions": "{}", "params": "{}"}
         pd.DataFrame([row | changes]).to_csv(tmp_path / "results.csv", index=False)
         return ["workplace", str(tmp_path)]
 
