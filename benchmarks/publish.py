@@ -10,6 +10,7 @@ import argparse
 import json
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,15 +28,18 @@ DOCS = Path(__file__).parents[1] / "docs"
 PAGES = DOCS / "benchmarks.md", DOCS.parent / "README.md"
 RUN = ["table", "model", "seed"]
 
-#: For each study, the names of CatBoost with its defaults, and stopped early.
-CATBOOSTS = {
+#: For each study, the name of its peer with the defaults, and of that stopped early.
+PEERS = {
     "everyday": {"default": "catboost", "stopped": "catboost-stopped"},
     "classic": {"default": "catboost", "stopped": "catboost-stopped"},
     "workplace": {"default": "catboost-prepared", "stopped": "catboost-prepared-stopped"},
     "nested": {"default": "catboost", "stopped": "catboost-stopped"},
     "effort": {"default": "catboost"},
+    "panels": {"default": "ets"},
+    "survival": {"default": "cox"},
 }
-EVERYDAY_PEERS = ["catboost", "catboost-stopped", "linear"]
+#: In these studies, models are compared with the best of several peers on each table.
+BEST_OF = {"everyday": ["catboost", "catboost-stopped", "linear"], "survival": ["cox", "survival-forest"]}
 PLOTS = {"classic": "error_vs_time.png", "effort": "effort.png"}
 
 
@@ -62,25 +66,26 @@ def record(study: str, run: Path) -> None:
     results = results[results["status"] == "ok"]
     seeds = [json.loads(params).get("random_state", 0) for params in results["params"]]
     results = results.assign(seed=seeds, error=errors_of(results))
-    kept = pd.read_csv(SCORES / f"{study}.csv").set_index(RUN)
     new = results[[*RUN, "fold", "error", *TIMES, "fit_s", "versions"]].set_index(RUN)
+    path = SCORES / f"{study}.csv"
+    kept = pd.read_csv(path).set_index(RUN) if path.exists() else new
     scores = pd.concat([kept[~kept.index.isin(new.index)], new]).reset_index().sort_values([*RUN, "fold"])
     scores = scores.round(dict.fromkeys(TIMES, 4)).map(csv_cell)
-    scores.to_csv(SCORES / f"{study}.csv", index=False, float_format="%.6g")
+    scores.to_csv(path, index=False, float_format="%.6g")
 
 
 def means(study: str, column: str) -> pd.DataFrame:
     """Over the seeds and the folds: a row for each table, and a column for each model."""
     scores = pd.read_csv(SCORES / f"{study}.csv")
     if column in TIMES:
-        scores = scores[scores["seed"] == 0]  # the one run that has every model, side by side
+        scores = scores[scores["seed"] == 0]  # That is the one run that has every model, side by side.
     return scores.groupby(["table", "model"])[column].mean().unstack()
 
 
 def against(group: Group, peer: str, column: str = "error") -> pd.Series:
     """For each table of the group, our mean over that of the "default" or the "stopped" CatBoost."""
     of_studies = {study: means(study, column) for study in group.studies}
-    ratios = pd.concat(mean["npt"] / mean[CATBOOSTS[study][peer]] for study, mean in of_studies.items())
+    ratios = pd.concat(mean["npt"] / mean[PEERS[study][peer]] for study, mean in of_studies.items())
     return ratios[[SOURCES[name].set_aside == group.set_aside for name in ratios.index]]
 
 
@@ -115,24 +120,24 @@ def by_group(peer: str) -> str:
 
 
 def ratios(study: str) -> pd.DataFrame:
-    """Each model's error over default CatBoost's or, on an everyday table, over that of its best peer."""
+    """Each model's error over the default peer's, or over the best peer's."""
     errors = means(study, "error")
-    if study == "everyday":
-        return errors.div(errors[EVERYDAY_PEERS].min(axis=1), axis=0)
-    return ratio_table(errors, CATBOOSTS[study]["default"])
+    if study in BEST_OF:
+        return errors.div(errors[BEST_OF[study]].min(axis=1), axis=0)
+    return ratio_table(errors, PEERS[study]["default"])
 
 
 def by_model(study: str) -> str:
-    errors, seconds, reference = ratios(study), means(study, "fit_cpu_s"), CATBOOSTS[study]["default"]
+    errors, seconds, reference = ratios(study), means(study, "fit_cpu_s"), PEERS[study]["default"]
     times = seconds.div(seconds[reference], axis=0).median().map("{:.2f}".format).replace("nan", "–")
-    models = [model for model in summarize(errors).index if model != reference or study == "everyday"]
+    models = [model for model in summarize(errors).index if model != reference or study in BEST_OF]
     lines = [[model, *summary(errors[model]), times[model]] for model in models]
     return markdown_table(["Model", *SUMMARY, "Fit time"], lines)
 
 
 def by_table(study: str) -> str:
     errors, seconds = means(study, "error"), means(study, "fit_cpu_s")
-    peers = [CATBOOSTS[study][peer] for peer in ("stopped", "default")]
+    peers = [PEERS[study][peer] for peer in ("stopped", "default")]
     lines = [
         [
             name + " (set aside)" * SOURCES[name].set_aside,
@@ -149,15 +154,9 @@ def by_table(study: str) -> str:
 
 TABLES: dict[str, Callable[[], str]] = {
     "headline": headline,
-    "stopped": lambda: by_group("stopped"),
-    "default": lambda: by_group("default"),
-    "everyday_models": lambda: by_model("everyday"),
-    "classic_models": lambda: by_model("classic"),
-    "effort": lambda: by_model("effort"),
-    "everyday": lambda: by_table("everyday"),
-    "classic": lambda: by_table("classic"),
-    "workplace": lambda: by_table("workplace"),
-    "nested": lambda: by_table("nested"),
+    **{peer: partial(by_group, peer) for peer in ("stopped", "default")},
+    **{f"{study}_models": partial(by_model, study) for study in PEERS},
+    **{study: partial(by_table, study) for study in PEERS if "stopped" in PEERS[study]},
 }
 
 #: These figures stand within a sentence.
@@ -187,13 +186,13 @@ def publish() -> None:
         page.write_text(fill(page.read_text(encoding="utf-8")), encoding="utf-8")
     for study, name in PLOTS.items():
         seconds = means(study, "fit_cpu_s").dropna(axis=1)
-        figure = plot_error_against_time(ratios(study)[seconds.columns], seconds, CATBOOSTS[study]["default"])
+        figure = plot_error_against_time(ratios(study)[seconds.columns], seconds, PEERS[study]["default"])
         figure.savefig(DOCS / "images" / name, dpi=110)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("study", nargs="?", choices=CATBOOSTS)
+    parser.add_argument("study", nargs="?", choices=PEERS)
     parser.add_argument("run", nargs="?", type=Path, help="the --out of the run")
     args = parser.parse_args(argv)
     if args.study and not args.run:

@@ -9,18 +9,18 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness import InputError
 from harness.fitting import limited_threads
-from harness.study import STUDIES, Tables, print_rows
+from harness.local import SUFFIXES, load_table
+from harness.study import STUDIES, Split, print_rows
 
 # Importing a module adds its studies to STUDIES.
-from studies import children, generated, parts, rules, scale, serving, speed, tasks, workplace  # noqa: F401
+from studies import children, generated, parts, scale, serving, tasks, workplace  # noqa: F401
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
         description=__doc__,
-        epilog="\n".join(f"{name:18}{summary}" for name, (summary, _) in STUDIES.items()),
+        epilog="\n".join(f"{name:18}{each.measure.__doc__}" for name, each in STUDIES.items()),
         formatter_class=argparse.RawTextHelpFormatter,
     )
     parser.add_argument("study", choices=STUDIES, metavar="STUDY", help="one of those below")
@@ -29,11 +29,17 @@ def main(argv: Sequence[str] | None = None) -> None:
     )
     parser.add_argument("--datasets", help="comma-separated names, in place of the study's own tables")
     args = parser.parse_args(argv)
-    try:
-        with limited_threads(1):
-            print_rows(STUDIES[args.study].run(Tables(args.data_dir, args.datasets)))
-    except InputError as error:
-        parser.error(str(error))
+    measure, tables = STUDIES[args.study]
+    names = [name.strip() for name in (args.datasets or tables).split(",")] if tables else []
+    # Where two folders have a table of one name, the first in the alphabet wins.
+    paths = {
+        path.stem: path for path in sorted(args.data_dir.rglob("*"), reverse=True) if path.suffix in SUFFIXES
+    }
+    if absent := [name for name in names if name not in paths]:
+        parser.error(f"{args.data_dir} has no table {absent[0]}. Set --data-dir, or choose with --datasets.")
+    rows = ({"table": name} | row for name in names for row in measure(Split(load_table(paths[name]))))
+    with limited_threads(1):
+        print_rows(rows if tables else measure())
 
 
 if __name__ == "__main__":

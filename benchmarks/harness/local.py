@@ -119,16 +119,12 @@ def as_frame(table: pa.Table) -> pd.DataFrame:
     return table.to_pandas(types_mapper=dtype)
 
 
-def five_folds(y: pd.Series, groups: np.ndarray | None = None) -> list[Fold]:
-    """They are shuffled, stratified for classes, and keep each group whole."""
+def scored_folds(y: pd.Series, groups: np.ndarray | None = None) -> list[Fold]:
+    """Five shuffled folds, which keep each group whole. A large table is scored on the first alone."""
     plain, grouped = (StratifiedKFold, StratifiedGroupKFold) if y.dtype == "category" else (KFold, GroupKFold)
     splitter = (plain if groups is None else grouped)(N_FOLDS, shuffle=True, random_state=0)
-    return [Fold(*rows) for rows in splitter.split(y, y, groups)]
-
-
-def scored_folds(y: pd.Series, groups: np.ndarray | None = None) -> list[Fold]:
-    """A large table is scored on its first fold alone."""
-    return five_folds(y, groups)[: N_FOLDS if len(y) < ONE_FOLD_FROM_ROWS else 1]
+    folds = [Fold(*rows) for rows in splitter.split(y, y, groups)]
+    return folds if len(y) < ONE_FOLD_FROM_ROWS else folds[:1]
 
 
 def _pop_marked_fold(table: pd.DataFrame) -> list[Fold]:

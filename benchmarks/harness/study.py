@@ -2,15 +2,12 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from . import InputError
 from .datasets import Dataset, Fold
-from .local import SUFFIXES, load_table
 from .models import get_model
 from .scoring import by_class, error
 from .text import markdown_table
@@ -51,41 +48,21 @@ class Split:
         return self.error(self.predict(model, self.X_test))
 
 
-class Tables(NamedTuple):
-    """Where a study finds its tables, and which ones the user has chosen, if any."""
-
-    folder: Path
-    chosen: str | None = None
-
-    def path(self, name: str) -> Path:
-        """A table may lie in the folder, or in any folder below it."""
-        for path in sorted(self.folder.rglob(f"{name}.*")):
-            if path.suffix in SUFFIXES:
-                return path
-        raise InputError(f"{self.folder} has no table {name}. Set --data-dir, or choose with --datasets.")
-
-    def paths(self, usual: str) -> list[Path]:
-        return [self.path(name.strip()) for name in (self.chosen or usual).split(",")]
-
-
 class Study(NamedTuple):
-    summary: str
-    run: Callable[[Tables], Rows]
+    """`measure` gets a `Split` of each of `tables`. If there are none, it generates its own."""
+
+    measure: Callable[..., Rows]
+    tables: str
 
 
 STUDIES: dict[str, Study] = {}
 
 
-def study(tables: str | None = None) -> Callable[[Callable[..., Rows]], Callable[..., Rows]]:
-    """Offer a function on the command line. It gets a `Split` of each of `tables`, or else the `Tables`."""
+def study(tables: str = "") -> Callable[[Callable[..., Rows]], Callable[..., Rows]]:
+    """Offer a function on the command line of study.py."""
 
     def register(measure: Callable[..., Rows]) -> Callable[..., Rows]:
-        def on_each(found: Tables) -> Rows:
-            for path in found.paths(tables or ""):
-                yield from ({"table": path.stem} | row for row in measure(Split(load_table(path))))
-
-        summary = (measure.__doc__ or "").splitlines()[0]
-        STUDIES[measure.__name__.replace("_", "-")] = Study(summary, on_each if tables else measure)
+        STUDIES[measure.__name__.replace("_", "-")] = Study(measure, tables)
         return measure
 
     return register

@@ -11,7 +11,7 @@ from harness.datasets import Dataset, Fold
 from harness.fitting import evaluate, over_folds
 from harness.local import as_frame
 from harness.models import get_model
-from harness.study import Rows, Split, Tables, study
+from harness.study import Rows, Split, study
 
 from npt_sklearn import nest
 from studies.scale import in_new_process, peak_gigabytes
@@ -26,7 +26,7 @@ PARTS: dict[str, tuple[str, Any]] = {
     "aggregates alone": ("_encoding.columns.sets.N_POOLED", 0),
     "learnt pooling alone": ("_encoding.columns.sets.select", lambda *_: [0]),
     "no pooling by attention": ("_networks.sets.SetNetwork._attended", no_attention),
-    "with attention between children": ("_table.pooling.ATTENDING_EFFORT", 1),
+    "with attention between children": ("_plan.ATTENDING_EFFORT", 1),
 }
 
 
@@ -54,7 +54,7 @@ def customers(sizes: np.ndarray, seed: int = 0) -> tuple[pd.DataFrame, np.ndarra
 
 
 @study()
-def child_targets(_: Tables, n_train: int = 2_500, n_test: int = 1_000) -> Rows:
+def child_targets(n_train: int = 2_500, n_test: int = 1_000) -> Rows:
     """A target that no fixed aggregate gives, beside CatBoost; and tags, beside a column for each."""
 
     def error(table: Dataset, model: str = "npt") -> float:
@@ -88,7 +88,7 @@ def peak_of_a_fit(sizes: np.ndarray) -> dict[str, Any]:
 
 
 @study()
-def child_memory(_: Tables) -> Rows:
+def child_memory() -> Rows:
     """The peak memory with two million children, and with one parent that has 100,000."""
     for sizes in np.full(100_000, 20), np.r_[[5] * 10_000, 100_000]:
         yield in_new_process(peak_of_a_fit, sizes)

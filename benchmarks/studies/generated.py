@@ -1,16 +1,12 @@
-"""Other losses, rare classes and designed experiments, on generated tables."""
+"""Other losses and rare classes, on generated tables."""
 
-import itertools
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from harness.datasets import Dataset, Fold
-from harness.fitting import evaluate
 from harness.models import get_model
-from harness.study import Rows, Tables, study
+from harness.study import Rows, study
 from scipy.optimize import brentq
 from scipy.special import expit
 from sklearn import metrics
@@ -29,13 +25,6 @@ LOSSES: dict[str, tuple[Callable[[np.random.Generator, np.ndarray], np.ndarray],
     ),
 }
 
-#: For each count of settings, the standard deviation of each effect, by the factors that it depends on.
-DESIGNS: dict[tuple[int, ...], dict[tuple[int, ...], float]] = {
-    (10, 4, 4, 5): {(0,): 3, (1,): 1, (0, 1): 0.5, (2, 3): 0.2},
-    (3, 3, 3, 3, 3, 3): {(0,): 2, (1,): 1, (2,): 1, (3,): 0.5, (0, 4): 0.5, (1, 2, 5): 0.3},
-    (15, 12, 6): {(0,): 2, (1,): 2, (2,): 1, (0, 2): 0.5},
-}
-
 
 def generate(n_rows: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Eight columns, and a signal in five of them."""
@@ -45,7 +34,7 @@ def generate(n_rows: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndar
 
 
 @study()
-def losses(_: Tables, n_train: int = 4_000) -> Rows:
+def losses(n_train: int = 4_000) -> Rows:
     """Each loss over that of HistGradientBoosting with the same one, or of LightGBM for Tweedie."""
     for loss, (draw, metric) in LOSSES.items():
         peer = get_model("lightgbm", objective=loss) if loss == "tweedie" else get_model("hgb", loss=loss)
@@ -63,18 +52,13 @@ def losses(_: Tables, n_train: int = 4_000) -> Rows:
         yield row
 
 
-def rare_class(n_rows: int) -> tuple[Any, np.ndarray, np.ndarray]:
-    """A table with 0.5% positives, its labels, and their true chances."""
-    rng = np.random.default_rng(0)
-    X, signal = generate(n_rows, rng)
-    chances = expit(2.5 * signal + brentq(lambda shift: expit(2.5 * signal + shift).mean() - 0.005, -20, 0))
-    return X, rng.random(n_rows) < chances, chances
-
-
 @study()
-def rare(_: Tables, n_train: int = 100_000) -> Rows:
+def rare(n_train: int = 100_000) -> Rows:
     """A class of 0.5% in 100,000 rows, beside CatBoost."""
-    X, y, chances = rare_class(2 * n_train)
+    rng = np.random.default_rng(0)
+    X, signal = generate(2 * n_train, rng)
+    chances = expit(2.5 * signal + brentq(lambda shift: expit(2.5 * signal + shift).mean() - 0.005, -20, 0))
+    y = rng.random(len(X)) < chances
     for name in "npt", "catboost":
         predicted = get_model(name).build(True).fit(X[:n_train], y[:n_train]).predict_proba(X[n_train:])[:, 1]
         yield {
@@ -82,27 +66,3 @@ def rare(_: Tables, n_train: int = 100_000) -> Rows:
             "average precision": metrics.average_precision_score(y[n_train:], predicted),
             "mean probability ÷ the true one": predicted.mean() / chances[n_train:].mean(),
         }
-
-
-def full_grid(shape: tuple[int, ...], seed: int) -> Dataset:
-    """The response is a sum of random effects, plus noise of 1% of its spread. A fifth is for testing."""
-    rng, grid = np.random.default_rng(seed), np.array(list(itertools.product(*map(range, shape))))
-    X = pd.DataFrame({f"factor {j}": rng.normal(size=count)[grid[:, j]] for j, count in enumerate(shape)})
-    y = np.zeros(len(grid))
-    for factors, spread in DESIGNS[shape].items():
-        y += spread * rng.normal(size=[shape[j] for j in factors])[tuple(grid[:, factors].T)]
-    y += 0.01 * y.std() * rng.normal(size=len(y))
-    train, test = np.split(rng.permutation(len(y)), [len(y) * 4 // 5])
-    return Dataset(" × ".join(map(str, shape)), X, pd.Series(y), [Fold(train, test)])
-
-
-@study()
-def designed(_: Tables) -> Rows:
-    """Our RMSE over CatBoost's on full grids of settings, with little noise."""
-    for shape in DESIGNS:
-        ratios = {}
-        for seed in range(3):
-            grid = full_grid(shape, seed)
-            ours, theirs = (evaluate(get_model(name), grid, 0).measures for name in ("npt", "catboost"))
-            ratios[f"seed {seed}"] = ours["rmse"] / theirs["rmse"]
-        yield {"grid": grid.name} | ratios

@@ -15,7 +15,7 @@ import pandas as pd
 from harness.cluster import local_client
 from harness.fitting import finish_importing_torch, stopwatch
 from harness.models import get_model
-from harness.study import Rows, Tables, study
+from harness.study import Rows, study
 from sklearn.datasets import make_blobs, make_friedman1
 from sklearn.metrics import root_mean_squared_error
 
@@ -84,7 +84,7 @@ def in_new_process(function: Callable[..., dict[str, Any]], *args: Any) -> dict[
 
 
 @study()
-def large(_: Tables) -> Rows:
+def large() -> Rows:
     """Time and peak memory on up to a million poker hands, and up to ten million rows of friedman1."""
     for n_rows in 100_000, 1_000_000:
         yield in_new_process(measure, "poker", n_rows, 50_000, "npt", {})
@@ -94,14 +94,14 @@ def large(_: Tables) -> Rows:
 
 
 @study()
-def large_catboost(_: Tables) -> Rows:
+def large_catboost() -> Rows:
     """CatBoost on the same hands, with the suits one-hot, since its default would take hours."""
     for n_rows in 100_000, 1_000_000:
         yield in_new_process(measure, "poker", n_rows, 50_000, "catboost", {"one_hot_max_size": 4})
 
 
 @study()
-def shapes(_: Tables) -> Rows:
+def shapes() -> Rows:
     """The peak memory with very many columns, classes, levels or test rows. It comes in the first steps."""
     yield in_new_process(measure, "2,000 columns", 1_000, 200, "npt", {"max_steps": 20})
     yield in_new_process(measure, "100 classes", 20_000, 4_000, "npt", {"max_steps": 100})
@@ -110,7 +110,7 @@ def shapes(_: Tables) -> Rows:
 
 
 @study()
-def dask_memory(_: Tables) -> Rows:
+def dask_memory() -> Rows:
     """A worker's peak memory while examples/dask_scoring.py scores 5 partitions, and 100."""
     score = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "dask_scoring.py"))["score"]
     X, y = make_friedman1(PARTITION_ROWS, 20, random_state=0)

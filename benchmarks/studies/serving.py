@@ -14,7 +14,7 @@ import pandas as pd
 from harness import inputs
 from harness.datasets import Fold
 from harness.models import get_model
-from harness.study import Rows, Split, Tables, study
+from harness.study import Rows, Split, study
 from public_tables.sources import SOURCES
 
 from studies.onnx_feed import feed
@@ -105,7 +105,7 @@ def onnx_agreement(split: Split) -> Rows:
 
 
 @study()
-def onnx_million(_: Tables) -> Rows:
+def onnx_million() -> Rows:
     """The same, for a context of a million poker hands."""
     (X, y), X_test = poker_hands(1_000_000, 0), poker_hands(10_000, 1)[0]
     yield from compare(get_model("npt", max_steps=500, transductive=False).build(True).fit(X, y), X, X_test)

@@ -1,4 +1,4 @@
-"""Tables as people have them at work: with text, exposures or a time order, or straight from a file."""
+"""Tables as people have them at work: with text, exposures or a time order."""
 
 import time
 from dataclasses import replace
@@ -6,16 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from harness import inputs
-from harness.datasets import Dataset, tidy_target
-from harness.fitting import finish_importing_torch, over_folds
-from harness.local import five_folds
-from harness.models import get_model
-from harness.study import Rows, Split, Tables, study
+from harness.fitting import finish_importing_torch
+from harness.study import Rows, Split, study
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import mean_poisson_deviance
 
 N_STEPS = 5
-TARGETS = {"titanic_train": "Survived", "Telco-Customer-Churn": "Churn", "bank": "y", "taxis": "tip"}
 
 
 @study("king_county,bank_marketing,movielens,nyc_flights")
@@ -76,29 +72,3 @@ def exposure(split: Split) -> Rows:
         rates = model.fit(train, split.y_train / years, sample_weight=years).predict(test)
         deviances.append(mean_poisson_deviance(split.y_test / test_years, rates, sample_weight=test_years))
     yield {"deviance": deviances[0], "÷ HGB's": deviances[0] / deviances[1]}
-
-
-def by_hand(name: str, X: pd.DataFrame) -> pd.DataFrame:
-    """What a careful user would do for the trees."""
-    if name == "titanic_train":
-        return X.assign(Cabin=X["Cabin"].str[0]).drop(columns=["PassengerId", "Name", "Ticket"])
-    if name == "Telco-Customer-Churn":
-        charges = pd.to_numeric(X["TotalCharges"], errors="coerce")
-        return X.assign(TotalCharges=charges).drop(columns="customerID")
-    if name == "taxis":
-        start, end = pd.to_datetime(X["pickup"]), pd.to_datetime(X["dropoff"])
-        X = X.assign(hour=start.dt.hour, weekday=start.dt.weekday, seconds=(end - start).dt.total_seconds())
-        return X.drop(columns=["pickup", "dropoff"])
-    return X
-
-
-@study()
-def raw_files(tables: Tables) -> Rows:
-    """Four CSV files straight from `pd.read_csv`, beside HistGradientBoosting on prepared columns."""
-    for path in tables.paths(",".join(TARGETS)):
-        X = pd.read_csv(path, sep=";" if path.stem == "bank" else ",").drop(columns="total", errors="ignore")
-        y = tidy_target(X.pop(TARGETS[path.stem]), classification=path.stem != "taxis")
-        table = Dataset(path.stem, X, y, five_folds(y))
-        ours = over_folds(get_model("npt"), table)
-        theirs = over_folds(get_model("hgb", early_stopping=True), replace(table, X=by_hand(path.stem, X)))
-        yield {"file": path.name, "error ÷ HGB's": ours[table.metric] / theirs[table.metric]}

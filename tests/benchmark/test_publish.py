@@ -77,3 +77,9 @@ def test_a_run_with_failures_is_refused(run, capsys):
         publish.main(run(status="failed"))
     assert "failures on mercedes" in capsys.readouterr().err
     assert publish.means("workplace", "error").equals(before)
+
+
+def test_a_first_run_of_panels_starts_their_scores(run, tmp_path):
+    for model, error in ("ets", 2.0), ("npt", 1.5):
+        publish.main(["panels", run(dataset="tourism", model=model, rmsse=error)[1]])
+    assert "|npt|1of1|0.750|" in publish.TABLES["panels_models"]().replace(" ", "")

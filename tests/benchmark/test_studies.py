@@ -14,8 +14,8 @@ import study
 from harness import models
 from harness.datasets import Dataset
 from harness.local import load_table, scored_folds
-from harness.study import STUDIES, Split, Tables, print_rows
-from studies import children, generated, parts, poker, rules, scale, serving, speed, tasks, workplace
+from harness.study import STUDIES, Split, print_rows
+from studies import children, generated, parts, poker, scale, serving, tasks, workplace
 from support import ROOT, tiny
 
 from npt_sklearn import NPTImputer, NPTRegressor
@@ -51,7 +51,6 @@ def assert_finite(rows):
         tasks.imputation,
         tasks.explain,
         workplace.append,
-        speed.operations,
         serving.onnx_agreement,
     ],
     ids=lambda measure: measure.__name__,
@@ -62,8 +61,8 @@ def test_a_study_of_a_table_gives_finite_figures(measure, split):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("measure", [children.child_targets, generated.rare], ids=["children", "rare"])
-def test_a_study_of_generated_tables_gives_finite_figures(measure, split, tmp_path):
-    assert_finite(measure(Tables(tmp_path), n_train=600))
+def test_a_study_of_generated_tables_gives_finite_figures(measure, split):
+    assert_finite(measure(n_train=600))
 
 
 def test_the_command_finds_a_table_below_the_folder_and_names_one_that_is_absent(split, tmp_path, capsys):
@@ -81,11 +80,9 @@ def test_the_docs_name_every_study_and_no_other():
 
 
 def test_all_that_the_studies_replace_in_the_package_exists():
-    switches = [
-        *children.PARTS.values(),
-        *(each for rule in rules.RULES.values() for each in rule.without.items()),
-    ]
-    assert all(pkgutil.resolve_name(f"npt_sklearn.{name}") != value for name, value in switches)
+    assert all(
+        pkgutil.resolve_name(f"npt_sklearn.{name}") != value for name, value in children.PARTS.values()
+    )
 
 
 def test_rows_show_as_they_come_and_their_text_stays_text(capsys):
@@ -200,15 +197,3 @@ def test_the_search_refits_with_the_best_parameters_of_its_space(split, monkeypa
     monkeypatch.setattr(parts, "SPACE", {"p_target": [1.0, 0.2]})  # The first lets no row see a label.
     (row,) = parts.search(split)
     assert row["p_target"] == 0.2 and row["error ÷ the default's"] != 1
-
-
-@pytest.mark.parametrize("shape", generated.DESIGNS, ids=str)
-def test_a_designed_table_is_a_full_grid_whose_effects_leave_one_percent_of_noise(shape):
-    table = generated.full_grid(shape, seed=0)
-    assert tuple(table.X.nunique()) == shape and len(table.X.drop_duplicates()) == np.prod(shape)
-    cells = [
-        table.X.groupby(list(table.X.columns[list(effect)])).ngroup() for effect in generated.DESIGNS[shape]
-    ]
-    indicators = np.hstack([pd.get_dummies(cell) for cell in cells]).astype(float)
-    residuals = table.y - indicators @ np.linalg.lstsq(indicators, table.y, rcond=None)[0]
-    assert residuals.std() / table.y.std() == pytest.approx(0.01, rel=0.15)
