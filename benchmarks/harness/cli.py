@@ -94,9 +94,17 @@ def _time_feature(models: Sequence[Model]) -> str | int | None:
 
 
 def _reference(results: pd.DataFrame, models: Sequence[Model]) -> str:
-    names = list(results["model"].unique())
+    """Prepared CatBoost, CatBoost, the first peer, or ours; and each on the first of `--threads`."""
     ours = [model.name for model in models if model.is_ours]
-    return min(names, key=lambda name: (name != "catboost-prepared", name != "catboost", name in ours))
+    return min(
+        results["model"].unique(),
+        key=lambda name: (
+            name.endswith(" threads"),
+            name != "catboost-prepared",
+            name != "catboost",
+            name in ours,
+        ),
+    )
 
 
 def _select(args: argparse.Namespace) -> sources.Selection:

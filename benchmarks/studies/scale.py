@@ -9,10 +9,8 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from harness.cluster import local_client
 from harness.fitting import finish_importing_torch, stopwatch
 from harness.models import get_model
 from harness.study import Rows, study
@@ -112,6 +110,9 @@ def shapes() -> Rows:
 @study()
 def dask_memory() -> Rows:
     """A worker's peak memory while examples/dask_scoring.py scores 5 partitions, and 100."""
+    import dask.dataframe as dd  # Only here, since it would add to the peak of the other studies.
+    from harness.cluster import local_client
+
     score = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "dask_scoring.py"))["score"]
     X, y = make_friedman1(PARTITION_ROWS, 20, random_state=0)
     X = pd.DataFrame(X).rename(columns=str)

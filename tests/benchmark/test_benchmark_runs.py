@@ -220,3 +220,9 @@ def test_one_run_times_each_model_on_one_thread_and_on_its_default(benchmark, ta
         run = benchmark(*args, "--threads", "1,default")  # It finds the first fit stored.
     assert seen == [(1, 1), (None, 3)] and run.results["threads"].tolist() == ["1", "default"]
     assert "| random-forest, default threads | 1 " in run.report
+
+
+def test_the_reference_is_a_peer_however_many_ways_ours_is_timed(benchmark, tables):
+    args = "--datasets", "amounts", "--max-folds", 1, "--threads", "1,2"
+    run = benchmark("--data-dir", tables, "--models", "npt(max_steps=2),linear", *args)
+    assert "divided by that of linear;" in run.report

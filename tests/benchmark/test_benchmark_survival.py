@@ -12,6 +12,8 @@ from harness.local import load_table
 from harness.models import get_model
 from harness.survival import Censored, concordance
 
+import npt_sklearn
+
 
 @pytest.fixture
 def patients():
@@ -102,3 +104,11 @@ def test_the_script_gives_each_model_the_tables_of_its_own_task(benchmark, table
     assert results["model"].to_dict() == {"amounts": "hgb", "kinds": "hgb", "patients": "cox"}
     curves = pd.read_csv(run.out / results["predictions"]["patients"]).filter(regex="^s_")
     assert len(curves) == 60 and (np.diff(curves) <= 0).all()
+
+
+@pytest.mark.skipif(not hasattr(npt_sklearn, "NPTSurvival"), reason="The package has no such estimator.")
+def test_our_model_learns_the_hazard(benchmark, tables, patients):
+    patients.to_parquet(tables / "patients.parquet")
+    args = "--datasets", "patients", "--models", "npt(max_steps=60,n_estimators=2)", "--max-folds", 1
+    run = benchmark("--data-dir", tables, *args)
+    assert run.status == 0 and run.results["concordance"][0] > 0.7
