@@ -44,7 +44,8 @@ class Model:
                 return as_category(value)
             if is_date and isinstance(value, str):
                 moment = dt.datetime.fromisoformat(value)
-                return [moment.replace(tzinfo=moment.tzinfo or dt.UTC).timestamp()]
+                offset = (moment.utcoffset() or dt.timedelta()).total_seconds()
+                return [moment.replace(tzinfo=moment.tzinfo or dt.UTC).timestamp(), offset][:width]
             return as_numbers(value, width)
         except (ValueError, OverflowError):
             numbers = "a finite number" if width == 1 else f"{width} finite numbers"

@@ -89,7 +89,8 @@ def serving(split: Split) -> Rows:
 def compare(model: Any, X: pd.DataFrame, X_test: pd.DataFrame) -> Rows:
     with tempfile.TemporaryDirectory() as folder:
         session = exported(model, X, path := Path(folder, "model"))
-        found, megabytes = session.run(None, feed(session, X_test))[-1], path.stat().st_size / 1e6
+        name = "probabilities" if hasattr(model, "classes_") else "prediction"
+        found, megabytes = session.run([name], feed(session, X_test))[0], path.stat().st_size / 1e6
     expected = getattr(model, "predict_proba", model.predict)(X_test).reshape(found.shape)
     largest = np.abs(found - expected).max() / expected.std(0).max()
     yield {"largest difference, in deviations": largest, "file, MB": megabytes}

@@ -10,17 +10,18 @@ from pandas.api.types import infer_dtype
 from .columns import RawColumn
 from .columns.vector import vector_lengths
 from .parsing import MEASURES, PLAIN, Notation, Reading, find_readings, nine_in_ten, read_typed, read_value
+from .patterns import SLOT
 from .values import Distinct, as_text
 
 # Leading zeros, more digits than a float holds, or a letter that is no part of a word or a unit.
 _CODE = re.compile(r"0\d+|\d{16,}|[A-Za-z](?![a-z]).*\d|\d+-?[A-Z]")
-_PADDED_AMOUNT = re.compile(r"0\d+\D+")
+_PADDED_AMOUNT = re.compile(r"0\d+\D.*")
 _PRINTED_VECTOR = re.compile(r"[\[(]\s*(-?\d*\.\d*(e[-+]?\d+)?[,\s]*){2}.*", re.DOTALL)
 _THREE_DIGIT_TAGS = re.compile(r"[1-9]\d{0,2}([ ,][1-9]\d\d)*")
 _DELIMITERS = {";": "semicolons", "\t": "tabs", "|": "vertical bars", ",": "commas"}
 
 
-def _check_not_delimited(column: Distinct) -> None:
+def check_not_delimited(column: Distinct) -> None:
     """Refuses the only column of a table if it holds the lines of a file."""
     texts = sorted(filter(None, map(as_text, column.values)))
     for mark, plural in _DELIMITERS.items():
@@ -39,7 +40,7 @@ def _check_not_delimited(column: Distinct) -> None:
 
 def code_cells(column: Distinct, reading: Reading) -> np.ndarray:
     """(rows,): the cells that show whole numbers to be codes. One stray value, or some among junk, do not."""
-    marked = column.matches(_CODE if reading.notation == PLAIN else _PADDED_AMOUNT)
+    marked = column.matches(_CODE if SLOT in reading.notation.patterns else _PADDED_AMOUNT)
     numbers = reading.amounts[np.isfinite(reading.amounts)]
     are_common = not nine_in_ten(reading.n_filled - marked.sum(), reading.n_filled)
     are_several = len(np.unique(column.codes[marked])) > 1 and (numbers % 1 == 0).all()
@@ -50,8 +51,6 @@ def code_cells(column: Distinct, reading: Reading) -> np.ndarray:
 def doubt_about(raw: RawColumn, has_few_values: bool = False) -> str | None:
     """What to say of a column that is not read as numbers, dates or vectors, though many cells look so."""
     column = raw.distinct
-    if raw.is_only_column:
-        _check_not_delimited(column)
     filled, lengths = column.codes >= 0, vector_lengths(raw.cells)
     if _are_many((lengths > 0).sum(), filled.sum()):
         usual = np.bincount(lengths[lengths > 0]).argmax()
@@ -69,7 +68,9 @@ def doubt_about(raw: RawColumn, has_few_values: bool = False) -> str | None:
         if not are_rare or len({len(str(value)) for value in column.values}) == 1:
             return doubt_about_digits(raw)
         return f"{looks}, but {column.quote(codes)} looks like a code; if not, {conversion(raw)}"
-    has_only_symbols = reading.notation.decimal and not reading.notation.suffix.isalpha()
+    if reading.notation.is_compound and (reading.holds or has_few_values):
+        return None  # it has few values, or holds names or IDs
+    has_only_symbols = reading.notation.decimal and not reading.notation.patterns[0][-1].isalpha()
     if has_few_values and reading.measure == "number" and not has_only_symbols:
         return None  # "1st" and "2nd", or "2" and "more", do well as levels
     if reading.holds:  # and yet is not used: it is ambiguous, or the labels have shown it to hold IDs
@@ -104,7 +105,7 @@ def doubt_about_digits(raw: RawColumn) -> str | None:
 def oddity(column: Distinct, reading: Reading) -> str:
     """The cells that are not written as the others are, and what to do about them."""
     fix = "correct them, or replace them with None"
-    if reading.notation.prefix or reading.notation.suffix:
+    if SLOT not in reading.notation.patterns:
         fix = "write them in that one unit, or replace them with None"
     elif reading.measure == "number" and reading.notation == PLAIN:
         fix = "correct them, or make gaps of them with pd.to_numeric(..., errors='coerce')"
@@ -128,7 +129,7 @@ def conversion(raw: RawColumn, readings: list[Reading] | None = None) -> str:
     reading, *rivals = readings or raw.readings
     notation = reading.notation
     if notation.decimal:
-        unit = notation.prefix + notation.suffix
+        unit = notation.patterns[0].replace(SLOT, "").strip()
         marks = "pass thousands=',' or else decimal=',', thousands='.' to pd.read_csv"
         return f"remove {unit!r} and {marks}" if unit else marks
     if notation.epoch_unit:

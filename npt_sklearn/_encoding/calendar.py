@@ -56,6 +56,18 @@ def cycle_to_onnx(graph: Any, name: str, seconds: str) -> str:
     return graph.Where(graph.IsNaN(seconds), seconds, found)
 
 
+def digits_to_onnx(graph: Any, cells: str) -> str:
+    """Turn dates such as 20210314 into seconds. A midnight in seconds ends in 00, so it is left as it is."""
+    months = graph.Floor(graph.Div(cells, 100.0))
+    day = graph.Sub(cells, graph.Mul(months, 100.0))
+    starts = np.arange("1800", "2200", dtype="M8[M]")
+    keys = 100 * (1800 + np.arange(len(starts)) // 12) + np.arange(len(starts)) % 12 + 1
+    places = graph.look_up(months, dict(zip(keys, range(len(keys)), strict=True)), len(keys))
+    start = graph.Gather(np.append(starts.astype("M8[s]").astype(np.float64), np.nan), places)
+    seconds = graph.Add(start, graph.Mul(graph.Sub(day, 1.0), DAY))
+    return graph.Where(graph.Greater(day, 0.0), seconds, graph.Where(graph.Equal(cells, 0.0), np.nan, cells))
+
+
 def zone_of(cells: pd.Series, instants: np.ndarray) -> str:
     """The time zone of these dates: its name, or else their one offset from UTC, or else `OWN_CLOCK`."""
     cells = cells[~np.isnan(instants)]

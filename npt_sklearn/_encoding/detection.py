@@ -4,9 +4,11 @@ import pandas as pd
 
 from .._progress import progress
 from .._warnings import warn_of_each
-from .advice import lost_digits
+from .advice import check_not_delimited, lost_digits
 from .columns import Column, RawColumn
 from .columns.clock import with_clock
+from .columns.compound import Compound
+from .columns.ordinal import constrained
 from .columns.quantity import Quantity
 from .columns.sets import Sets
 from .columns.text import Text
@@ -15,7 +17,7 @@ from .columns.vocabulary import Vocabulary
 from .declared import Declared
 
 #: They are tried in this order, and the first that detects a column reads it.
-KINDS: tuple[type[Column], ...] = (Sets, Vector, Quantity, Text, Vocabulary)
+KINDS: tuple[type[Column], ...] = (Sets, Vector, Compound, Quantity, Text, Vocabulary)
 
 
 def detect_columns(
@@ -24,27 +26,17 @@ def detect_columns(
     """Each column, and how to read it. What no kind detects is read as categories."""
     raws, columns = [], {}
     for j, (name, cells) in enumerate(progress(frame.items(), "Reading columns", frame.shape[1])):
-        raw = RawColumn(name, cells, declared.tags.get(j), has_labels, frame.shape[1] == 1, frame)
+        raw = RawColumn(name, cells, declared.tags.get(j), has_labels, frame)
         raws.append(raw)
         detected = (kind.detect(raw) for kind in KINDS if raw.declared in (None, kind.tag))
         column = Quantity.of_time(raw) if j == declared.time else next(filter(None, detected), None)
         if j in declared.directions and raw.cells.notna().any():
-            column = _constrained(raw, column, declared.directions[j])
+            column = constrained(raw, column, declared.directions[j])
         if column:
             columns[j] = column
     rest = [j for j in range(len(raws)) if j not in columns]
     columns.update(zip(rest, Vocabulary.fit_together([raws[j].distinct for j in rest]), strict=True))
     return raws, with_clock(raws, [columns[j] for j in range(len(raws))], declared)
-
-
-def _constrained(raw: RawColumn, column: Column | None, direction: int) -> Quantity:
-    if not isinstance(column, Quantity):
-        raise ValueError(
-            f"monotonic_cst constrains {raw.name!r}, which is not read as numbers or dates: it has "
-            f"{raw.cells.dropna().iloc[0]!r:.40}. Convert it to numbers in the order that you mean, and "
-            "leave it out of categorical_features and text_features; or give it a 0."
-        )
-    return column.monotone(direction)
 
 
 def warn_of_doubts(raws: list[RawColumn], columns: list[Column]) -> None:
@@ -53,6 +45,8 @@ def warn_of_doubts(raws: list[RawColumn], columns: list[Column]) -> None:
     for raw, column in zip(raws, columns, strict=True):
         doubt = lost_digits(raw.cells) if column.identifier or column.kind == "categorical" else None
         if not doubt and raw.declared in (None, Quantity.tag):
+            if len(raws) == 1 and (isinstance(column, Compound | Text | Vocabulary)):
+                check_not_delimited(raw.distinct)
             doubt = column.doubt(raw)
         if doubt:
             findings.append(f"{raw.name!r} {doubt}")

@@ -174,9 +174,8 @@ def unreadable_text(frame: pd.DataFrame, columns: Sequence[Column], with_gaps: C
             continue
         odd = column.unreadable(values_at(frame, j))
         if odd.any() and bdtrc(odd.sum() - 1, len(odd), column.junk) < CHANCE:
-            held = column.notation.describe(column.measure)
             advice = "Write it so or, if these are codes, name the column in categorical_features"
-            yield j, f"held {held}, and {quote(frame, j, odd)} is read as missing. {advice}"
+            yield j, f"held {column.description}, and {quote(frame, j, odd)} is read as missing. {advice}"
 
 
 def later_doubts(frame: pd.DataFrame, columns: Sequence[Column]) -> Findings:

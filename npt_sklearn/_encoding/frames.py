@@ -159,7 +159,8 @@ def from_polars(column: Any) -> pd.Series:
     """A polars Series as a pandas one. Its own `to_pandas` needs pyarrow."""
     dtype, family = column.dtype, str(column.dtype.base_type())
     if family in ("Categorical", "Enum"):
-        return pd.Series(column.to_list(), dtype="category")
+        order = dtype.categories.to_list() if family == "Enum" else None
+        return pd.Series(pd.Categorical(column.to_list(), order, ordered=family == "Enum"))
     if family in ("Datetime", "Duration"):
         times = pd.Series(column.to_numpy())
         zone = getattr(dtype, "time_zone", None)

@@ -1,13 +1,13 @@
 """Numbers, dates, durations and times of day, as typed or as people write them, to float64.
 
-Times are counted in seconds. A `Notation` covers units, grouped digits and local date formats.
+Times are counted in seconds. A `Notation` covers patterns, grouped digits and local date formats.
 """
 
 import datetime as dt
 import math
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from pandas.tseries.api import guess_datetime_format
 
 from .._frozen import GAP_WORDS
 from .._saved import saved
+from .patterns import SLOT, common_patterns, key_of, split
 from .values import NUMBER_TYPES, Distinct, as_text, infinity_error
 
 # What a float can stand for, with the words that messages use. Dates count from 1970, in UTC if aware.
@@ -35,19 +36,11 @@ _NUMBER = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.
 _CLOCK = r"\d\d:\d\d(:\d\d(\.\d+)?)?"
 _TIME = re.compile(_CLOCK, re.ASCII)
 _DATE = re.compile(rf"\d{{4}}-\d\d(-\d\d([T ]{_CLOCK}(Z|[+-]\d\d(:?\d\d)?)?)?)?", re.ASCII)
-_CURRENCY = r"[A-Z]{0,2}[$€£¥₹₩₽₺₪฿]|(?:USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|BRL|Rs\.?|kr\.?)"
-_WORD = r"[^\W\d_]{1,12}"
-_AMOUNT = re.compile(
-    rf"(?P<before>[-+(]?)(?P<prefix>{_CURRENCY})? ?(?P<sign>[-+(]?)(?P<digits>\d[\d.,' ]*\d|\d|[.,]\d+)"
-    rf" ?(?P<suffix>[%‰$€£¥₹₩₽₺₪฿]|(?![eE]\d)[°/]?{_WORD}(?:(?:/\d*| ){_WORD})?[.²³23]?)?(?P<after>\)?)"
-)
-_PLAIN_MARKS = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " ", "’": "'"})
-_GROUPING = {".": ",", ",": "."}  # by the decimal mark
-_WITH_UNIT = re.compile(r".*[^\d\s.,'’()+−-].*")
 _ROUND_THOUSANDS = re.compile(r"\D*[1-9]\d?\d?\.\d\d0\D*")
 _UNDER_A_THOUSAND = re.compile(r"\D*[1-9]\d?\d?\D*")
 # pandas would also take "1200 - 1300" and "1,5 h" for durations, and misread them.
 _DURATION = re.compile(r"-?(\d+(\.\d+)? ?[dhmsw][a-z]*,? ?)*(\+?\d+(:[0-5]\d){2}(\.\d+)?)?", re.ASCII)
+_ISO_DURATION = re.compile(r"^(-?)p(?:0y)?(?:0m)?((?:[\d.]+[wd])*)(?:t((?:[\d.]+[hms])+))?$")
 _DURATION_UNITS = {"d": "D", "w": "W", "hrs": "h", "mins": "m", "secs": "s"}  # as pandas wants them
 _CLOCK_FORMATS = ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p", "%I:%M%p")
 _EPOCH_UNITS = ("s", "ms", "us", "ns")
@@ -149,15 +142,14 @@ def check_finite(amounts: np.ndarray, name: Hashable) -> np.ndarray:
 class Notation:
     """How a column's text is read, where it is no plain number or ISO date. By default, it is not."""
 
-    prefix: str = ""
-    suffix: str = ""
-    decimal: str = ""  # the mark
+    decimal: str = ""  # the mark, if the text holds numbers
+    patterns: tuple[str, ...] = (SLOT,)  # of such text, the commonest first
     formats: tuple[str, ...] = ()  # of dates, the commonest first. "%q" is the quarter
     epoch_unit: str = ""  # of numbers that count from 1970
 
     def read(self, column: Distinct, measure: str) -> "Reading":
         values = column.values
-        results = list(map(self._read_number if self.decimal else read_value, values))
+        results = list(map(self.read_number if self.decimal else read_value, values))
         amounts = np.array([each[1] if each and each[0] == measure else np.nan for each in results])
         filled = np.array([not each or each[0] != "gap" for each in results], dtype=bool)
         if measure != "number" and len(unread := np.flatnonzero(filled & np.isnan(amounts))):
@@ -181,26 +173,41 @@ class Notation:
 
     def describe(self, measure: str) -> str:
         if self.decimal:
-            return f"numbers like {self.write_number(12.5)!r}"
+            return f"numbers like {self.write([12.5] * len(self.patterns[0]))!r}"
         return f"dates of the form {self.formats[0]!r}" if self.formats else MEASURES[measure]
 
-    def write_number(self, number: float) -> str:
-        digits = np.format_float_positional(number, trim="-").replace(".", self.decimal)
-        return f"{self.prefix}{digits}{' ' * self.suffix[:1].isalpha()}{self.suffix}"
+    @property
+    def is_compound(self) -> bool:
+        return len(self.patterns) > 1 or self.patterns[0].count(SLOT) > 1
 
-    def _read_number(self, value: Hashable) -> Parsed | None:
-        if not (parts := _split(value)):
-            return read_value(value)
-        same_suffix = _unit(parts["suffix"]) in ("", _unit(self.suffix))
-        same_unit = parts["prefix"] in (None, self.prefix) and same_suffix
-        grouping = re.escape(_GROUPING[self.decimal])
-        whole = rf"\d*|[1-9]\d{{0,2}}(?:[{grouping}' ]\d{{2,3}})*[{grouping}' ]\d{{3}}"
-        well_formed = re.fullmatch(rf"({whole})(?:{re.escape(self.decimal)}(\d+))?", parts["digits"])
-        sign = parts["before"] + parts["sign"] + parts["after"]
-        if not (same_unit and well_formed and sign in ("", "+", "-", "()")):
-            return None
-        amount = float(re.sub(r"\D", "", well_formed[1]) + f".{well_formed[2] or 0}")
-        return "number", -amount if sign in ("-", "()") else amount
+    def write(self, numbers: Iterable[float], level: int = 0) -> str:
+        """Put numbers into one of the patterns."""
+        digits = (np.format_float_positional(each, trim="-").replace(".", self.decimal) for each in numbers)
+        return re.sub(SLOT, lambda _: next(digits, "0"), self.patterns[level])
+
+    def read_number(self, value: Hashable) -> Parsed | None:
+        """The first number. A word that is one of the patterns has none, and so is a gap."""
+        level, numbers = self._match(value)
+        return ("number", numbers[0]) if numbers else ("gap", math.nan) if level is not None else None
+
+    def read_patterns(self, column: Distinct) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's pattern, counted from 1 with 0 for none of them, and its numbers, (slots, rows)."""
+        found = [*map(self._match, column.values), (0, [])]
+        numbers = np.full((len(found), max(pattern.count(SLOT) for pattern in self.patterns)), np.nan)
+        for row, (_, own) in zip(numbers, found, strict=True):
+            row[: len(own)] = own
+        return np.array([level or 0 for level, _ in found])[column.codes], numbers[column.codes].T
+
+    def _match(self, value: Hashable) -> tuple[int | None, list[float]]:
+        """A bare number is taken to have the commonest pattern, unless it is a pattern itself."""
+        text, plain = as_text(value), read_value(value) or ("", math.nan)
+        bare = (SLOT, [plain[1]]) if plain[0] == "number" else None
+        pattern, numbers = (bare if text is None else split(text, self.decimal)) or ("", [])
+        if plain[0] == "gap" or not all(map(math.isfinite, numbers)):
+            return 0 if plain[0] == "gap" else None, []
+        keys = list(map(key_of, self.patterns))
+        level = keys.index(key_of(pattern)) + 1 if key_of(pattern) in keys else 1 if pattern == SLOT else None
+        return level, numbers if level else []
 
 
 PLAIN = Notation()
@@ -243,15 +250,13 @@ def find_readings(column: Distinct, dates_in_digits: bool = False) -> list[Readi
         if nine_in_ten(np.isnan(notation.read(sample, measure).amounts).sum(), len(sample.codes)):
             continue
         readings.append(reading := notation.read(column, measure))
-        if notation.prefix or notation.suffix:  # a bare number is read, but only 0 speaks for the unit
-            reading.odd[(np.abs(reading.amounts) > 0) & ~column.matches(_WITH_UNIT)] = True
         if notation == PLAIN and not reading.odd.any():
             break
     readings.sort(key=lambda each: each.odd.sum())
     different: dict[bytes, Reading] = {}
     for each in readings:
         if each.measure == readings[0].measure and each.odd.sum() == readings[0].odd.sum():
-            different.setdefault(each.amounts.tobytes(), each)
+            different.setdefault(np.nan_to_num(each.amounts, posinf=0, neginf=0).tobytes(), each)
     return list(different.values())
 
 
@@ -259,24 +264,26 @@ def _candidates(column: Distinct, sample: Distinct, dates_in_digits: bool) -> It
     if dates_in_digits:
         yield from (("naive", notation) for notation in DATES_IN_DIGITS)
         return
-    yield from (("number", notation) for notation in _number_notations(column, sample))
-    yield from ((measure, PLAIN) for measure in MEASURES if measure != "number")
-    if _date_notations(sample):
-        yield from _date_notations(column)
-
-
-def _number_notations(column: Distinct, sample: Distinct) -> list[Notation]:
-    """Plain, and in the sample's commonest unit. Dollars and pounds are written with a decimal point."""
-    cells = filter(None, (_split(sample.values[code]) for code in sample.codes))
-    units = Counter((each["prefix"] or "", each["suffix"] or "") for each in cells)
-    prefix, suffix = max(sorted(units), key=units.__getitem__, default=("", ""))
-    point, comma = Notation(prefix, suffix, "."), Notation(prefix, suffix, ",")
-    if prefix in ("$", "£"):
-        return [PLAIN, point]
     # Beside "950", "1.200" is likelier to be 1200: whoever leaves out ".000" would write "1.2".
-    if units and column.matches(_ROUND_THOUSANDS).any() and column.matches(_UNDER_A_THOUSAND).any():
-        return [comma, PLAIN, point]
-    return [PLAIN, point, comma]
+    if column.matches(_ROUND_THOUSANDS).any() and column.matches(_UNDER_A_THOUSAND).any():
+        yield from _number_notations(column, sample, ",")
+    yield "number", PLAIN
+    dates = _date_notations(sample)
+    are_dates = any(each.read(sample, measure).odd.mean() < 2 / 3 for measure, each in dates)
+    numbers = [] if are_dates else _number_notations(column, sample, ".,")
+    # Where two read as many cells, "5 m" is a number, and "5h 12m" a duration.
+    yield from (each for each in numbers if not each[1].is_compound)
+    yield from ((measure, PLAIN) for measure in MEASURES if measure != "number")
+    yield from _date_notations(column) if dates else ()
+    yield from (each for each in numbers if each[1].is_compound)
+
+
+def _number_notations(column: Distinct, sample: Distinct, marks: str) -> list[tuple[str, Notation]]:
+    """One for each of these decimal marks. Dollars and pounds are written with a point."""
+    texts = [as_text(value) or str(value) for value in sample.values]
+    likely = [mark for mark in marks if any((split(text, mark) or ("", []))[1] for text in texts)]
+    notations = (Notation(mark, common_patterns(column, mark)) for mark in likely)
+    return [("number", each) for each in notations if each.decimal == "." or each.patterns[0][0] not in "$£"]
 
 
 def _date_notations(column: Distinct) -> list[tuple[str, Notation]]:
@@ -331,18 +338,6 @@ def _read_dates(texts: list[str], date_format: str) -> np.ndarray:
 
 
 def _as_duration(text: str) -> str | None:
-    if not _DURATION.fullmatch(text := text.lower()):
+    if not _DURATION.fullmatch(text := _ISO_DURATION.sub(r"\1\2\3", text.lower())):
         return None
     return re.sub("[a-z]+", lambda unit: _DURATION_UNITS.get(unit[0], unit[0]), text)
-
-
-def _split(value: Hashable) -> re.Match[str] | None:
-    text = as_text(value)
-    return _AMOUNT.fullmatch(text.translate(_PLAIN_MARKS)) if text and len(text) < 50 else None
-
-
-def _unit(suffix: str | None) -> str:
-    """A word is the same in any case and number. A symbol is not: "mWh" and "MWh" are far apart."""
-    if not suffix or len(suffix) <= 2 or re.match("[mM][A-Z][a-z]", suffix):
-        return suffix or ""
-    return suffix.casefold().removesuffix("s")

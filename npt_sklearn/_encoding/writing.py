@@ -19,7 +19,7 @@ def _text_like(example: str | bytes, text: str) -> str | bytes:
 
 def number_like(example: Any, number: float, notation: Notation) -> Any:
     if isinstance(example, str | bytes):
-        return _text_like(example, notation.write_number(number) if notation.decimal else repr(number))
+        return _text_like(example, notation.write([number]) if notation.decimal else repr(number))
     if isinstance(example, Decimal):
         return Decimal(repr(number))
     return float(number) if isinstance(example, float | np.floating) else number

@@ -86,8 +86,8 @@ text_features : list or "auto", default="auto"
     Names, positions or a mask of columns to read as text, besides those that are detected.
 monotonic_cst : array-like, dict or None, default=None
     For each column, or by name in a dict: 1 if the answer must never fall as it rises, -1 if it must never
-    rise, and 0 for no constraint. For numbers and dates. Of two classes, the answer is the probability of
-    `classes_[1]`. Not for more classes, nor for "paper".
+    rise, and 0 for no constraint. For numbers, dates, booleans and ordered categories. Of two classes, the
+    answer is the probability of `classes_[1]`. Not for more classes, nor for "paper".
 loss : {"squared_error", "absolute_error", "quantile", "poisson", "gamma", "tweedie"}, default="squared_error"
     "absolute_error" predicts the median, and resists outliers. "quantile" predicts the one in `quantile`. The
     last three predict the mean through a log link: "poisson" for counts and rates, with the exposure as

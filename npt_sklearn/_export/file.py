@@ -44,7 +44,7 @@ def write_onnx(
     if levels is not None:
         outputs.add_quantiles(target, model.calibration, knots[0], levels)
     # 4. Describe the file, and write it in one step.
-    whole = graph.model(inputs.declared, outputs.declared)
+    whole = graph.model(inputs.declared, outputs.declared + inputs.count_unknown())
     described = outputs.metadata | {"inputs": inputs.described}
     metadata = {key: json.dumps(value) for key, value in described.items()}
     onnx.helper.set_model_props(whole, metadata | {"npt_sklearn_version": __version__})

@@ -9,6 +9,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from .spelling import plain_codes
+
 OPSETS = {"": 20, "ai.onnx.ml": 4}
 PIECE_ROWS = 128  # few enough for the attention weights to stay in the CPU's cache
 
@@ -25,6 +27,8 @@ class Graph:
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
+        self.plain: dict[Value, Value] = {}  # the plain form of each input of strings
+        self.unknown: dict[Value, Value] = {}  # for each input that is matched, where nothing was found
         self._names = (f"npt/{number}" for number in itertools.count())
 
     def __getattr__(self, operator: str) -> Callable[..., Any]:
@@ -54,11 +58,22 @@ class Graph:
 
     def look_up(self, keys: Value, codes: Mapping[Any, int], default: int) -> Value:
         """From strings or float64 numbers to int64 codes."""
-        arrays = {"keys": np.array(list(codes), dtype=object if "" in codes else np.float64)}
+        arrays = {
+            "keys": np.array(list(codes), dtype=object if isinstance(next(iter(codes)), str) else np.float64)
+        }
         arrays["values"] = np.array(list(codes.values()), np.int64)
         arrays["default"] = np.array([default], np.int64)
         tensors = {f"{name}_tensor": numpy_helper.from_array(array) for name, array in arrays.items()}
         return self.LabelEncoder(keys, domain="ai.onnx.ml", **tensors)
+
+    def match(self, cells: Value, codes: Mapping[Any, int], default: int) -> Value:
+        """As `look_up`, for categories and IDs. It forgives spellings, and notes the values that it lacks."""
+        plain, exact = plain_codes(codes) if cells in self.plain else (codes, {})
+        found = self.look_up(self.plain.get(cells, cells), plain, -1)
+        if exact:
+            found = self.Where(self.Equal(found, -1), self.look_up(cells, exact, -1), found)
+        self.unknown[cells] = self.Equal(found, -1)
+        return self.Where(self.unknown[cells], default, found)
 
     def include(self, other: onnx.GraphProto, inputs: Sequence[Value]) -> list[Value]:
         """Adds the nodes of another graph, and returns its outputs."""

@@ -10,6 +10,9 @@ from .._frozen import NEW_ID
 from .._model.model import FittedModel
 from .._warnings import warn
 from .graph import Graph, Value, typed
+from .spelling import plain_cells
+
+UNKNOWN = "n_unknown"
 
 
 class Inputs:
@@ -24,7 +27,7 @@ class Inputs:
         used = sorted({*sources.numbers, *sources.levels, *sources.terms, *matched})
         forms = {j: columns[j].onnx_input(features.names[j]) for j in used}
         names = {j: str(features.names[j]) for j in used}
-        _check_names(list(names.values()), taken)
+        _check_names(list(names.values()), [*taken, UNKNOWN])
         if matched and frame is None:
             raise ValueError(
                 f"Column {features.names[min(matched)]!r} holds IDs, of which a model keeps only hashes. "
@@ -35,6 +38,8 @@ class Inputs:
         self.n_rows = graph.Shape(names[used[0]], end=1)
         self._graph = graph
 
+        strings = [names[j] for j, form in forms.items() if form.dtype is object]
+        graph.plain = plain_cells(graph, strings) if strings else {}
         parts = [columns[j].to_onnx(graph, names[j]) for j in used]
         self.tensors: dict[str, Value] = {}
         if numbers := [value for part in parts for value in part.numbers or []]:
@@ -43,12 +48,20 @@ class Inputs:
             self.tensors["levels"] = self._side_by_side(levels)
         if matched:
             unread = graph.Expand([[0]], graph.Concat(self.n_rows, [1], axis=0))
-            codes = {j: graph.look_up(names[j], _id_codes(model, frame, j), NEW_ID) for j in matched}
+            codes = {j: graph.match(names[j], _id_codes(model, frame, j), NEW_ID) for j in matched}
             self.tensors["ids"] = self._side_by_side([codes.get(j, unread) for j in sources.ids])
         amounts = [names[j] for j, form in forms.items() if form.dtype == np.float64]
         self.has_infinity: Value | None = None  # (rows, 1)
         if amounts:
             self.has_infinity = graph.ReduceMax(graph.IsInf(graph.Concat(*amounts, axis=1)), [1])
+
+    def count_unknown(self) -> list[Any]:
+        """Add the output that counts each row's unknown categories and IDs, if there can be any."""
+        if not (graph := self._graph).unknown:
+            return []
+        unknown = graph.cast(graph.Concat(*graph.unknown.values(), axis=1), np.int64)
+        graph.ReduceSum(unknown, [1], keepdims=0, outputs=[UNKNOWN])
+        return [typed(UNKNOWN, np.int64, ["rows"])]
 
     def _side_by_side(self, columns: list[Any]) -> Value:
         graph = self._graph

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._legacy.model import OldModel
+from .._legacy.notation import OneUnit
 from .._legacy.read_out import LocalReadOut
 from .._packing import pack_value
 from .._saved import State
@@ -203,13 +204,19 @@ def _from_format_3(state: State) -> State:
 
 
 def _column_of_format_3(column: State) -> State:
-    """The calendar was UTC's, and children were neither cut at their parent's time nor hashed."""
+    """A cell had one unit, the calendar was UTC's,
+    and children were neither cut at their parent's time nor hashed.
+    """
     if column["type"] == "set":
         fields = [[name, _column_of_format_3(field)] for name, field in column["fields"]]
         clock = column["clock"] and [column["clock"][0], _column_of_format_3(column["clock"][1])]
         return column | {"fields": fields, "clock": clock, "cut_by": [], "profile": None}
     if column["type"] == "quantity":
-        return column | {"zone": ""}
+        old = column["notation"]
+        pattern = f"{old['prefix']}#{' ' * old['suffix'][:1].isalpha()}{old['suffix']}"
+        differs = old["decimal"] or (column["measure"] == "duration" and column["lenient"])
+        notation = old | {"patterns": [pattern], "type": OneUnit.tag if differs else None}
+        return column | {"zone": "", "notation": notation}
     return column | {"hasher": None} if column["type"] == "vocabulary" else column
 
 

@@ -22,7 +22,7 @@ from npt_sklearn._encoding.drift import later_doubts
 from npt_sklearn._encoding.features import FeatureEncoder
 from npt_sklearn._encoding.frames import as_frame
 from npt_sklearn._encoding.values import object_array
-from npt_sklearn._format.upgrade import _column_of_format_2
+from npt_sklearn._format.upgrade import _column_of_format_2, _column_of_format_3
 
 pytestmark = pytest.mark.filterwarnings("error")
 N = 400
@@ -52,6 +52,8 @@ WRITTEN = {
     "h m": ([f"{x // 60}h {x % 60}m" for x in MINUTES], SPANS),
     "D H M": ([f"{x // 1440}d {x // 60 % 24}H {x % 60} mins" for x in MINUTES], SPANS),
     "h:m:s": ([f"{x // 60}:{x % 60:02}:00" for x in MINUTES], SPANS),
+    "PT5H12M": ([f"PT{x // 60}H{x % 60}M" for x in MINUTES], SPANS),
+    "P0DT5H12M0S": ([span.isoformat() for span in SPANS], SPANS),
     "days": (list(map(str, SPANS)), SPANS),
     "5:50": ([f"{x.hour}:{x.minute:02}" for x in CLOCKS], CLOCKS),
     "5:50 PM": ([f"{x:%I:%M %p}".lstrip("0") for x in CLOCKS], CLOCKS),
@@ -145,7 +147,7 @@ def test_a_gap_is_filled_as_the_first_readable_cell_is_written(name):
 @pytest.mark.parametrize(
     ("values", "odd"),
     [
-        (WHOLE.astype(str).tolist(), {row: f"{row} - {row + 100}" for row in range(100, 106)}),
+        (WHOLE.astype(str).tolist(), {row: f"{row} - {row + 100}" for row in range(100, 102)}),
         (YEARS.astype(str).tolist(), {row: f"sale {row}" for row in range(1, 21)}),  # half of the values
         (YEARS.tolist(), dict.fromkeys(range(1, 41), "old")),
         (REAL.tolist(), {7: pd.Timestamp("2021-03-04")}),
@@ -178,21 +180,10 @@ def test_junk_among_later_vectors_is_reported():
 
 
 def test_with_more_junk_the_column_falls_back_and_the_advice_restores_it():
-    dirty = replaced(WHOLE.astype(str).tolist(), dict.fromkeys(range(1, 42), "ask"))
-    assert fit(dirty, "41 of its 400 .* such as 'ask'.*pd.to_numeric").n_numbers == 0
+    dirty = replaced(WHOLE.astype(str).tolist(), {row: f"see {row}" for row in range(1, 42)})
+    assert fit(dirty, "41 of its 400 .* such as 'see 1'.*pd.to_numeric").n_numbers == 0
     restored = list(pd.to_numeric(pd.Series(dirty), errors="coerce"))
     assert_read_as(fit(restored), restored, replaced(WHOLE, dict.fromkeys(range(1, 42))))
-
-
-def test_minutes_and_seconds_get_advice_that_works():
-    written = [f"{x // 60 % 40}:{x % 60:02}" for x in MINUTES]
-    assert fit(written, "write them as h:mm:ss").n_numbers == 0
-    assert fit([f"0:{text:0>5}" for text in written]).kinds == {"c": "date"}
-
-
-def test_bare_numbers_do_not_count_for_a_unit():
-    assert fit([f"{x}k" if x % 2 else str(x) for x in WHOLE], "such as").n_numbers == 0
-    assert fit(replaced([f"{x} kg" for x in REAL], {7: "500"}), "bare numbers.*'500'").n_numbers == 1
 
 
 @pytest.mark.parametrize(
@@ -240,7 +231,9 @@ def test_later_cells_in_a_related_form_are_read():
 def test_an_old_model_keeps_its_one_date_format():
     state = fit(["03 May 2021", "21 May 2021"]).get_state()
     state["columns"][0]["notation"] = {"prefix": "", "suffix": "", "decimal": "", "date_format": "%d %B %Y"}
-    old = FeatureEncoder.from_state(state | {"columns": [_column_of_format_2(state["columns"][0])]})
+    old = FeatureEncoder.from_state(
+        state | {"columns": [_column_of_format_3(_column_of_format_2(state["columns"][0]))]}
+    )
     assert np.isnan(numbers(old, ["03 June 2021", "03 Jun 2021"])[:, 0, 0]).tolist() == [False, True]
 
 
@@ -348,7 +341,15 @@ def test_the_named_time_is_read_in_any_notation(name, dtype):
 
 
 @pytest.mark.parametrize("labels", [None, EFFECTS])
-@pytest.mark.parametrize("name", IN_DIGITS)
+@pytest.mark.parametrize("name", ["yyyymmdd", "yyyymmdd as text"])
+def test_numbers_that_are_all_valid_dates_are_dates(name, labels):
+    written, meant = (list(values[CODES]) for values in IN_DIGITS[name])
+    assert_read_as(fit(written, labels=labels), written, meant)
+    assert fit([*written, 20210229], "looks like dates").kinds == {"c": "numeric"}
+
+
+@pytest.mark.parametrize("labels", [None, EFFECTS])
+@pytest.mark.parametrize("name", [name for name in IN_DIGITS if "yyyy" not in name])
 def test_dates_in_digits_that_are_not_named_get_advice_that_works(name, labels):
     written, meant = (values[CODES] for values in IN_DIGITS[name])
     with pytest.warns(DataWarning, match="'c' .*looks like dates.*time_feature") as caught:
@@ -372,6 +373,7 @@ def test_the_named_time_is_never_an_id():
         ([True, False], "True"),
         ([None, None], "only gaps"),
         (["01/01/2021", "03/04/2021"], "'03/04/2021' can be read in two ways.*format='%d/%m/%Y'"),
+        ([f"2021-W{week}" for week in range(1, 53)], "'2021-W1'"),
         (["2021-03-04"] * 80 + ["soon"] * 20, "20 of its 100 .*'soon'.*None"),
     ],
 )

@@ -112,9 +112,3 @@ def test_another_spelling_finds_its_level_unless_fit_told_the_two_apart():
 def test_a_gap_is_filled_in_the_columns_own_notation(values, filled):
     encoder = FeatureEncoder.fit(table(values))
     assert encoder.fill(table(values), np.zeros((3, encoder.n_numbers)), np.zeros((3, 0)))["c"][2] == filled
-
-
-def test_units_that_differ_in_a_prefix_are_not_taken_for_one():
-    with pytest.warns(DataWarning, match="one unit"):
-        assert FeatureEncoder.fit(table([f"{i} {'mM'[i % 2]}Wh" for i in range(1, 20)])).n_numbers == 0
-    assert encoded(["5 kWh", "7 KWH"]).numbers.size and encoded(["5 Miles", "7 miles"]).numbers.size

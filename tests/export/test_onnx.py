@@ -24,8 +24,10 @@ import npt_sklearn
 from npt_sklearn import DataWarning, NPTClassifier, NPTRegressor, load
 from npt_sklearn._encoding.columns import RawColumn
 from npt_sklearn._encoding.columns.vocabulary import Vocabulary
+from npt_sklearn._encoding.features import FeatureEncoder
 from npt_sklearn._export import context
 from npt_sklearn._export.graph import Graph, typed
+from npt_sklearn._export.spelling import plain_cells
 from npt_sklearn._model.predictor import Chunk
 from npt_sklearn._model.regions import Partition
 
@@ -89,7 +91,7 @@ def regressor(tmp_path_factory):
 @pytest.mark.parametrize("n_rows", [1, 2, 700])
 def test_a_regressors_file_gives_its_answers_and_quantiles(regressor, n_rows):
     (model, session, _), X = regressor, awkward(sales(700, 2, 500)[0])
-    prediction, quantiles = session.run(None, feed(session, X[:n_rows]))
+    prediction, quantiles, _ = session.run(None, feed(session, X[:n_rows]))
     assert prediction.shape == (n_rows, 1) and quantiles.shape == (n_rows, 1, 3)
     for found, expected in (prediction, model.predict(X)), (quantiles, model.predict(X, quantiles=LEVELS)):
         assert_allclose(found[:, 0].ravel(), expected[:n_rows].ravel(), rtol=0, atol=1e-3 * expected.std())
@@ -97,11 +99,25 @@ def test_a_regressors_file_gives_its_answers_and_quantiles(regressor, n_rows):
 
 def test_no_rows_get_no_answers_and_an_infinity_gets_nan(regressor):
     session, X = regressor[1], sales(3)[0]
-    assert [each.shape for each in session.run(None, feed(session, X[:0]))] == [(0, 1), (0, 1, 3)]
+    assert [each.shape for each in session.run(None, feed(session, X[:0]))] == [(0, 1), (0, 1, 3), (0,)]
     inputs = feed(session, X.assign(b=[0, np.inf, 0]))
     inputs["day"] = np.array([[0], [0], [-np.inf]])
-    for output in session.run(None, inputs):
+    for output in session.run(["prediction", "quantiles"], inputs):
         assert np.isnan(output.reshape(3, -1)).all(1).tolist() == [False, True, True]
+
+
+def test_the_file_forgives_spellings_and_counts_unknown_values(regressor):
+    (model, session, _), X = regressor, sales(60, 3, 900)[0]
+    respelt = X.assign(
+        colour=" " + X["colour"].str.upper(),
+        flag=X["flag"].astype(str).str.lower(),
+        shop=X["shop"].str.lower() + "  ",
+    )
+    prediction, _, n_unknown = session.run(None, feed(session, respelt))
+    assert_same(prediction, model.predict(X))
+    assert not n_unknown.any()
+    new = X[:3].assign(colour=["red", "pink", "pink"], shop=["S1", None, "new"])
+    assert session.run(["n_unknown"], feed(session, new))[0].tolist() == [0, 1, 2]
 
 
 def test_the_file_is_standard_and_describes_itself(regressor):
@@ -126,7 +142,7 @@ def test_a_classifier_of_categories_alone_that_spreads_over_unlabelled_rows(tmp_
     model = tiny(NPTClassifier, n_layers=4, transductive=False).fit(X[:90], X[0][:90], X_unlabeled=X[90:])
     assert model._model.runtime(model._options(model._model)).spreader.stored
     session = exported(model, tmp_path)
-    label, probabilities = session.run(None, feed(session, X))
+    label, probabilities, _ = session.run(None, feed(session, X))
     assert_same(probabilities, model.predict_proba(X))
     assert_array_equal(label, model.predict(X))
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == list("abc")
@@ -279,11 +295,70 @@ def test_the_example_service_answers_records_and_explains_bad_ones(regressor):
             service.kill()
 
 
+def encoded_by_graph(column, given):
+    """The column's numbers and then its level, (results, rows)."""
+    graph, form = Graph(), column.onnx_input("cells")
+    graph.plain = plain_cells(graph, ["cells"]) if form.dtype is object else {}
+    encoded = column.to_onnx(graph, "cells")
+    parts = [graph.cast(each, np.float64) for each in [*(encoded.numbers or []), encoded.levels] if each]
+    graph.Concat(*parts, axis=1, outputs=["results"])
+    whole = graph.model([typed("cells", form.dtype, ["rows", form.width])], [typed("results", np.float64)])
+    cells = np.array(given, form.dtype).reshape(-1, form.width)
+    return onnxruntime.InferenceSession(whole.SerializeToString()).run(None, {"cells": cells})[0].T
+
+
 @pytest.mark.parametrize("is_open", [False, True])
-def test_a_new_category_gets_the_code_that_predict_gives_it(is_open):
-    column = Vocabulary(("a", "b"), rare=() if is_open else ("c",), is_open=is_open, ignored=False)
-    graph, cells = Graph(), np.array(["a", "b", "c", "new", ""], dtype=object)
-    graph.Identity(column.to_onnx(graph, "cells").levels, outputs=["codes"])
-    whole = graph.model([typed("cells", object, ["rows"])], [typed("codes", np.int64, ["rows"])])
-    (codes,) = onnxruntime.InferenceSession(whole.SerializeToString()).run(None, {"cells": cells})
-    assert_array_equal(codes, column.read(RawColumn("kind", pd.Series(cells))).levels)
+@pytest.mark.parametrize(
+    ("levels", "cells"),
+    [
+        (("a", "b"), ["a", "b", "c", "new", "", " "]),
+        (("New York", "Köln", "US", "us"), [" new  york ", "NEW_YORK", "NewYork", "KÖLN", "US", "us", "Us"]),
+        (("00007", "0", 12, "room 07"), [7, 7.0, "00007", 0, "012", "12.0", "room 7", 10**30]),
+        ((False, True), [True, "true", "FALSE", 1, "0", "maybe"]),
+        (("a b c d e f g h",), ["A B  C D E F G H ", "a b c d e f g"]),
+    ],
+)
+def test_a_category_gets_the_code_that_predict_gives_it(levels, cells, is_open):
+    column = Vocabulary(levels, rare=() if is_open else ("c",), is_open=is_open, ignored=False)
+    expected = [column.read(RawColumn("kind", pd.Series([cell], dtype=object))).levels[0] for cell in cells]
+    assert_array_equal(encoded_by_graph(column, list(map(str, cells)))[0], expected)
+
+
+HOURS = pd.date_range("2024", periods=600, freq="17h", tz="Europe/Berlin")
+SECONDS, DAYS = HOURS.as_unit("s").asi8, HOURS.tz_localize(None).normalize()
+DIGITS = DAYS.strftime("%Y%m%d").astype(int)
+AS_A_SERVICE_GIVES_THEM = {
+    "a zone": (HOURS, SECONDS),
+    "offsets": (HOURS.astype(str), np.c_[SECONDS, [each.utcoffset().seconds for each in HOURS]]),
+    "digits": (DIGITS, DIGITS),
+    "digits as seconds": (DIGITS, DAYS.as_unit("s").asi8),
+    "patterns": ([f"{i} {'GT'[i % 2]}B" for i in range(1, 61)], [[i, 1 + i % 2] for i in range(1, 61)]),
+    "two numbers": ([f"{i}/{i % 7}" for i in range(60)], [[i, i % 7] for i in range(60)]),
+    "m2": ([f"{i} m2" for i in range(60)], list(range(60))),
+    "an order": (pd.Categorical(["S", "L", "M"], ["S", "M", "L"], ordered=True), ["s", "L", "M"]),
+}
+
+
+@pytest.mark.parametrize("name", AS_A_SERVICE_GIVES_THEM)
+def test_a_column_gets_the_numbers_that_predict_gives_it(name):
+    cells, given = AS_A_SERVICE_GIVES_THEM[name]
+    table = pd.DataFrame({"c": cells}).reindex(range(len(cells) + 1))
+    column = FeatureEncoder.fit(table, {"monotonic_cst": [int(name == "an order")]}).columns[0]
+    numbers, levels, *_ = column.read(RawColumn.at(table, 0))
+    gap = "" if name == "an order" else np.full(np.shape(given)[1:], np.nan)
+    assert_allclose(
+        encoded_by_graph(column, [*given, gap]),
+        [*numbers, levels][: column.n_numbers + bool(column.n_levels)],
+        atol=1e-6,
+        rtol=0,
+    )
+
+
+def test_the_manuals_as_input_gives_seconds():
+    code = (
+        (ROOT / "docs" / "serving.md").read_text(encoding="utf-8").split("def as_input")[1].split("\n\n\n")[0]
+    )
+    exec(f"def as_input{code}", names := {"pd": pd})
+    spans = pd.Series(pd.to_timedelta([90, None], "s")).dt.as_unit("us")
+    for cells in spans, pd.Timestamp(0) + spans:
+        assert_array_equal(names["as_input"](cells, "tensor(double)"), [[90], [np.nan]])

@@ -20,7 +20,6 @@ from npt_sklearn._encoding.columns.children import Children
 from npt_sklearn._encoding.columns.sets import Sets
 from npt_sklearn._encoding.features import FeatureEncoder
 from npt_sklearn._encoding.frames import as_frame
-from npt_sklearn._table.derived import pooling
 
 X, y = customers(np.arange(200) % 7)
 
@@ -224,7 +223,7 @@ def test_ragged_numbers_in_two_columns_serve_a_classifier_of_either_architecture
 
 @pytest.mark.parametrize("attends", [False, True])
 def test_it_is_saved_and_pickled_without_its_children(attends, tmp_path, monkeypatch):
-    monkeypatch.setattr(pooling, "ATTENDING_EFFORT", 0 if attends else 1)
+    monkeypatch.setattr("npt_sklearn._plan.ATTENDING_EFFORT", 0 if attends else 1)
     model = quick().fit(X, y)
     assert (model._model.encoder.pooling.networks[0].between is not None) == attends
     model.save(tmp_path / "model")

@@ -21,13 +21,12 @@ FEW_ROWS = 4  # up to here, cells are read one by one, which is quicker than thr
 
 @dataclass
 class RawColumn:
-    """A column as the user gave it. `declared` and the two fields after it are set only in `fit`."""
+    """A column as the user gave it. `declared` and `has_labels` are set only in `fit`."""
 
     name: Hashable
     cells: Any  # a Series or, for a few rows, an array of objects
     declared: str | None = None  # the tag of the kind that the user has named for it
     has_labels: bool = False  # without labels, text and IDs are categories like any other
-    is_only_column: bool = False
     table: Any = None  # the frame that it is from
 
     @classmethod

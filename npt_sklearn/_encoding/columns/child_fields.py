@@ -13,12 +13,14 @@ from ..spelling import Identifier
 from . import Column, RawColumn
 from .aggregates import first_of_each_parent
 from .children import Flat, holds_collections, holds_joined_tags
+from .compound import Compound
 from .quantity import Quantity
 from .text import looks_like_text
 from .vector import Vector
 from .vocabulary import MAX_TOTAL_LEVELS, Vocabulary, has_many_values
 
 _GROUPED_DIGITS = re.compile(r"\d+([ ,]\d+)+")
+_BARE_NUMBERS = re.compile(r"#([|;, ]+#)+")
 
 Field = tuple[Hashable, Column]
 
@@ -39,7 +41,9 @@ def holds_tags(raw: RawColumn) -> bool:
         return False
     if not (raw.readings and (reading := raw.readings[0]).holds):
         return True
-    return reading.measure == "number" and bool((reading.odd & values.matches(_GROUPED_DIGITS)).any())
+    return any(map(_BARE_NUMBERS.fullmatch, reading.notation.patterns)) or (
+        reading.measure == "number" and bool((reading.odd & values.matches(_GROUPED_DIGITS)).any())
+    )
 
 
 def field_of(flat: Flat, name: Hashable, within: Hashable = None) -> RawColumn:
@@ -60,7 +64,7 @@ def detect_fields(flat: Flat, joined: bool) -> Iterator[Field]:
     for name in sorted(flat.fields, key=str) if len(flat.fields) else []:
         if is_nested(raw := field_of(flat, name)):
             continue
-        column = None if joined else Vector.detect(raw) or Quantity.detect(raw)
+        column = None if joined else Vector.detect(raw) or Compound.detect(raw) or Quantity.detect(raw)
         if isinstance(column, Quantity) and column.is_date:  # in any dtype, since it may lie in the future
             column = with_linear_part(column)
         elif isinstance(raw.cells.dtype, pd.CategoricalDtype):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,16 @@ from pandas.api.types import infer_dtype
 from ..._frozen import MANY_VALUES
 from ..._saved import saved
 from ..advice import ambiguity, code_cells, doubt_about_digits, lost_digits, may_be_tags, misfit_error, oddity
-from ..calendar import CYCLES, OWN_CLOCK, ZONE_NAME, clock_to_onnx, cycle_to_onnx, on_the_clock, zone_of
+from ..calendar import (
+    CYCLES,
+    OWN_CLOCK,
+    ZONE_NAME,
+    clock_to_onnx,
+    cycle_to_onnx,
+    digits_to_onnx,
+    on_the_clock,
+    zone_of,
+)
 from ..containers import put_in_gaps
 from ..evidence import CLEAR_Z, Evidence
 from ..parsing import (
@@ -26,6 +35,7 @@ from ..parsing import (
     find_readings,
     read_typed,
 )
+from ..patterns import SLOT
 from ..spelling import Identifier
 from ..values import Distinct, as_text
 from ..writing import number_like, time_like
@@ -73,9 +83,22 @@ class Quantity(Column):
     @classmethod
     def detect(cls, raw: RawColumn) -> "Quantity | None":
         """Nine in ten of the filled cells must be amounts of one measure, by their type or as written."""
+        found = cls._detect(raw)
+        if not (
+            found and found.measure == "number" and found.step == 1 and 1.8e7 < found.low < found.high < 2.2e7
+        ):
+            return found
+        dates = DATES_IN_DIGITS[0].read(raw.distinct, "naive")  # such as 20210314
+        are_dates = (np.isnan(dates.amounts) == np.isnan(found.amounts(raw))).all()
+        return cls._of_reading(raw, dates) if are_dates else found
+
+    @classmethod
+    def _detect(cls, raw: RawColumn) -> "Quantity | None":
         if (typed := read_typed(raw.cells)) and not np.isnan(typed[1]).all():
             return None if _are_long_codes(raw.cells, *typed) else cls._of_amounts(raw, *typed)
         if not (reading := _settled_reading(raw)) or code_cells(raw.distinct, reading).any():
+            return None
+        if raw.readings[0].notation.is_compound and not raw.declared:  # `Compound` has left it to categories
             return None
         amounts = reading.amounts
         if reading.measure == "number" and (
@@ -98,20 +121,18 @@ class Quantity(Column):
         if typed and not np.isnan(typed[1]).all():
             return cls._of_amounts(raw, *typed)
         if raw.readings and infer_dtype(raw.cells) != "boolean":
-            if reading := _settled_reading(raw):
+            if (reading := _settled_reading(raw)) and not reading.notation.is_compound:
                 return cls._of_reading(raw, reading)
-            problem = ambiguity(raw) if raw.readings[0].holds else oddity(raw.distinct, raw.readings[0])
+            first = raw.readings[0]
+            first = PLAIN.read(raw.distinct, "number") if first.notation.is_compound else first
+            problem = ambiguity(raw) if first.holds else oddity(raw.distinct, first)
         else:
             cell = raw.distinct.quote(raw.distinct.codes >= 0) if raw.distinct.values else "only gaps"
             problem = f"it has {cell}; name a column of dates or numbers, or convert it with pd.to_datetime"
         raise ValueError(f"Column {raw.name!r} cannot be {role}: {problem}.")
 
-    def monotone(self, direction: int) -> "Quantity":
-        """A date loses its cycles, such as the weekday, since those fall again as it rises."""
-        return replace(self, parts=self.parts[:1], direction=direction)
-
     @classmethod
-    def _of_reading(cls, raw: RawColumn, reading: Reading) -> "Quantity":
+    def _of_reading(cls, raw: RawColumn, reading: Reading) -> Self:
         quantity = cls._of_amounts(raw, reading.measure, _without_infinities(reading.amounts))
         texts = filter(None, map(as_text, raw.distinct.values))
         may_be_codes = reading.measure == "number" and quantity.step == 1 and any(map(str.isdigit, texts))
@@ -119,7 +140,7 @@ class Quantity(Column):
         return replace(quantity, notation=reading.notation, lenient=lenient, junk=float(reading.odd.mean()))
 
     @classmethod
-    def _of_amounts(cls, raw: RawColumn, measure: str, amounts: np.ndarray) -> "Quantity":
+    def _of_amounts(cls, raw: RawColumn, measure: str, amounts: np.ndarray) -> Self:
         """`amounts` has NaN for gaps, and at least one value."""
         seen = check_finite(amounts, raw.name)[~np.isnan(amounts)]
         low, high = float(seen.min()), float(seen.max())
@@ -141,13 +162,11 @@ class Quantity(Column):
 
     def _doubts(self, raw: RawColumn) -> Iterator[str | None]:
         if self.lenient:
-            readings = [] if self.notation in DATES_IN_DIGITS else raw.readings
-            reading, *rivals = readings or [self.notation.read(raw.distinct, self.measure)]
-            if rivals:
+            reading = self.notation.read(raw.distinct, self.measure)
+            if self.measure == "number" and raw.readings[1:]:
                 yield f"has {self.notation.decimal or '.'!r} for its decimal mark, though {ambiguity(raw)}"
             if reading.odd.any():
-                fate = "gaps" if np.isfinite(reading.amounts[reading.odd]).mean() < 1 else "bare numbers"
-                yield f"has {fate} where {oddity(raw.distinct, reading)}"
+                yield f"has gaps where {oddity(raw.distinct, reading)}"
         if self.notation.decimal and not raw.declared and may_be_tags(raw.distinct, MANY_VALUES):
             yield "may hold lists of three-digit tags; if so, name it in text_features"
         if "%y" in str(self.notation.formats[:1]):  # the century is a guess, and the year may come first
@@ -169,7 +188,7 @@ class Quantity(Column):
 
     def revise(self, raw: RawColumn, evidence: Evidence) -> Column:
         """Integers that behave like IDs become IDs. If their order matters too, they also stay numbers."""
-        values = self.amounts(RawColumn(raw.name, raw.cells.iloc[evidence.rows]))
+        values = self._ranks(RawColumn(raw.name, raw.cells.iloc[evidence.rows]))
         # Gaps and very common values, such as 0, are special cases that say nothing about the other values.
         _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
         usual = ~np.isnan(values) & (counts[codes] < len(values) / 10)
@@ -184,6 +203,14 @@ class Quantity(Column):
         if smoothness > SMOOTH:
             return replace(self, identifier=Identifier.fit(raw.distinct))
         return Vocabulary.of_ids(raw.distinct, Identifier.fit(raw.distinct))
+
+    def _ranks(self, raw: RawColumn) -> np.ndarray:
+        """Numbers that put the cells in order."""
+        return self.amounts(raw)
+
+    @property
+    def description(self) -> str:
+        return self.notation.describe(self.measure)
 
     @property
     def kind(self) -> str:
@@ -227,11 +254,11 @@ class Quantity(Column):
     def onnx_input(self, name: Hashable) -> OnnxInput:
         if self.zone == OWN_CLOCK and self.parts[1:]:
             return OnnxInput(np.float64, 2, f"{_UNITS['aware']}, and the cell's offset from UTC in seconds")
-        unit = self.notation.prefix + self.notation.suffix
+        unit = self.notation.patterns[0].replace(SLOT, "").strip()
         return OnnxInput(np.float64, 1, _UNITS.get(self.measure, unit))
 
     def to_onnx(self, graph: Any, cells: str) -> Encoded:
-        amounts = clock = cells
+        amounts = clock = digits_to_onnx(graph, cells) if self.notation == DATES_IN_DIGITS[0] else cells
         if self.zone == OWN_CLOCK and self.parts[1:]:
             amounts, clock = graph.Slice(cells, [0], [1], [1]), graph.ReduceSum(cells, [1])
         elif self.zone and self.parts[1:]:
@@ -246,7 +273,7 @@ class Quantity(Column):
     def without_fill(self) -> "Quantity":
         """The range grows by a thousandth or so, since either end may be the value of a single row."""
         if self.low == self.high:
-            return replace(self, low=0.0, high=0.0)
+            return replace(self, low=0.0, high=0.0, notation=self.notation if self.n_numbers else PLAIN)
         grid = np.ldexp(1.0, np.frexp(self.high / 2 - self.low / 2)[1] - 10) or self.high - self.low
         low, high = np.floor(self.low / grid) - 0.5, np.ceil(self.high / grid) + 0.5
         return replace(self, low=float(low) * float(grid), high=float(high) * float(grid))
@@ -255,16 +282,19 @@ class Quantity(Column):
         """(rows,): True where a cell is not empty, and is read as a gap only because of `lenient`."""
         return self.notation.read(column, self.measure).odd
 
+    def nearest(self, amounts: np.ndarray) -> np.ndarray:
+        """The nearest amounts that training could have had."""
+        if self.step:
+            amounts = np.rint(amounts / self.step) * self.step + 0.0  # adding 0 turns -0.0 into 0.0
+        return amounts.clip(self.low, self.high)
+
     def fill(self, raw: RawColumn, numbers: np.ndarray, level_scores: np.ndarray) -> pd.Series | None:
-        """A gap gets the nearest amount that training could have had, written as the other cells are."""
+        """A gap's amount is written as the other cells are."""
         cells, known = raw.cells, ~np.isnan(self.amounts(raw))
         gaps = ~(known | self.unreadable(raw.distinct)) if self.lenient else ~known
         if not gaps.any():
             return None
-        guesses = numbers[gaps, 0] if self.parts else np.zeros(gaps.sum())
-        if self.step:
-            guesses = np.rint(guesses / self.step) * self.step + 0.0  # adding 0 turns -0.0 into 0.0
-        guesses = guesses.clip(self.low, self.high)
+        guesses = self.nearest(numbers[gaps, 0] if self.parts else np.zeros(gaps.sum()))
         example = cells.iloc[int(known.argmax())] if known.any() else None
         if self.measure != "number":
             values = [
@@ -286,10 +316,17 @@ def _are_long_codes(column: pd.Series, measure: str, amounts: np.ndarray) -> boo
 
 
 def _settled_reading(raw: RawColumn) -> Reading | None:
-    """Of two decimal marks the likelier is taken. The order of day and month is never guessed."""
+    """Of two decimal marks the likelier is taken. The order of day and month is never guessed.
+
+    Of several patterns only the commonest is read, since the numbers of the others are in other units.
+    """
     if not raw.readings:
         return None
     reading = raw.readings[0]
+    if reading.notation.patterns[1:]:
+        reading = replace(reading.notation, patterns=reading.notation.patterns[:1]).read(
+            raw.distinct, "number"
+        )
     if (reading.odd == np.isinf(reading.amounts)).all():  # beside other junk, "inf" is junk too
         check_finite(reading.amounts, raw.name)
     if reading.holds:

@@ -187,6 +187,7 @@ class Sets(Column):
             encoded = column.read(field_of(flat, name, raw.name))
             if encoded.levels is not None:
                 levels.append(encoded.levels)
+            if not column.n_numbers:
                 continue
             if (name, column) == self._time_field:
                 times.append(np.nan_to_num(encoded.numbers[0], nan=-np.inf))

@@ -134,7 +134,7 @@ class Vocabulary(Column):
     def to_onnx(self, graph: Any, cells: str) -> Encoded:
         if not self.n_levels:
             return Encoded()
-        return Encoded(levels=graph.look_up(cells, as_strings(self._codes), self._last_code * self.is_open))
+        return Encoded(levels=graph.match(cells, as_strings(self._codes), self._last_code * self.is_open))
 
     @property
     def _last_code(self) -> int:
