@@ -1,5 +1,7 @@
 """Decides the kind of each column, from its values and from what the user has declared."""
 
+import re
+
 import pandas as pd
 
 from .._progress import progress
@@ -45,7 +47,8 @@ def warn_of_doubts(raws: list[RawColumn], columns: list[Column]) -> None:
     for raw, column in zip(raws, columns, strict=True):
         doubt = lost_digits(raw.cells) if column.identifier or column.kind == "categorical" else None
         if not doubt and raw.declared in (None, Quantity.tag):
-            if len(raws) == 1 and (isinstance(column, Compound | Text | Vocabulary)):
+            has_marks = isinstance(column, Quantity) and re.search("[;,|\t]", column.notation.patterns[0])
+            if len(raws) == 1 and (has_marks or isinstance(column, Text | Vocabulary)):
                 check_not_delimited(raw.distinct)
             doubt = column.doubt(raw)
         if doubt:

@@ -45,7 +45,6 @@ class FeatureEncoder:
         time_position: int | None = None,
     ) -> "FeatureEncoder":
         """Text and IDs need `labels`, (rows, outputs). The label of a row of weight 0 is never looked at."""
-        check_width(frame.shape[1])
         declared = Declared.of(frame, params or {}, time_position)
         raws, columns = detect_columns(frame, declared, has_labels=labels is not None)
         encoder, revised = cls._with_scaler(frame, columns), list(columns)

@@ -10,6 +10,7 @@ from pandas.api.types import infer_dtype
 from scipy import sparse
 
 from .._warnings import warn
+from .limits import check_room
 from .values import canonical, listing, object_array
 
 TAG = ""  # the name of the one field of children that are bare tags or numbers
@@ -213,6 +214,7 @@ def _check_dense_size(n_rows: int, n_columns: int) -> None:
             f"when dense; the limit is {MAX_DENSE_BYTES / 2**30:g} GiB. Pass categorical columns as they are "
             "rather than one-hot encoded, reduce the columns (TruncatedSVD), or pass fewer rows at a time."
         )
+    check_room(size, "The sparse input, once dense,", "Pass fewer rows or columns.")
 
 
 def frame_by_name(X: Any, kinds: dict[Hashable, str]) -> pd.DataFrame:

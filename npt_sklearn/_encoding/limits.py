@@ -1,10 +1,13 @@
 """Refuses a table that is too large, before the time and the memory are spent on reading it."""
 
+import pandas as pd
 import torch
 
 from .._hardware import free_memory
 
 MAX_COLUMNS = 10_000
+BYTES_PER_NUMBER = 36  # three float32, in the encoded rows and in two copies of them
+BYTES_PER_ROW = 96
 SMALL_BYTES = 2**26  # so little is not worth asking the system about
 
 
@@ -17,9 +20,24 @@ def check_width(count: int, unit: str = "columns") -> None:
         )
 
 
+def check_table(frame: pd.DataFrame) -> None:
+    """For the rows that a model will keep. The network's needs are added later, when its size is known."""
+    check_width(frame.shape[1])
+    row = BYTES_PER_ROW + sum(BYTES_PER_NUMBER if dtype.kind in "iufmM" else 8 for dtype in frame.dtypes)
+    check_room(
+        len(frame) * row, "{:,} rows of {:,} columns".format(*frame.shape), "Use fewer rows or columns."
+    )
+
+
+def check_children(n_children: int, width: int, unit: str) -> None:
+    check_width(width, f"{unit} in its children")
+    what = f"{n_children:,} children with {width:,} {unit}"
+    check_room(n_children * width * BYTES_PER_NUMBER, what, "Use fewer children or fields.")
+
+
 def check_room(n_bytes: float, what: str, advice: str) -> None:
     if n_bytes > SMALL_BYTES and n_bytes > (free := free_memory(torch.device("cpu"))):
         raise ValueError(
-            f"{what} would take at least {n_bytes / 1e9:,.1f} GB of memory, and the limit is the "
+            f"{what} would take about {n_bytes / 1e9:,.1f} GB of memory, and the limit is the "
             f"{free / 1e9:,.1f} GB that is free. {advice}"
         )

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from .._encoding.arrays import NEGLIGIBLE, as_array, check_weights, encode_groups
 from .._encoding.frames import as_frame, frame_by_name
+from .._encoding.limits import check_table
 from .._networks.rows import Rows
 from .._targets.target import Target
 
@@ -34,7 +35,7 @@ class FitInputs:
     def read(
         cls, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, *extras: Any
     ) -> "FitInputs":
-        frame = as_frame(X)
+        check_table(frame := as_frame(X))
         if y is not None:
             if not isinstance(y, pd.Series):  # a Series stays one: its dtype may say that it holds classes
                 y = as_array(y, "y")

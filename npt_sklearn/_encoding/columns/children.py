@@ -10,6 +10,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from ..frames import TAG
+from ..limits import check_children
 from ..parsing import nine_in_ten
 from ..values import Distinct, as_text, is_gap, object_array
 
@@ -69,6 +70,7 @@ def flatten(cells: pd.Series | np.ndarray, joined: bool = False) -> Flat:
     sets = [cell if _is_collection(cell) else () for cell in sets]
     counts, filled = np.array(list(map(len, sets))), list(filter(len, sets))
     if filled and all(isinstance(cell, pd.DataFrame) for cell in filled):
+        check_children(counts.sum(), len(set().union(*filled)), "different fields")
         fields = pd.concat(filled, ignore_index=True)
     else:
         fields = _as_table(list(itertools.chain.from_iterable(map(_children_in, filled))))
@@ -101,6 +103,7 @@ def _as_table(children: list[Any]) -> pd.DataFrame:
     if not any(issubclass(each, Mapping | list | tuple | np.ndarray) for each in types):
         return pd.DataFrame({TAG: object_array(children)}).infer_objects()
     records = children if types == {dict} else list(map(_as_record, children))
+    check_children(len(records), len(set().union(*records)), "different fields")
     fields = pd.DataFrame(records, index=range(len(records)))
     for name in fields.select_dtypes("float"):
         if fields[name].abs().max() >= 2**53:  # a gap has turned long IDs into floats

@@ -19,6 +19,7 @@ from ..._saved import saved
 from ..drift import CHANCE, Batch, Profile, sample_of, unreadable_text
 from ..evidence import Evidence
 from ..frames import TAG, from_columns
+from ..limits import check_children
 from ..parsing import DAY, nine_in_ten
 from ..values import listing
 from . import Column, Encoded, RawColumn
@@ -70,6 +71,7 @@ class Sets(Column):
     @classmethod
     def of(cls, flat: Flat, joined: bool = False) -> "Sets":
         fields = tuple(detect_fields(flat, joined))
+        check_children(len(flat.fields), sum(column.n_numbers for _, column in fields), "numbers")
         usual = {name: None for name, _ in fields if nine_in_ten(flat.fields[name].count(), len(flat.fields))}
         return cls(fields, joined, bool(flat.odd.any()), tuple(usual))
 
