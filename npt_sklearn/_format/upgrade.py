@@ -217,7 +217,8 @@ def _column_of_format_3(column: State) -> State:
         differs = old["decimal"] or (column["measure"] == "duration" and column["lenient"])
         notation = old | {"patterns": [pattern], "type": OneUnit.tag if differs else None}
         return column | {"zone": "", "notation": notation}
-    return column | {"hasher": None} if column["type"] == "vocabulary" else column
+    added: dict[str, State] = {"vocabulary": {"hasher": None}, "vector": {"printed": False}}
+    return column | added.get(column["type"], {})
 
 
 def _target_of_format_3(target: State | None) -> State:

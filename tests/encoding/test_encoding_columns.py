@@ -235,7 +235,7 @@ def test_levels_are_bounded_and_the_most_frequent_stay():
         (["1,2", "2,3"], "decimal="),
         (["950", "1.200"], "thousands='.'"),
         ([*(f"{i} kg" for i in range(1, 20)), "5 g"], "one unit"),
-        (["[0.1, 0.2]", "[0.3, 0.4]"], "a list of numbers"),
+        (["[0.1 0.2 ... 0.5]", "[0.3 0.4 ... 0.6]"], "pass lists"),
         ([[1.0], [1.0, 2.0], "soon"], "from 0 to 2 numbers a cell"),
         ([*range(30), "unknown"], "'unknown'.*pd.to_numeric"),
         ([*map(str, range(3000)), "<5"], "'<5'.*pd.to_numeric"),

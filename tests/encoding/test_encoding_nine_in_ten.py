@@ -68,6 +68,8 @@ WRITTEN = {
     "zoned": (HOURS.strftime("%d/%m/%Y %H:%M +0000"), HOURS.tz_localize("UTC")),
     **{form: (QUARTERS.strftime(form), QUARTERS) for form in ("%Y Q%q", "%YQ%q", "Q%q %Y")},
     "lists": (VECTORS.tolist(), VECTORS),
+    "printed lists": (list(map(str, VECTORS.tolist())), VECTORS),
+    "printed arrays": (list(map(str, VECTORS)), VECTORS),
     "(1, 4)": (VECTORS[:, None], VECTORS),
     "tensors": (torch.tensor(VECTORS, requires_grad=True), VECTORS),
     "decimals": ([list(map(Decimal, row)) for row in VECTORS], VECTORS),
@@ -141,7 +143,7 @@ def test_a_gap_is_filled_as_the_first_readable_cell_is_written(name):
     assert np.isfinite(numbers(encoder, [new])).all()
     if isinstance(new, str):
         shapes = [re.sub(r"\d+([.,]\d+)?|[A-Z][A-Za-z]+", "x", text) for text in (new, *written)]
-        assert shapes[0] in shapes[1:] or name == "5:50"
+        assert shapes[0] in shapes[1:] or name in ("5:50", "printed arrays")
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """A column whose cells hold several numbers each, such as embeddings."""
 
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 from decimal import Decimal
@@ -13,8 +14,12 @@ from pandas.api.types import infer_dtype
 from ..._saved import saved
 from ..containers import put_in_gaps
 from ..parsing import check_finite, nine_in_ten
-from ..values import is_gap
+from ..values import as_text, is_gap, object_array
 from . import Column, Encoded, OnnxInput, RawColumn
+
+FIRST_CELLS = 20  # show whether a column has printed vectors
+# Without any point, they may be codes. Without the space, "(1,234.50)" is a negative amount.
+_PRINTED = re.compile(r"(?=[^.]*\.)(\[[^][]*\]|\([^(),]*, [^()]*\))")
 
 
 def vector_lengths(column: pd.Series) -> np.ndarray:
@@ -29,22 +34,28 @@ def vector_lengths(column: pd.Series) -> np.ndarray:
 class Vector(Column):
     length: int
     lenient: bool = False  # whether a cell that it cannot read is a gap, as some were in `fit`
+    printed: bool = False  # whether cells may be text like "[0.5, 1.5]", as a CSV file has them
 
     tag = kind = "vector"
 
     @classmethod
     def detect(cls, raw: RawColumn) -> "Vector | None":
-        lengths = vector_lengths(raw.cells)
+        first = raw.cells.dropna().iloc[:FIRST_CELLS] if raw.cells.dtype.kind in "OU" else ()
+        printed = any(_PRINTED.fullmatch(as_text(cell) or "") for cell in first)
+        lengths = vector_lengths(pd.Series(_parsed(raw.cells)) if printed else raw.cells)
         counts = np.bincount(lengths[lengths >= 0], minlength=1)
-        if (usual := int(counts.argmax())) and nine_in_ten(counts[usual], counts.sum()):
-            return cls(usual, lenient=bool(counts[usual] < counts.sum()))
+        if (usual := int(counts.argmax())) > printed and nine_in_ten(counts[usual], counts.sum()):
+            return cls(usual, lenient=bool(counts[usual] < counts.sum()), printed=printed)
         return None
 
     def doubt(self, raw: RawColumn) -> str | None:
-        if not (self.lenient and (odd := list(filter(self._is_odd, raw.cells)))):
+        if not (self.lenient and (odd := list(filter(self._is_odd, self._cells(raw))))):
             return None
         found = f"{len(odd):,} of its cells are not {self.length} numbers, such as {odd[0]!r:.40}"
         return f"(read as vectors) has gaps where {found}; correct them, or replace them with None"
+
+    def _cells(self, raw: RawColumn) -> Any:
+        return _parsed(raw.cells) if self.printed else raw.cells
 
     def _is_odd(self, cell: Any) -> bool:
         return len(_as_vector(cell)) != self.length and not is_gap(cell)
@@ -55,7 +66,7 @@ class Vector(Column):
 
     def read(self, raw: RawColumn) -> Encoded:
         numbers = np.full((len(raw.cells), self.length), np.nan)
-        for row, cell in enumerate(raw.cells):
+        for row, cell in enumerate(self._cells(raw)):
             if len(vector := _as_vector(cell)) == self.length:
                 numbers[row] = vector
             elif not (self.lenient or is_gap(cell)):
@@ -76,12 +87,29 @@ class Vector(Column):
         """Missing cells are filled, and so are the missing numbers within a cell."""
         given = self.read(raw).numbers.T
         missing = np.isnan(given)
-        if not (gaps := missing.any(1) & ~np.array(list(map(self._is_odd, raw.cells)))).any():
+        if not (gaps := missing.any(1) & ~np.array(list(map(self._is_odd, self._cells(raw))))).any():
             return None
         container = type(raw.cells.iloc[int(missing.all(1).argmin())])
         filled = np.where(missing, numbers, given)[gaps]
-        cells = [container(row.tolist()) if container in (list, tuple) else row for row in filled]
+        cells = [container(row.tolist()) if container in (list, tuple, str) else row for row in filled]
         return put_in_gaps(raw.cells, gaps, cells)
+
+
+def _parsed(cells: Any) -> np.ndarray:
+    """With a list in place of each printed vector."""
+
+    def parsed(cell: Any) -> Any:
+        text = as_text(cell) or ""
+        try:
+            return (
+                list(map(float, re.split(r"[,\s]+", text[1:-1].strip())))
+                if _PRINTED.fullmatch(text)
+                else cell
+            )
+        except ValueError:
+            return cell
+
+    return object_array(list(map(parsed, cells)))
 
 
 def _as_vector(cell: Any) -> np.ndarray:
