@@ -47,6 +47,15 @@ def moved_tensors(holder: Any, device: torch.device, dtype: torch.dtype) -> dict
     return {name: t.to(device, dtype if t.is_floating_point() else None) for name, t in tensors.items()}
 
 
+_CUDA_LINALG = threading.Lock()
+
+
+def cholesky(system: torch.Tensor, upper: bool = True) -> torch.Tensor:
+    """On CUDA, the first call loads a library, and fails if two threads make it (pytorch/pytorch#90613)."""
+    with _CUDA_LINALG if system.is_cuda else nullcontext():
+        return torch.linalg.cholesky_ex(system, upper=upper).L
+
+
 def is_present(device: torch.device) -> bool:
     """Unlike `is_available`, counting the GPUs does not start CUDA, which a forked child could not use."""
     return device.type == "cpu" or (device.index or 0) < torch.cuda.device_count()

@@ -123,7 +123,8 @@ def _compact_defaults(schema: Schema, n_rows: int, gpu: bool, given: Mapping[str
         steps *= 4
     small = n_rows < 2000 and schema.n_columns <= 200  # on such a table, more members are cheap and help most
     large = n_rows > 20_000
-    usual_members = 16 if gpu else 6 if small else 4 if large else schema.target.usual_members
+    has_room = gpu and n_rows <= 200_000  # With more rows, 16 members would outgrow an ONNX file.
+    usual_members = 16 if has_room else 6 if small else 4 if large else schema.target.usual_members
     members, depth, stretch = _spend_effort(given, usual_members, small)
     planned_steps = max(round(steps * stretch), 1)
     max_growth = 1 + (2 + thousands / 10) / max(given["effort"], 1)
@@ -148,7 +149,7 @@ def _compact_defaults(schema: Schema, n_rows: int, gpu: bool, given: Mapping[str
         "weight_decay": round(0.2 / max(thousands, 1), 3),
         "optimizer": "muon",
         "rewinds": True,
-        "max_context": 2_048 if gpu or n_rows <= 2_048 else 512 if large else 1_024,
+        "max_context": 2_048 if n_rows <= 2_048 else 512 if large else 1_024,
     }
     return defaults if schema.n_outputs else defaults | _IMPUTER_DEFAULTS
 

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .._frozen import OUT_OF_REACH
+from .._hardware import cholesky
 from .._model.read_out import ReadOut
 from .._networks.network import Network, side_by_side
 from .._networks.rows import Output, Rows
@@ -143,7 +144,7 @@ def _kernel_ridge(offsets: Tensor, weights: Tensor, ridge: float) -> Tensor:
     rate, roots = rate.to(dtype), roots.to(dtype)
     among = distances.mul_(rate[..., None]).exp_().mul_(roots[:, :, None]).mul_(roots[:, None])
     identity = torch.eye(weights.shape[1], dtype=dtype, device=weights.device)
-    factor = torch.linalg.cholesky_ex(among.add(identity, alpha=ridge)).L
+    factor = cholesky(among.add(identity, alpha=ridge), upper=False)
     solved = roots * torch.cholesky_solve(to_query[..., None], factor)[..., 0]
     to_local_mean = (1 - solved.sum(-1, keepdim=True)) * _positive_shares(precisions)
     return distinctness * (solved + to_local_mean)

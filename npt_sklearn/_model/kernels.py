@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from .._frozen import KEY_WIDTH
-from .._hardware import moved_tensors
+from .._hardware import cholesky, moved_tensors
 from .._networks.cells import find_factors
 from .._networks.network import side_by_side
 from .._networks.rows import Rows, Schema
@@ -107,7 +107,7 @@ class Kernel(ABC):
         """
         system = self._between(points.double(), points.double()).mul_(roots).mul_(roots.T)
         system.diagonal().add_(self.noise + self.rounding * system.trace())
-        return torch.linalg.cholesky_ex(system, upper=True).L
+        return cholesky(system)
 
 
 @saved
@@ -231,7 +231,7 @@ def _covariance(points: Tensor, weights: Tensor, groups: Tensor, amplitudes: Ten
 def _misfit(covariance: Tensor, labels: Tensor) -> Tensor:
     """Has the gradient of the negative log likelihood for each row and output, in its cheap closed form."""
     with torch.no_grad():
-        inverse = torch.cholesky_inverse(torch.linalg.cholesky_ex(covariance, upper=True).L, upper=True)
+        inverse = torch.cholesky_inverse(cholesky(covariance), upper=True)
         solved = inverse @ labels
         gradient = (inverse - solved @ solved.T / labels.shape[1]).nan_to_num(0, 0, 0) / 2
     return (covariance * gradient).sum() / len(labels)

@@ -12,7 +12,12 @@ KEPT_FLOATS = 2**27  # of encoded regions. Beyond them, a region is encoded when
 
 
 def regions_kept(network: Network, settings: Settings) -> int:
-    return max(KEPT_FLOATS // (_region_rows(network, settings) * _floats_per_context_row(network)), 1)
+    """A GPU may give them a quarter of its free memory, since it is slow to solve them again."""
+    spare = free_memory(network.device) / 4 / network.dtype.itemsize if network.device.type == "cuda" else 0
+    return max(
+        int(max(KEPT_FLOATS, spare)) // (_region_rows(network, settings) * _floats_per_context_row(network)),
+        1,
+    )
 
 
 def _region_rows(network: Network, settings: Settings) -> int:

@@ -102,7 +102,7 @@ class CompactNetwork(Network):
             if layer is not self.last:
                 parts = [
                     layer(h[:, part], keys[:, part], memories[-1], part[None, :, None] != positions)[0]
-                    for part in positions.split(1024)
+                    for part in positions.split(self.attending_rows(len(rows)))
                 ]
                 h = torch.cat(parts, 1)
         memories[-1] = torch.cat([memories[-1], values.expand(len(h), -1, -1)], -1)

@@ -177,6 +177,11 @@ class Network(nn.Module, ABC):
         floats, rows = (2**28, 4096) if self.device.type == "cuda" else (2**24, 1024)
         return min(max(floats // self.floats_per_row(), 64), rows)
 
+    def attending_rows(self, n_context: int) -> int:
+        """How many rows may attend over a context at once. On a GPU, float64 holds all their scores."""
+        is_unfused = self.device.type == "cuda" and self.dtype == torch.float64
+        return min(max(2**26 // (self.size.members * n_context), 1), 1024) if is_unfused else 1024
+
     def floats_to_attend(self, batch_size: int) -> int:
         """Roughly how many numbers the masks of a training step take."""
         return 3 * self.size.members * batch_size**2

@@ -67,7 +67,8 @@ class Validation:
     @torch.no_grad()
     def predict(self, network: Network) -> tuple[Output, Context]:
         context = network.eval().encode_context(self.context, self.context_weights.log())
-        chunks = [network.predict(rows, context) for rows in self.rows.split(min(network.chunk_size(), 1024))]
+        size = min(network.chunk_size(), network.attending_rows(len(self.context)))
+        chunks = [network.predict(rows, context) for rows in self.rows.split(size)]
         return Output(*(torch.cat(parts, 1) for parts in zip(*chunks, strict=True))), context
 
     @torch.no_grad()

@@ -69,6 +69,15 @@ def test_a_batch_of_few_classes_is_not_read_whatever_the_other_guards_say(model,
     assert np.abs(old.predict_proba(batch) - alone(model, batch)).max() > 0.02
 
 
+def test_a_batch_is_not_read_if_that_harms_the_held_out_rows(model):
+    """Here they have other labels than the rows around them, and the network had them right."""
+    guard = model._model.spreading_guard
+    labels = guard.rows.labels.roll(1, -1)
+    harmed = replace(guard, rows=replace(guard.rows, labels=labels), answers=0.9 * labels.nan_to_num() + 0.01)
+    wary = model._with_model(replace(model._model, spreading_guard=replace(harmed, max_class_shift=None)))
+    assert_array_equal(wary.predict_proba(X_test), alone(model, X_test))
+
+
 def test_rows_without_labels_help_rows_that_come_one_at_a_time():
     model = tiny(NPTClassifier, max_steps=60, transductive=False).fit(X_few, y_few, X_unlabeled=X_test[400:])
     helped = model.predict_proba(X_test[:400])
