@@ -84,7 +84,7 @@ def doubt_about(raw: RawColumn, has_few_values: bool = False) -> str | None:
 
 
 def may_be_tags(column: Distinct, n_needed: int) -> bool:
-    """For numbers in groups of digits. Among `n_needed` real ones, some group would start with a 0."""
+    """Whether groups of digits may be tags. Among `n_needed` real numbers, some group would start with 0."""
     found = [_THREE_DIGIT_TAGS.fullmatch(as_text(value) or str(value)) for value in column.values]
     return all(found) and sum(bool(each and each[1]) for each in found) >= n_needed
 
@@ -94,7 +94,7 @@ def _are_many(part: int, whole: int) -> bool:
 
 
 def doubt_about_digits(raw: RawColumn) -> str | None:
-    """For whole numbers that may be dates. Counts from 1970 must be recent, or any large number would do."""
+    """Say if whole numbers look like dates. Counts from 1970 must be recent, or any large number would do."""
     some = RawColumn(raw.name, raw.cells.dropna().iloc[:: math.isqrt(raw.cells.count())])
     for dates in find_readings(some.distinct, dates_in_digits=True):
         first, last = np.nanquantile(dates.amounts, [0, 1]).astype("M8[s]").astype("M8[D]")
@@ -148,7 +148,7 @@ def conversion(raw: RawColumn, readings: list[Reading] | None = None) -> str:
 
 
 def lost_digits(cells: pd.Series) -> str | None:
-    """For a column of IDs, if they come as floats that are too coarse for every whole number."""
+    """Say if IDs come as floats that are too coarse to hold every whole number."""
     values = cells.cat.categories if cells.dtype == "category" else cells
     floats = np.asarray(values if infer_dtype(values).startswith(("floating", "mixed")) else [])
     if floats.dtype == object:
@@ -162,7 +162,7 @@ def lost_digits(cells: pd.Series) -> str | None:
 
 
 def misfit_error(raw: RawColumn, odd: np.ndarray, measure: str) -> ValueError:
-    """For cells that cannot be read as the column's were in `fit`."""
+    """Make the error for cells that cannot be read as the column's were in `fit`."""
     value = raw.distinct.values[raw.distinct.codes[odd.argmax()]]
     parsed, found = read_value(value), raw.readings[0] if raw.readings else None
     remedy = "correct it, or replace it with None to make it a gap"

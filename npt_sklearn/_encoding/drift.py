@@ -168,7 +168,7 @@ class Profile:
 
 
 def unreadable_text(frame: pd.DataFrame, columns: Sequence[Column], with_gaps: Collection[int]) -> Findings:
-    """Among the columns `with_gaps`, those that have clearly more junk than in `fit`."""
+    """Find those of the columns `with_gaps` that have clearly more junk than in `fit`."""
     for j in with_gaps:
         if not (isinstance(column := columns[j], Quantity) and column.lenient):
             continue
@@ -179,7 +179,7 @@ def unreadable_text(frame: pd.DataFrame, columns: Sequence[Column], with_gaps: C
 
 
 def later_doubts(frame: pd.DataFrame, columns: Sequence[Column]) -> Findings:
-    """IDs that floats have rounded, and vectors with junk."""
+    """Find IDs that floats have rounded, and vectors with junk."""
     for j, (column, dtype) in enumerate(zip(columns, frame.dtypes.tolist(), strict=True)):
         is_id = column.identifier or (column.kind == "categorical" and dtype.kind == "f")
         if is_id or column.kind == "vector":
@@ -189,7 +189,7 @@ def later_doubts(frame: pd.DataFrame, columns: Sequence[Column]) -> Findings:
 
 
 def _quantiles(values: np.ndarray, levels: list[float]) -> np.ndarray:
-    """Along the first axis, without the gaps. Unlike NumPy's, it is quick for many columns, and quiet."""
+    """Take quantiles along the first axis, without the gaps. NumPy's function is slow for many columns."""
     ordered, places = np.sort(values, 0), np.multiply.outer(levels, (~np.isnan(values)).sum(0) - 1)
     below, above = (np.take_along_axis(ordered, f(places).astype(int), 0) for f in (np.floor, np.ceil))
     return below + (above - below) * (places % 1)

@@ -76,7 +76,7 @@ class FeatureEncoder:
         return Evidence(rows, cells.numbers[..., 2], Residuals.of(labels, weights), residuals)
 
     def widened(self, frame: pd.DataFrame, position: int) -> "FeatureEncoder":
-        """With the scale of one column's first number stretched over this table's values too."""
+        """Stretch the scale of one column's first number over this table's values too."""
         if not self.columns[position].n_numbers:
             return self
         values = self.columns[position].read(RawColumn.at(frame, position)).numbers[0]
@@ -88,7 +88,7 @@ class FeatureEncoder:
         return {name: column.kind for name, column in zip(self.names, self.columns, strict=True)}
 
     def of_kind(self, kind: type[Kind]) -> dict[int, Kind]:
-        """By their positions."""
+        """The columns of this kind, by their positions."""
         return {j: column for j, column in enumerate(self.columns) if isinstance(column, kind)}
 
     @cached_property

@@ -21,7 +21,7 @@ def check_width(count: int, unit: str = "columns") -> None:
 
 
 def check_table(frame: pd.DataFrame) -> None:
-    """For the rows that a model will keep. The network's needs are added later, when its size is known."""
+    """Check the rows that a model will keep. The network's needs are checked once its size is known."""
     check_width(frame.shape[1])
     row = BYTES_PER_ROW + sum(BYTES_PER_NUMBER if dtype.kind in "iufmM" else 8 for dtype in frame.dtypes)
     check_room(

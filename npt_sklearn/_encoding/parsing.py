@@ -280,9 +280,8 @@ def _candidates(column: Distinct, sample: Distinct, dates_in_digits: bool) -> It
 
 def _number_notations(column: Distinct, sample: Distinct, marks: str) -> list[tuple[str, Notation]]:
     """One for each of these decimal marks. Dollars and pounds are written with a point."""
-    texts = [as_text(value) or str(value) for value in sample.values]
-    counts = {mark: sum(bool((split(text, mark) or ("", []))[1]) for text in texts) for mark in marks}
-    likely = [mark for mark, count in counts.items() if 5 * count >= len(texts)]
+    trials = (Notation(mark, common_patterns(sample, mark)).read(sample, "number") for mark in marks)
+    likely = [trial.notation.decimal for trial in trials if np.isfinite(trial.amounts).mean() > 0.1]
     notations = (Notation(mark, common_patterns(column, mark)) for mark in likely)
     return [("number", each) for each in notations if each.decimal == "." or each.patterns[0][0] not in "$£"]
 

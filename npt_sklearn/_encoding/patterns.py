@@ -12,9 +12,9 @@ MAX_PATTERNS, MIN_PATTERN_CELLS = 10, 3  # a rarer pattern is junk
 MAX_SLOTS = 6
 
 _CURRENCY = r"[A-Z]{0,2}[$€£¥₹₩₽₺₪฿]|(?:USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|BRL|Rs\.?|kr\.?)"
-# After any other word, as in "Store 12", a number is a name.
-_AMOUNT = re.compile(rf"([<>≤≥~]=? ?)?({_CURRENCY})? ?{SLOT}\D*")
-_SIGNED = re.compile(r"([-+])(\D*)|([^#]*)\(([^#]*#[^#]*)\)")
+# After any other word, a number is a name, as in "Store 12", unless a unit follows it.
+_AMOUNT = re.compile(rf"(([<>≤≥~]=? ?)?({_CURRENCY})? ?#|[^#]*[ :=]#( [^\W\d]|[%°a-z]))\D*")
+_SIGNED = re.compile(rf"([-+])(\D*)|({_CURRENCY})(?:-(#\D*)| ?\((#[^#]*)\))|\(([^#]*#[^#]*)\)")
 _PLAIN_MARKS = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " ", "’": "'"})
 _NUMBERS = {
     decimal: re.compile(
@@ -33,7 +33,7 @@ def split(text: str, decimal: str) -> tuple[str, list[float]] | None:
     parts = _NUMBERS[decimal].split(text.translate(_PLAIN_MARKS))
     pattern, grouping = SLOT.join(parts[::2]), "[,' ]" if decimal == "." else "[.' ]"
     numbers = [float(re.sub(grouping, "", part).replace(",", ".")) for part in parts[1::2]]
-    if numbers and (signed := _SIGNED.fullmatch(pattern)):  # as in "-$5" and "($5)"
+    if numbers and (signed := _SIGNED.fullmatch(pattern)):  # The sign stands apart, as in "-$5" and "($5)".
         pattern = "".join(filter(None, signed.groups()[1:]))
         numbers[0] *= 1 if signed[1] == "+" else -1
     is_valid = _AMOUNT.fullmatch(pattern) if numbers else not re.search(r"\d", pattern)

@@ -54,7 +54,7 @@ class NumberScaler:
         )
 
     def widened(self, number: int, values: np.ndarray) -> "NumberScaler":
-        """With one number's range and ranks stretched over these values too. Its z-scores do not change."""
+        """Stretch one number's range and ranks over these values too. Its z-scores do not change."""
         knots = np.split(self.knots, self.ends[:-1], 1)
         new = np.ldexp(values[~np.isnan(values)], -self.exponents[number])
         knots[number] = _knots(np.union1d(knots[number][0], new))

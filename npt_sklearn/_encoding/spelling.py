@@ -52,7 +52,7 @@ def plain_spelling(value: Hashable) -> str:
 
 
 def as_strings(codes: Mapping[Hashable, int]) -> dict[str, int]:
-    """For an ONNX file: by what `str` writes for each value, also in the types that `canonical` merges."""
+    """Key the codes by what `str` writes for each value, also in the types that `canonical` merges."""
     others: dict[str, int] = {}
     for value, code in codes.items():
         if isinstance(value, int) and abs(value) < 2**53:

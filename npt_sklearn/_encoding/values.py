@@ -141,7 +141,7 @@ def as_text(value: Any) -> str | None:
 
 
 def is_gap(cell: Any) -> bool:
-    """Among vectors or sets: a missing value, blank text, a word for a gap, or an empty collection."""
+    """Whether a cell among vectors or sets is missing, blank, a word for a gap, or an empty collection."""
     text = as_text(cell)
     return canonical(cell) in (None, ()) if text is None else not text or text.lower() in GAP_WORDS
 

@@ -52,7 +52,7 @@ class Graph:
         return self.Min(self.Max(value, low), high)
 
     def ldexp(self, value: Value, exponents: np.ndarray) -> Value:
-        """In two factors, since one might overflow."""
+        """Multiply by a power of 2 in two factors, since one might overflow."""
         halves = exponents // 2
         return self.Mul(self.Mul(value, np.ldexp(1.0, halves)), np.ldexp(1.0, exponents - halves))
 

@@ -30,6 +30,8 @@ def write(usual, other=None, where=RARE):
 CASES = {  # the cells, their numbers, and where they have the second pattern
     "a tail": (write("{}.5 cm ({} inch)"), [A + 0.5, B], None),
     "commas": (write("{},5 cm ({},25 inch)"), [A + 0.5, B + 0.25], None),
+    "words around it": (write("approx. {} kg", "Weight: {} lb", MANY), [A], MANY),
+    "a sign after the currency": (write("USD-{}"), [-A], None),
     "a ratio": (write("{}/{}"), [A, B], None),
     "a range": (write("${} - ${},000"), [A, 1000 * B], None),
     "a place": (write("-{}.25, -{}.5"), [-A - 0.25, -B - 0.5], None),
@@ -67,6 +69,7 @@ def test_a_gap_gets_the_likeliest_pattern_and_junk_stays():
     "cells",
     [
         write("Store {}"),
+        write("Seat {}A"),
         write("{:03}-{}"),
         write("10.0.{}.{}"),
         [f"{500 + a}-{1000 + b}" for a, b in zip(A, B, strict=True)],

@@ -80,7 +80,7 @@ class Column(ABC):
         return None
 
     def doubt(self, raw: RawColumn) -> str | None:
-        """For a warning: how the column is read, and why that may not be what the user meant."""
+        """Say how the column is read, and why that may not be what the user meant."""
         return None
 
     @property
@@ -115,7 +115,7 @@ class Column(ABC):
 
     @abstractmethod
     def read(self, raw: RawColumn) -> Encoded:
-        """Called only if it has numbers, levels or terms."""
+        """Encode the cells. This is called only if the column has numbers, levels or terms."""
 
     def fill(self, raw: RawColumn, numbers: np.ndarray, level_scores: np.ndarray) -> pd.Series | None:
         """The column with its gaps filled, or None to leave it. Both predictions have a row for each cell."""

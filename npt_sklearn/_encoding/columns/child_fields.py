@@ -34,7 +34,7 @@ def holds_sets(raw: RawColumn) -> bool:
 
 
 def holds_tags(raw: RawColumn) -> bool:
-    """Joined in strings. Words are left to be read as text, and what could all be numbers as numbers."""
+    """Whether strings join tags. Words are left to be read as text, and possible numbers as numbers."""
     if raw.cells.dtype.kind not in "OU" or not has_many_values(values := raw.distinct):
         return False
     if looks_like_text(values) or not holds_joined_tags(values):
@@ -60,7 +60,7 @@ def is_nested(field: RawColumn) -> bool:
 
 
 def detect_fields(flat: Flat, joined: bool) -> Iterator[Field]:
-    """By the rules for a table's columns. Bare whole numbers may be tags or amounts, and are read as both."""
+    """Detect each field as a table's column is. Bare whole numbers are read both as tags and as amounts."""
     for name in sorted(flat.fields, key=str) if len(flat.fields) else []:
         if is_nested(raw := field_of(flat, name)):
             continue
@@ -86,7 +86,7 @@ def with_linear_part(date: Quantity) -> Quantity:
 
 
 def as_id(name: Hashable, column: Column, flat: Flat, evidence: Evidence) -> Vocabulary | None:
-    """For a field of integers that behave like IDs, when each child is given its parent's label."""
+    """Make IDs of a field's integers if they behave so, when each child is given its parent's label."""
     if name == TAG or not (isinstance(column, Quantity) and column.needs_evidence):
         return None
     raw, parents = field_of(flat, name), flat.parents

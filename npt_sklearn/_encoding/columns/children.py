@@ -122,7 +122,7 @@ def _is_arrow_list(cells: pd.Series | np.ndarray) -> bool:
 
 
 def _flatten_arrow(cells: Any) -> Flat:
-    """Without making a Python object of each child."""
+    """Flatten Arrow's lists without making a Python object of each child."""
     lists = cells.array.__arrow_array__().combine_chunks()
     children, counts = lists.flatten(), lists.value_lengths().fill_null(0).to_numpy().astype(np.int64)
     if str(children.type).startswith("struct"):

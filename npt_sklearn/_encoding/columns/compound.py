@@ -119,7 +119,7 @@ class Compound(Quantity):
 
 
 def _are_codes(raw: RawColumn, pattern: str) -> bool:
-    """Whole numbers without a unit that always have one width, as in "555-1234"."""
+    """Whether they are whole numbers of one width and without a unit, as in "555-1234"."""
     texts = [str(value) for value in raw.distinct.values]
     n_usual = np.bincount(list(map(len, texts))).max()
     return not pattern.strip(f"{SLOT}-/ ") and nine_in_ten(n_usual, len(texts)) and "." not in texts[0]

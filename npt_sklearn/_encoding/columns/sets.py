@@ -89,7 +89,7 @@ class Sets(Column):
         return f"(read as sets) {'; it also '.join(doubts)}" if doubts else None
 
     def drift(self, raw: RawColumn) -> str | None:
-        """For a warning: how these children differ from those in `fit`."""
+        """Say how these children differ from those in `fit`."""
         flat, findings = self.known(raw), {}
         if not flat.counts.any() or not self.fields:
             return None

@@ -96,7 +96,7 @@ class Vector(Column):
 
 
 def _parsed(cells: Any) -> np.ndarray:
-    """With a list in place of each printed vector."""
+    """Put a list in place of each printed vector."""
 
     def parsed(cell: Any) -> Any:
         text = as_text(cell) or ""
@@ -113,7 +113,7 @@ def _parsed(cells: Any) -> np.ndarray:
 
 
 def _as_vector(cell: Any) -> np.ndarray:
-    """Empty if the cell is no vector."""
+    """The result is empty if the cell is no vector."""
     if isinstance(cell, np.ndarray) and cell.dtype.kind in "biuf" and cell.ndim == 1:
         return cell
     cell = cell.tolist() if hasattr(cell, "tolist") else cell  # other arrays, and tensors
