@@ -69,6 +69,7 @@ WRITTEN = {
     **{form: (QUARTERS.strftime(form), QUARTERS) for form in ("%Y Q%q", "%YQ%q", "Q%q %Y")},
     "lists": (VECTORS.tolist(), VECTORS),
     "printed lists": (list(map(str, VECTORS.tolist())), VECTORS),
+    "printed scalars": ([str(list(row)) for row in VECTORS], VECTORS),
     "printed arrays": (list(map(str, VECTORS)), VECTORS),
     "(1, 4)": (VECTORS[:, None], VECTORS),
     "tensors": (torch.tensor(VECTORS, requires_grad=True), VECTORS),
@@ -143,7 +144,7 @@ def test_a_gap_is_filled_as_the_first_readable_cell_is_written(name):
     assert np.isfinite(numbers(encoder, [new])).all()
     if isinstance(new, str):
         shapes = [re.sub(r"\d+([.,]\d+)?|[A-Z][A-Za-z]+", "x", text) for text in (new, *written)]
-        assert shapes[0] in shapes[1:] or name in ("5:50", "printed arrays")
+        assert shapes[0] in shapes[1:] or name in ("5:50", "printed arrays", "printed scalars")
 
 
 @pytest.mark.parametrize(

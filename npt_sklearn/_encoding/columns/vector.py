@@ -99,13 +99,10 @@ def _parsed(cells: Any) -> np.ndarray:
     """Put a list in place of each printed vector."""
 
     def parsed(cell: Any) -> Any:
-        text = as_text(cell) or ""
-        try:
-            return (
-                list(map(float, re.split(r"[,\s]+", text[1:-1].strip())))
-                if _PRINTED.fullmatch(text)
-                else cell
-            )
+        if not _PRINTED.fullmatch(text := as_text(cell) or ""):
+            return cell
+        try:  # NumPy prints each number of a list as np.float32(0.5).
+            return list(map(float, re.sub(r"np\.float\d+|[(),]", " ", text[1:-1]).split()))
         except ValueError:
             return cell
 
