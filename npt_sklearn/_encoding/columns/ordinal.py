@@ -72,7 +72,7 @@ def constrained(raw: RawColumn, column: Column | None, direction: int) -> Quanti
         raise ValueError(
             f"monotonic_cst constrains {raw.name!r}, which is not read as numbers or dates: it has "
             f"{raw.cells.dropna().iloc[0]!r:.40}. Give it an order with pd.Categorical(..., ordered=True), "
-            "or make it numbers that are not in categorical_features or text_features; or give it a 0."
+            "or make it numbers and leave it out of categorical_features and text_features; or give it a 0."
         )
     # A date loses its cycles, such as the weekday, since those fall again as it rises.
     return replace(column, parts=column.parts[:1], direction=direction)
