@@ -38,6 +38,18 @@ NEW_ID = 1  # a hash that no value has
 PRIOR_ROWS = (1.0, 5.0)  # a value's mean label is shrunk to the overall mean with this many rows' weight
 MAX_RIDGE_CELLS = 20_000_000  # of the ridge's design matrix. A larger context is sampled
 
+# Series
+LEVEL_RATES, SLOPE_RATES = (0.05, 0.15, 0.35, 0.6, 1.0), (0.0, 0.03, 0.15)  # the grid of smoothers
+DAMPING = 0.97  # the share of a slope that is left after each period
+SEASONS_READ, SEASON_DECAY = 10, 0.85  # so many past seasons are averaged, each with this much less weight
+SEASON_PRIOR = 0.7  # the share of a seasonal pattern that is trusted before there is evidence
+MISS_LIMIT = 4.0  # deviations. A smoother takes a larger miss for one of this size
+MEMORY = 40  # observations over which misses are averaged, or four seasons if that is more
+SHARPNESS = 22.0  # a smoother's weight falls with this power of its usual miss
+POOLED_OBSERVATIONS = 25  # what all the series show together counts for so many of a series' own
+YOUTH = 8  # observations
+LABEL_LIMIT = 8.0  # a label lies within this many units of its baseline
+
 # Regions and the read-out
 MAX_CENTRES = 1_024
 KERNEL_FLOOR = 0.05  # over the number of classes: the least probability that a kernel can tell from 0

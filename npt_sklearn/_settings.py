@@ -105,6 +105,7 @@ def resolve(params: Mapping[str, Any], schema: Schema, n_rows: int, **fixed: Any
         automatic["n_heads"] = math.gcd(automatic["n_heads"], given["embedding_dim"])
     elif "n_heads" in given:
         automatic["embedding_dim"] += -automatic["embedding_dim"] % given["n_heads"]
+    automatic["validation_split"] = "random"
     values = automatic | given | fixed
     values["batch_size"] = min(values["batch_size"], n_rows)
     if values["p_feature"] == 0:  # no cell is hidden, so there is no feature loss to weigh

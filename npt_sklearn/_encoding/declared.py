@@ -1,6 +1,6 @@
 """What the user's parameters say of the columns, by position."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +21,9 @@ class Declared(NamedTuple):
     known_ahead: tuple[Hashable, ...] = ()
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, params: Mapping[str, Any], time: int | None = None) -> "Declared":
+    def of(
+        cls, frame: pd.DataFrame, params: Mapping[str, Any], time: int | None = None, keys: Sequence[int] = ()
+    ) -> "Declared":
         names = frame.columns.tolist()
         categorical = _selected_positions(params, "categorical_features", names)
         text = _selected_positions(params, "text_features", names)
@@ -37,7 +39,9 @@ class Declared(NamedTuple):
             )
         directions = directions_of(params.get("monotonic_cst"), names)
         typed = {j for j, dtype in enumerate(frame.dtypes) if isinstance(dtype, pd.CategoricalDtype)}
-        tags = dict.fromkeys(directions, Quantity.tag) | dict.fromkeys(categorical | typed, Vocabulary.tag)
+        tags = dict.fromkeys(directions, Quantity.tag) | dict.fromkeys(
+            categorical | typed | {*keys}, Vocabulary.tag
+        )
         tags |= dict.fromkeys(text, Text.tag) | ({} if time is None else {time: Quantity.tag})
         names_time, known_ahead = params.get("time_feature") not in (None, "auto"), params.get("known_ahead")
         return cls(tags, directions, time, names_time, () if known_ahead is None else tuple(known_ahead))

@@ -21,6 +21,7 @@ from .evidence import Evidence, Residuals, evened, label_projection
 from .frames import as_frame, check_names
 from .limits import check_width
 from .scaling import DENSE_CELLS, NumberScaler
+from .spelling import Identifier
 
 Kind = TypeVar("Kind", bound=Column)
 
@@ -43,9 +44,13 @@ class FeatureEncoder:
         labels: np.ndarray | None = None,
         weights: np.ndarray | None = None,
         time_position: int | None = None,
+        keys: Sequence[int] = (),
     ) -> "FeatureEncoder":
-        """Text and IDs need `labels`, (rows, outputs). The label of a row of weight 0 is never looked at."""
-        declared = Declared.of(frame, params or {}, time_position)
+        """Text and IDs need `labels`, (rows, outputs). The label of a row of weight 0 is never looked at.
+
+        `keys` are the positions of the columns that name a series, which are always read as IDs too.
+        """
+        declared = Declared.of(frame, params or {}, time_position, keys)
         raws, columns = detect_columns(frame, declared, has_labels=labels is not None)
         encoder, revised = cls._with_scaler(frame, columns), list(columns)
         undecided = [j for j, column in enumerate(columns) if column.needs_evidence]
@@ -54,6 +59,8 @@ class FeatureEncoder:
             evidence = encoder._evidence(frame, labels, np.ones(len(frame)) if weights is None else weights)
             for j in progress(undecided, "Weighing text and IDs"):
                 revised[j] = columns[j].revise(raws[j], evidence)
+        for j in keys:
+            revised[j] = replace(revised[j], identifier=Identifier.of(raws[j].distinct.values))
         warn_of_doubts(raws, revised)
         encoder = encoder if revised == columns else cls._with_scaler(frame, revised)
         if labels is None:

@@ -34,7 +34,7 @@ Auto = Literal["auto"]
 
 # Derived from the model by `_adopt`, so a pickle leaves them out.
 _FITTED = {"_model", "net_", "settings_", "history_", "n_steps_"}
-_FITTED |= {"classes_", "column_kinds_", "feature_names_in_", "n_features_in_"}
+_FITTED |= {"classes_", "column_kinds_", "feature_names_in_", "n_features_in_", "series_features_"}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -53,7 +53,7 @@ class BaseNPT(BaseEstimator):
     weight_decay: float | Auto = "auto"
     optimizer: Literal["muon", "adamw", "lamb", "auto"] = "auto"
     validation_fraction: float = 0.1
-    validation_split: Literal["random", "last"] = "random"
+    validation_split: Literal["auto", "random", "last"] = "auto"
     max_time: float | None = None
     max_context: int | Auto = "auto"
     transductive: bool = True
@@ -120,6 +120,9 @@ class BaseNPT(BaseEstimator):
         self.__dict__.pop("feature_names_in_", None)
         if all(isinstance(name, str) for name in self.column_kinds_):
             self.feature_names_in_ = np.array(list(self.column_kinds_), dtype=object)
+        if model.encoder.target.n_outputs:
+            history, names = model.encoder.history, model.encoder.features.names
+            self.series_features_ = [names[j] for j in history.keys] if history else None
         if hasattr(model.encoder.target, "classes"):
             self.classes_ = model.encoder.target.classes
         return self

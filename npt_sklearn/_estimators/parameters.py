@@ -59,17 +59,26 @@ validation_fraction : float, default=0.1
     The share of rows that are held out, for early stopping and to weigh the read-out: the kernel models that
     are blended with the network. Beyond 5,000 rows it shrinks, so that the default holds out 500 to 2,000, or
     more for a rare class. They rejoin the context afterwards. 0 keeps the last weights, and has no read-out.
-validation_split : {"random", "last"}, default="random"
-    "random" is stratified by class. "last" is for rows in time order: it holds out the newest, trains on them
-    at the end, and carries a steady trend on.
+validation_split : {"auto", "random", "last"}, default="auto"
+    "random" is stratified by class. "last" is for rows in time order: it holds out the newest, and trains on
+    them at the end. "auto" is "last" if `time_feature` names a column whose values vary, and else "random".
+    With child rows, where a time may be named only to age them, it is "last" only if series are found.
 time_feature : str, int, None or "auto", default="auto"
-    The name or position of the column of dates or numbers that says when a row happened. With
-    `validation_split="last"`, rows are ordered by it, however they come. "auto" never reorders: it takes a
+    The name or position of the column of dates or numbers that says when a row happened. In time order,
+    rows are sorted by it, however they come. With `validation_split="last"`, "auto" never
+    reorders: it takes a
     column that rises down the table, and warns if that is in doubt. None does the same without a warning.
     With either split, the ages of child rows are counted from a column of dates that is named here.
 known_ahead : list or None, default=None
     The children's date fields that may lie after their parent's time, such as a due date. Any other such date
     is not read. The name of a column of child rows stands for all its fields.
+series_features : list, None or "auto", default="auto"
+    In time order, the names or positions of the columns that together name a series. An empty list makes the
+    table one series, and None says that rows form none. "auto" looks for the fewest columns whose values
+    recur over many regular periods, with one row in each. It finds none if `groups` is given.
+horizon : int or "auto", default="auto"
+    How many periods ahead to learn to forecast a series. "auto" follows the season and the length of the
+    history. A later row still gets an answer, and a wider interval.
 max_time : float or None, default=None
     Seconds for `fit`. The schedules shrink to end in time, so such a fit is not repeatable. Reading the
     table, its IDs and its text is never cut short.
@@ -124,6 +133,8 @@ feature_names_in_ : ndarray of str
     Only when all column names are strings.
 column_kinds_ : dict
     How each column was read: "numeric", "categorical", "date", "text", "vector", "set" or "ignored".
+series_features_ : list or None
+    In a supervised estimator, the columns that name a series: none for one series, and None for no series.
 settings_ : dataclass
     The sizes and rates of the fit, under their parameters' names, with every "auto" resolved. An automatic
     `max_steps` is the most that the schedule may grow to, from `planned_steps`.
@@ -223,7 +234,9 @@ _RULES = {
     "weight_decay": _number("a number from 0", lambda v: 0 <= v < math.inf) | _AUTO,
     "optimizer": _one_of("muon", "adamw", "lamb", "auto"),
     "validation_fraction": _PART,
-    "validation_split": _one_of("random", "last"),
+    "validation_split": _one_of("auto", "random", "last"),
+    "series_features": _COLUMNS | _Rule("one name, 'auto'", _is_column) | _NONE,
+    "horizon": _COUNT | _AUTO,
     "time_feature": _Rule("the name or position of one column, 'auto'", _is_column) | _NONE,
     "known_ahead": _COLUMNS._replace(expected="a list of the children's fields") | _NONE,
     "max_time": _POSITIVE | _NONE,

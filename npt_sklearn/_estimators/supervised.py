@@ -20,6 +20,8 @@ class SupervisedNPT(BaseNPT):
     text_features: Any = "auto"
     scoring: Any = None
     monotonic_cst: Any = None
+    series_features: Any = "auto"
+    horizon: int | Auto = "auto"
 
     def fit(
         self,

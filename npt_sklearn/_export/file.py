@@ -88,8 +88,11 @@ def _answer(
     def answer(given: list[Tensor], of_region: list[Tensor]) -> list[Tensor]:
         chunk = Chunk(as_rows(given), stored.put_together(of_region))
         answers = [model.answer(predictor, runtime.spreader, chunk)]
-        return [*answers, model.knots(predictor, chunk)] if with_knots else answers
+        answers += [model.knots(predictor, chunk)] if with_knots else []
+        return [each.float() for each in answers]
 
+    if model.encoder.history:
+        tensors = _with_history(graph, model, tensors)
     examples = [like.tensors[name] for name in tensors]
     if predictor.regions.partition.centres is None:
         places = graph.Expand(0, graph.Shape(next(iter(tensors.values())), end=1))
@@ -98,6 +101,12 @@ def _answer(
         places = place(graph, predictor.regions.partition, points)
         tensors = tensors | {"states": states}
         examples.append(predictor.with_states(like).tensors["states"])
+    if predictor.regions.cuts:
+        by_date = trace(
+            lambda given, _: predictor.regions.of_period(given[0][:, 0]), network, [like.tensors["dates"]]
+        )
+        (earlier,) = graph.include(by_date, [tensors["dates"]])
+        places = graph.Where(graph.Less(earlier, 0), places, earlier)
     traced = trace(answer, network, examples, stored.example)
 
     def step(region: Value, index: Value) -> list[Value]:
@@ -105,3 +114,21 @@ def _answer(
         return graph.include(traced, [*of_rows, *stored.gather(graph, region)])
 
     return graph.by_group(places, step, np.float32)
+
+
+def _with_history(graph: Graph, model: FittedModel, tensors: dict[str, Value]) -> dict[str, Value]:
+    """The rows' tensors, with what each row's series had shown before it."""
+    history, like = model.encoder.history, model.encoder.plain_empty_row()[[0, 0, 0]]
+    assert history
+    names = [name for name in tensors if name != "times"]
+    made = [*names, "dates", *["baseline"] * history.is_baseline, *["numbers"] * ("numbers" not in names)]
+
+    def look_back(given: list[Tensor], _: list[Tensor]) -> list[Tensor]:
+        blank = {name: t.new_zeros(given[0].shape[0], *t.shape[1:]) for name, t in like.tensors.items()}
+        rows = history.at_times(Rows(**blank | dict(zip(names, given[1:], strict=True))), given[0][:, 0])
+        return [rows.tensors[name].clone() for name in made]
+
+    examples = [torch.zeros(3, 1, dtype=torch.float64), *(like.tensors[name] for name in names)]
+    look_back(examples, [])  # This follows the series, which a trace could not.
+    traced = trace(look_back, model.network, examples)
+    return dict(zip(made, graph.include(traced, [tensors[name] for name in ("times", *names)]), strict=True))

@@ -23,16 +23,19 @@ class Inputs:
     ) -> None:
         """`frame` has the IDs to include, and `taken` the outputs' names."""
         features, matched = model.encoder.features, _matched_ids(model)
-        columns, sources = features.columns, features.sources
-        used = sorted({*sources.numbers, *sources.levels, *sources.terms, *matched})
+        columns, sources, history = features.columns, features.sources, model.encoder.history
+        used = sorted(
+            {
+                *sources.numbers,
+                *sources.levels,
+                *sources.terms,
+                *matched,
+                *([history.time_position] if history else []),
+            }
+        )
         forms = {j: columns[j].onnx_input(features.names[j]) for j in used}
         names = {j: str(features.names[j]) for j in used}
         _check_names(list(names.values()), [*taken, UNKNOWN])
-        if matched and frame is None:
-            raise ValueError(
-                f"Column {features.names[min(matched)]!r} holds IDs, of which a model keeps only hashes. "
-                "Pass the table that it was fitted on, as in to_onnx(path, X), so that the file lists them."
-            )
         self.declared = [typed(names[j], form.dtype, ["rows", form.width]) for j, form in forms.items()]
         self.described = [{"name": names[j], "kind": columns[j].kind, "unit": forms[j].unit} for j in used]
         self.n_rows = graph.Shape(names[used[0]], end=1)
@@ -50,6 +53,9 @@ class Inputs:
             unread = graph.Expand([[0]], graph.Concat(self.n_rows, [1], axis=0))
             codes = {j: graph.match(names[j], _id_codes(model, frame, j), NEW_ID) for j in matched}
             self.tensors["ids"] = self._side_by_side([codes.get(j, unread) for j in sources.ids])
+        if history:
+            time = history.time.to_onnx(graph, names[history.time_position]).numbers[0]
+            self.tensors["times"] = self._side_by_side([time])
         amounts = [names[j] for j, form in forms.items() if form.dtype == np.float64]
         self.has_infinity: Value | None = None  # (rows, 1)
         if amounts:
@@ -70,20 +76,29 @@ class Inputs:
 
 
 def _matched_ids(model: FittedModel) -> set[int]:
-    """The positions of the columns that target encoding reads as IDs."""
+    """The positions of the columns that target encoding or a history reads as IDs."""
     columns, encoder = model.encoder.features.sources.ids, model.encoder.target_encoder
     slots = encoder.keys.flatten().tolist() if encoder else []
-    return {int(columns[slot]) for slot in slots if slot < len(columns)}
+    keys = model.encoder.history.keys if model.encoder.history else ()
+    return {*keys, *(int(columns[slot]) for slot in slots if slot < len(columns))}
 
 
 def _id_codes(model: FittedModel, frame: Any, position: int) -> dict[Any, int]:
     features, stored = model.encoder.features, model.table.rows.ids
-    codes = features.columns[position].onnx_ids(RawColumn.at(frame, position))
+    column, name = features.columns[position], features.names[position]
+    # Without a table, the levels may list them all.
+    levels = pd.Series([*getattr(column, "levels", ()), *getattr(column, "rare", ())], dtype=object)
+    codes = column.onnx_ids(RawColumn(name, levels) if frame is None else RawColumn.at(frame, position))
     assert stored is not None
     in_context = stored[model.table.informative, features.sources.ids.tolist().index(position)].numpy()
     if n_absent := len(np.setdiff1d(in_context, list(codes.values()))):
+        if frame is None:
+            raise ValueError(
+                f"Column {name!r} holds IDs, of which a model keeps only hashes. Pass the table that it was "
+                "fitted on, as in to_onnx(path, X), so that the file lists them."
+            )
         warn(
-            f"X lacks {n_absent:,} of the IDs that the context has in {features.names[position]!r}, so the "
+            f"X lacks {n_absent:,} of the IDs that the context has in {name!r}, so the "
             "file takes those for new ones. To include them, pass all the rows of fit and of with_context."
         )
     return codes

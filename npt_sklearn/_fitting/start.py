@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,12 +35,17 @@ class FreshStart:
         self.label_range: np.ndarray | None = None
         self.read_out = ReadOut()
 
+    def timeline(self, inputs: FitInputs, target: Target) -> Timeline:
+        return Timeline.find(inputs.frame, self.params).with_series(inputs, target, self.params)
+
     def features(self, inputs: FitInputs, target: Target, split: Split, timeline: Timeline) -> FeatureEncoder:
         """Only the labels that are not held out help to decide how a column is read."""
         has_labels = target.n_outputs and self.params["p_target"] != 1
         values = target.values(inputs.labels(target)) if has_labels else None
         weights = ~split.shared * inputs.relative_weights
-        return FeatureEncoder.fit(inputs.frame, self.params, values, weights, timeline.position)
+        return FeatureEncoder.fit(
+            inputs.frame, self.params, values, weights, timeline.position, timeline.keys or ()
+        )
 
     def derive(self, name: str, draft: Draft) -> tuple[Derived | None, Draft]:
         return DERIVED[name].fit(draft)
@@ -65,6 +71,18 @@ class WarmStart:
         self.params, self.seed, self.earlier = params, earlier.settings.seed, made_current(earlier)
         self.history, self.label_range = earlier.history, earlier.label_range
         self.read_out = self.earlier.read_out
+
+    def timeline(self, inputs: FitInputs, target: Target) -> Timeline:
+        timeline, history = Timeline.find(inputs.frame, self.params), self.earlier.encoder.history
+        if history:
+            return replace(
+                timeline,
+                position=history.time_position,
+                in_order=True,
+                keys=list(history.keys),
+                calendar=history.calendar,
+            )
+        return timeline.with_series(inputs, target, {**self.params, "series_features": None})
 
     def features(self, inputs: FitInputs, target: Target, split: Split, timeline: Timeline) -> FeatureEncoder:
         """In time order, the time's scale grows to these rows."""

@@ -1,6 +1,6 @@
 """The second stage of a fit: from encoded rows to a trained network."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -37,6 +37,7 @@ def train(prepared: Prepared, start: Start, plan: Plan) -> Trained:
     rows, split, schema, hardware = prepared.rows, prepared.split, prepared.encoder.schema, plan.hardware
     n_own = len(split.units)
     settings = start.settings(schema, n_own + min(n_own, int(rows.lacks_label.sum())), plan)
+    settings = replace(settings, validation_split="last" if split.in_time_order else "random")
     check_memory(outline(settings, schema), settings, len(rows), hardware, training=True)
     network = start.network(settings, schema, rows).to(hardware.device, hardware.dtype)
     for weight in network.parameters():  # A callback may have frozen some. Empty ones only cause warnings.

@@ -25,6 +25,8 @@ ADDED_PARAMETERS: dict[str, Any] = {
     "monotonic_cst": None,
     "known_ahead": None,
     "quantile": None,
+    "series_features": "auto",
+    "horizon": "auto",
 }
 
 
@@ -200,7 +202,16 @@ def _from_format_3(state: State) -> State:
         "features": features,
         "target": _target_of_format_3(state["encoder"]["target"]),
     }
-    return state | {"encoder": encoder}
+    table, guard = _with_rows_of_format_3(state["table"]), state["spreading_guard"]
+    parts = {"table": table, "spreading_guard": guard and _with_rows_of_format_3(guard)}
+    parts["regions"] = state["regions"] and state["regions"] | {"cuts": []}
+    if trend := encoder["trend"]:  # A label without a time was dropped.
+        encoder["trend"] = trend | {"undated_weight": float(not trend["slopes"].any())}
+    return state | parts | {"encoder": encoder | {"history": None}}
+
+
+def _with_rows_of_format_3(part: State) -> State:
+    return part | {"rows": part["rows"] | {"dates": None, "baseline": None}}
 
 
 def _column_of_format_3(column: State) -> State:

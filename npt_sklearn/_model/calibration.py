@@ -15,6 +15,7 @@ from .._table.split import Evaluation, informative
 
 _SPACING = KNOTS[1] - KNOTS[0]
 ENSEMBLE_ERROR = 0.95  # over that of one member. Without this, 90% intervals cover up to 94%
+FORECAST_ERROR, PRIOR_PERIODS = 1.1, 30  # A forecast is taken to miss by this much more than in training.
 
 
 @saved
@@ -34,6 +35,9 @@ class Calibration:
         if len(held_out.ensembles) > 1:  # each row was answered by one member, and a new row meets them all
             medians = np.median(scores, 1, keepdims=True)
             scores = medians + ENSEMBLE_ERROR * (scores - medians)
+        if held_out.n_periods:  # A few periods may be calm or wild, so they correct the knots only in part.
+            usual = FORECAST_ERROR * ndtri(CALIBRATED_LEVELS)
+            scores = usual + (scores - usual) * held_out.n_periods / (held_out.n_periods + PRIOR_PERIODS)
         return cls(scores)
 
     @classmethod

@@ -141,29 +141,31 @@ class FittedModel:
         return neighbors_of(predictor, source, count) if source else neighbors_within(predictor, count)
 
     def with_appended(self, inputs: FitInputs, weighted: bool) -> "FittedModel":
-        rows = self.encoder.encode(inputs.frame, inputs.y)
-        table = self.table.appended(rows, inputs.weights if weighted else None, inputs.kept)
-        return self._admitting(inputs).with_table(table)
+        model = self._admitting(inputs, keep=True)
+        rows = model.encoder.encode(inputs.frame, inputs.y)
+        weights = inputs.weights if weighted else np.full(len(rows), self.table.usual_weight)
+        table = self.table.appended(
+            rows, model.encoder.usable_weights(rows, torch.tensor(weights)), inputs.kept
+        )
+        return model.with_table(table)
 
     def with_replaced(self, given: FitInputs, class_weight: Any) -> "FittedModel":
         """The rows are weighed as `fit` would weigh them. No earlier row stays, not even a held-out one."""
         inputs, places = merge_copies(given, self.encoder.target)
         class_weights = given.class_weights(self.encoder.target, class_weight)
-        rows = self.encoder.encode(inputs.frame, inputs.y)
-        table = StoredTable.of(given, places, rows, inputs.row_weights(rows, class_weights), class_weights)
-        return replace(self._admitting(given), spreading_guard=None).with_table(table)
+        model = self._admitting(given, keep=False)
+        rows = model.encoder.encode(inputs.frame, inputs.y)
+        weights = model.encoder.usable_weights(rows, inputs.row_weights(rows, class_weights))
+        table = StoredTable.of(given, places, rows, weights, class_weights)
+        return replace(model, spreading_guard=None).with_table(table)
 
-    def _admitting(self, inputs: FitInputs) -> "FittedModel":
+    def _admitting(self, inputs: FitInputs, keep: bool) -> "FittedModel":
         """Warns if new context rows have drifted, and lets answers take the signs of their targets."""
         self.drift.warn(inputs.frame, rows=None, statistics=None)
-        return replace(self, encoder=replace(self.encoder, target=self.encoder.target.admitting(inputs.y)))
+        return replace(self, encoder=self.encoder.admitting(inputs.frame, inputs.y, keep))
 
     def with_table(self, table: StoredTable) -> "FittedModel":
         """The same weights, over another context."""
-        if trend := self.encoder.trend:
-            table = replace(
-                table, weights=trend.usable_weights(table.rows, table.weights, self.encoder.features)
-            )
         labels, statistics = label_range(table.rows, self.label_range), table.statistics(self.encoder)
         return replace(self, table=table, statistics=statistics, label_range=labels, regions=None)
 

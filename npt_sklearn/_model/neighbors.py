@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from .._networks.network import Network
@@ -16,13 +17,16 @@ def neighbors_of(
 ) -> np.ndarray:
     """`itself` gives, for rows that are stored, where each is, so that it is left out."""
     table, labelled = predictor.table, predictor.table.informative
-    available = min(int(labelled[rows].sum()) for rows in predictor.regions.rows) - (itself is not None)
+    usual = predictor.regions.rows[: predictor.regions.n_usual]
+    blank = next(iter(predictor.regions.rows[len(usual) :]), None)
+    available = min(int(labelled[rows].sum()) for rows in usual) - (itself is not None)
     if count > available:
         raise ValueError(f"n_neighbors is {count}, but a row attends to only {available} labelled rows.")
 
     def strongest(chunk: Chunk) -> Tensor:
         rows, region = chunk.rows, chunk.region
         weights = (table.weights[region.rows] * labelled[region.rows]).to(rows.labels)
+        weights *= region.rows is not blank
         own = torch.full((len(rows),), -1) if itself is None else itself[chunk.positions]
         is_itself = (own[:, None] == region.rows).to(weights.device)
         barred = is_itself | (weights == 0)
@@ -32,10 +36,13 @@ def neighbors_of(
         if predictor.read_out.share:
             keys = predictor.attend(chunk)[0].keys
             shares = predictor.read_out.attention(region.solved, rows, keys, weights, is_itself, shares)
-        top = shares.masked_fill(barred, -1).topk(count)
-        return torch.stack([top.values.double().cpu(), table.positions[region.rows[top.indices.cpu()]]], 1)
+        top = shares.nan_to_num().masked_fill(barred, -1).cpu().topk(min(count, len(region.rows)))
+        found = torch.stack([top.values.double(), table.positions[region.rows[top.indices]]], 1)
+        return F.pad(found, (0, count - found.shape[2]), value=-1)
 
-    return predictor.map(strongest, source, merge=itself is None)
+    # One of the first rows of a table of series may have fewer rows to attend to.
+    found = predictor.map(strongest, source, merge=itself is None)
+    return np.where(found[:, :1] < 0, np.array([[np.nan], [-1]]), found)
 
 
 def neighbors_within(predictor: Predictor, count: int) -> np.ndarray:

@@ -87,6 +87,9 @@ class Predictor:
         """The members' output, and the model's answer: (rows, outputs), probabilities or scaled targets."""
         network, region = self.network, chunk.region
         rows = self.statistics.encode(chunk.rows) if self.statistics else chunk.rows
+        if self.statistics and rows.dates is not None:  # They may hold labels from after a row that is past.
+            is_future = rows.dates[:, :1] >= self.regions.cuts[-1]
+            rows = rows.working(target_encodings=rows.tensors["target_encodings"] * is_future)
         output = network.predict(rows, region.context, chunk.transductive)
         own = network.schema.target.average(output.scores)
         return output, self.read_out.answer(network, region.solved, rows, output, own)
@@ -131,6 +134,9 @@ class Predictor:
             if self.regions.partition.centres is not None:
                 rows = self.with_states(self.place(rows))
                 regions[index] = self.regions.partition.place(self.network.locate(rows).cpu())
+            if rows.dates is not None:
+                earlier = self.regions.of_period(rows.dates[:, 0].cpu()).numpy()
+                regions[index] = np.where(earlier >= 0, earlier, regions[index])
         return digests, regions, LazyRows.of(rows) if len(rows) == source.n_rows else source
 
     def with_states(self, rows: Rows) -> Rows:
@@ -140,12 +146,12 @@ class Predictor:
         """Encoded on first use, and kept if there is room."""
         with self._lock:
             if number not in self._encoded and len(self._encoded) < self._room:
-                self._encoded[number] = self._encode_region(self.regions.rows[number])
-        return self._encoded.get(number) or self._encode_region(self.regions.rows[number])
+                self._encoded[number] = self._encode_region(number)
+        return self._encoded.get(number) or self._encode_region(number)
 
     def warm_up(self) -> None:
         with self.running():
-            for number in progress(range(min(len(self.regions.rows), self._room)), "Encoding the context"):
+            for number in progress(range(min(self.regions.n_usual, self._room)), "Encoding the context"):
                 self.region(number)
 
     def _chunks(self, regions: np.ndarray) -> Iterator[tuple[np.ndarray, Region]]:
@@ -174,10 +180,11 @@ class Predictor:
         halves = np.split(index, [max(len(index) // (2 * group), 1) * group])
         return np.concatenate([self._run(step, source, half, region, transductive) for half in halves])
 
-    def _encode_region(self, index: Tensor) -> Region:
+    def _encode_region(self, number: int) -> Region:
+        index, is_blank = self.regions.rows[number], number == self.regions.n_usual
         rows = self.place(self.table.rows[index])
-        rows = rows if self._shows_labels else rows.without_labels()
-        weights = self.table.weights[index].to(rows.labels)
+        rows = rows if self._shows_labels and not is_blank else rows.without_labels()
+        weights = self.table.weights[index].to(rows.labels) * (not is_blank)
         context = self.network.encode_context(rows, weights.log().expand(self.network.size.members, -1))
         if not self.read_out.share:
             return Region(index, context, None)

@@ -24,6 +24,11 @@ from .regions import Regions, by_region
 PRIOR_SHARES = (0.5, 0.25, 0.25)  # of the network, the column kernel and the key kernel. They count as 2 rows
 MIN_SHARE = 0.02  # a kernel with less is dropped, which saves its time
 SHARPNESS_PRIOR = 0.2  # the prior deviation of its log, so that sharpening needs evidence
+TRUST_PRIOR = (
+    math.log(0.6),
+    0.4,
+)  # the mean and deviation of the log of the factor on a distance from a baseline
+ROWS_PER_PERIOD = 6  # the rows of one period count as at most so many independent ones
 
 
 class _Scored(NamedTuple):
@@ -39,7 +44,7 @@ class ReadOut:
 
     kernels: tuple[Kernel, ...] = ()
     shares: tuple[float, ...] = ()  # of the kernels. The network has the rest
-    sharpness: float = 1.0  # the power of the class probabilities: an inverse temperature
+    sharpness: float = 1.0  # the power of class probabilities, or the factor on a distance from a baseline
     offsets: tuple[float, ...] = ()  # added to the kernels' log probabilities
     n_rows: float = math.inf  # that it was trained on. No class gets less than 1 / (classes × (n_rows + 1))
 
@@ -63,7 +68,7 @@ class ReadOut:
     ) -> Tensor:
         """(rows, outputs), like the network's `own` answers: probabilities or scaled targets."""
         schema, answers = network.schema, own
-        if self.kernels:
+        if self.kernels or self.sharpness != 1:
             answers = self._blended(schema, self._each(schema, solved, rows, output, own))
         return schema.target.hedged(answers, self.n_rows)
 
@@ -81,7 +86,7 @@ class ReadOut:
         self, schema: Schema, solved: list[Solution], rows: Rows, output: Output, own: Tensor
     ) -> Tensor:
         """(1 + kernels, rows, outputs): the network's answers, and then each kernel's."""
-        pairs = zip(self.kernels, solved, strict=True)
+        pairs = zip(self.kernels, solved or (), strict=True)
         answers = [kernel.predict(solution, kernel.points(rows, output.keys)) for kernel, solution in pairs]
         if schema.constraints:
             answers = [schema.target.shift(each.to(own.dtype), output.effects.mean(0)) for each in answers]
@@ -110,7 +115,8 @@ class ReadOut:
         n_distinct = min(held_out.n_distinct, int(answered.sum()))
         parts = each[:, answered], labels[answered], weights[answered]
         scored = _Scored(*(part.cpu().double() for part in parts))
-        chosen = both._choose(schema, scored, n_distinct, settings.validation_split == "last")
+        n_independent = min(n_distinct, ROWS_PER_PERIOD * (held_out.n_periods or n_distinct))
+        chosen = both._choose(schema, scored, n_independent, settings.validation_split == "last")
         answers = chosen._blended(schema, each)
         kept = [(kernel, share) for kernel, share in zip(chosen.kernels, chosen.shares, strict=True) if share]
         chosen = replace(chosen, kernels=tuple(k for k, _ in kept), shares=tuple(share for _, share in kept))
@@ -152,10 +158,14 @@ class ReadOut:
         prior = each.new_tensor(PRIOR_SHARES)
         logits = prior.log().requires_grad_()
         log_sharpness, offsets = (each.new_zeros(size, requires_grad=True) for size in ((), schema.n_outputs))
+        centre, deviation = TRUST_PRIOR if schema.has_baseline else (0.0, SHARPNESS_PRIOR)
+        log_sharpness.data += centre
         parameters = [logits, log_sharpness, offsets]
         optimiser = torch.optim.LBFGS(parameters, max_iter=20, line_search_fn="strong_wolfe")
 
         def calibration() -> tuple[Tensor, Tensor]:
+            if not (schema.target.can_sharpen or schema.has_baseline):
+                return 1 + 0 * log_sharpness, 0 * offsets if in_time_order else offsets
             if in_time_order:  # never sharpen or shift: what suited the last period may not hold after drift
                 return log_sharpness.clamp(max=0).exp(), 0 * offsets
             return log_sharpness.exp(), offsets
@@ -163,7 +173,7 @@ class ReadOut:
         def objective() -> Tensor:
             answers = schema.target.blend(each, logits.softmax(0)[:, None, None], *calibration())
             surprise = schema.target.surprise(schema.target.hedged(answers, self.n_rows), labels, weights)
-            penalty = ((log_sharpness / SHARPNESS_PRIOR).square() + offsets.square().sum()) / 2
+            penalty = (((log_sharpness - centre) / deviation).square() + offsets.square().sum()) / 2
             total = surprise + (penalty - 2 * prior @ logits.log_softmax(0)) / n_rows
             optimiser.zero_grad()
             total.backward()
@@ -173,7 +183,7 @@ class ReadOut:
         shares = logits.detach().softmax(0).nan_to_num(0)
         shares[1:] *= shares[1:] >= MIN_SHARE
         chosen = replace(self, shares=tuple((shares[1:] / shares.sum().clamp(min=1e-30)).tolist()))
-        if not chosen.share:
+        if not (chosen.share or schema.has_baseline):
             return chosen
         return replace(chosen, sharpness=calibration()[0].item(), offsets=tuple(offsets.tolist()))
 

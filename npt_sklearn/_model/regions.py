@@ -31,6 +31,9 @@ class Regions:
     partition: "Partition"
     max_context: int
     is_float64: bool  # another precision would round some rows into other regions
+    #: In a table of series, the last regions are for rows that are not later than all the stored ones. Such a
+    #: region has only rows from before its cut, and one more cut follows the latest row.
+    cuts: tuple[int, ...] = ()
 
     @classmethod
     def divide(cls, network: Network, table: StoredTable, settings: Settings) -> "Regions":
@@ -38,9 +41,33 @@ class Regions:
             for block in progress(stored.split(network.schema.rows_per_block), "Dividing the context"):
                 yield network.locate(table.rows[block].to(network.device, network.dtype)).cpu()
 
-        if not network.attends_locally:
-            return cls._one(table.informative, settings, network.dtype)
-        return cls._around(table.informative, locate, settings, network.dtype)
+        if network.attends_locally:
+            regions = cls._around(table.informative, locate, settings, network.dtype)
+        else:
+            regions = cls._one(table.informative, settings, network.dtype)
+        return regions if table.rows.dates is None else regions._with_cuts(table, settings.region_rows)
+
+    def _with_cuts(self, table: StoredTable, size: int) -> "Regions":
+        """The cuts lie ever further apart towards the past. No label has a say in them, or in their rows."""
+        index = table.informative.nonzero()[:, 0]
+        periods, order = table.rows.tensors["dates"][index, 0].sort(stable=True)
+        distinct = periods.unique().tolist()
+        places = {len(distinct) - 4**k for k in range(16)} | {len(distinct) * k // 8 for k in (0, 1, 2, 4, 6)}
+        cuts = [distinct[place] for place in sorted(places) if place >= 0]
+        # The first region has no row to read, and holds one only so that it is not empty.
+        ends = torch.searchsorted(periods, torch.tensor(cuts)).clamp(min=1).tolist()
+        earlier = [index[order[max(end - size, 0) : end]].sort().values for end in ends]
+        return replace(self, rows=self.rows + earlier, cuts=(*cuts, distinct[-1] + 1))
+
+    @property
+    def n_usual(self) -> int:
+        """The regions that come before those with a cut."""
+        return self.partition.n_regions
+
+    def of_period(self, periods: Tensor) -> Tensor:
+        """The region of each of these rows that needs one with a cut, and -1 for a later row."""
+        n_passed = (periods[:, None] >= periods.new_tensor(self.cuts)).sum(1).clamp(min=1)
+        return (self.n_usual + n_passed - 1).where(n_passed < len(self.cuts), -1)
 
     @classmethod
     def of_points(cls, points: Tensor, useful: Tensor, settings: Settings) -> "Regions":
@@ -62,7 +89,7 @@ class Regions:
 
     def check_saved(self, n_rows: int) -> None:
         rows = torch.cat(self.rows)
-        if self.partition.n_regions != len(self.rows) or rows.min() < 0 or rows.max() >= n_rows:
+        if self.n_usual + len(self.cuts[1:]) != len(self.rows) or rows.min() < 0 or rows.max() >= n_rows:
             raise ValueError("Its regions do not match its rows.")
 
     def suit(self, max_context: int, dtype: torch.dtype) -> bool:

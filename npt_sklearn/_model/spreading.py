@@ -55,6 +55,7 @@ class SpreadingGuard:
         schema = network.schema
         if (
             not (isinstance(schema.target, Classes) and has_few_labels)
+            or held_out.rows.dates is not None
             or schema.n_target_encodings
             or schema.constraints
         ):

@@ -97,8 +97,7 @@ class DistanceABD(nn.Module):
         with full_precision(h):
             mean = attend_by_distance(queries, memory, allowed)
             # A row whose keys are all out of reach reads nothing, and passes on no gradient.
-            if self.training:
-                mean = mean * (mean[..., KEY_WIDTH : KEY_WIDTH + 1] > OUT_OF_REACH / 2)
+            mean = mean * (mean[..., KEY_WIDTH : KEY_WIDTH + 1] > OUT_OF_REACH / 2)
             ends = [KEY_WIDTH, KEY_WIDTH + 1, KEY_WIDTH + 1 + self.n_values]
             near, _, sums, shares = mean.tensor_split(ends, -1)
             vote = sums / shares.clamp(min=1e-10)

@@ -79,6 +79,9 @@ class CompactNetwork(Network):
     def forward(self, batch: NetworkInput) -> Output:
         groups = batch.groups.view(_count_blocks(len(batch.rows)), -1)
         allowed = groups[:, :, None] != groups[:, None]
+        if batch.rows.dates is not None:  # In a table of series, a row reads no label from after its origin.
+            periods, origins = batch.rows.dates.view(*groups.shape, 2).unbind(2)
+            allowed &= origins[:, :, None] >= periods[:, None]
         h = self._encode(batch.rows, batch.dropout_scale)
         effects = self._effects(h, batch.rows)
         # Withheld values are zeroed too: in a batch without any context, the softmax still picks a row.

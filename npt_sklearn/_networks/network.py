@@ -78,6 +78,8 @@ class Network(nn.Module, ABC):
         self.level_index = LevelIndex(schema.level_counts, size.constants.logit_limit)
         n_targets = schema.target.n_distributions
         self.quantile_head = Linear(size.members, state_width, n_targets * len(KNOTS), gain=0.0)
+        if schema.has_baseline:  # A distance from it has a deviation of about 1, and the knots start so.
+            nn.init.constant_(self.quantile_head.bias.view(size.members, -1, len(KNOTS))[..., 1:], 1.5)
 
     def adapt_to(self, rows: Rows) -> None:
         """Before the first training, set what depends on the table's values."""

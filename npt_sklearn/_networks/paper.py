@@ -51,6 +51,9 @@ class PaperNetwork(Network):
         self.dropout = Dropout(size.dropout)
         self.layers = nn.ModuleList(_Layer(self.n_columns, size) for _ in range(size.n_layers // 2))
         self.label_head = Linear(members, n_label_columns * width, schema.n_outputs)
+        if schema.has_baseline:  # Training starts from the baseline itself.
+            nn.init.zeros_(self.label_head.weight)
+            nn.init.zeros_(self.label_head.bias)
         n_restored = schema.n_numbers + sum(schema.level_counts)
         self.head_weight = nn.Parameter(normal(members, n_restored, width, 1, std=(3 * width) ** -0.5))
         self.head_bias = nn.Parameter(torch.zeros(members, n_restored, 1))

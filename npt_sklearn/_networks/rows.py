@@ -1,6 +1,7 @@
 """The tensors that pass between the training loop, prediction and a network."""
 
 import hashlib
+import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -26,6 +27,7 @@ class Schema:
     target: Target
     n_target_encodings: int = 0
     constraints: tuple[tuple[int, int], ...] = ()  # each monotone number's position, and its direction
+    has_baseline: bool = False  # whether labels are distances from a forecast
     is_cross_fitted: bool = False  # whether some features are made of other rows' labels
 
     @property
@@ -68,6 +70,10 @@ class Rows:
     ids: Tensor | None = field(default=None, metadata={"hidden": NEW_ID, "hashes": True})
     # (rows, text columns, width): a linear model's prediction of the label from each text
     text_scores: Tensor | None = field(default=None, metadata={"hidden": 0})
+    # (rows, 2): in a table of series, the row's period, and the latest one whose labels it may read
+    dates: Tensor | None = field(default=None, metadata={"hidden": 0})
+    # (rows, targets, terms), always in float64: the forecast that its labels are measured from
+    baseline: Tensor | None = None
 
     def __len__(self) -> int:
         return self.levels.shape[-2]
@@ -85,7 +91,8 @@ class Rows:
     def to(self, device: torch.device, dtype: torch.dtype) -> "Rows":
         if self.numbers.device == device and self.numbers.dtype == dtype:
             return self
-        return type(self)(**moved_tensors(self, device, dtype))
+        exact = {} if self.baseline is None else {"baseline": self.baseline.to(device)}
+        return type(self)(**moved_tensors(self, device, dtype) | exact)
 
     @staticmethod
     def join(parts: list["Rows"]) -> "Rows":
@@ -194,6 +201,12 @@ class WorkingRows(Rows):
 
 
 _METADATA = defaultdict(dict, {each.name: dict(each.metadata) for each in fields(WorkingRows)})
+
+
+def normal_numbers(z: Tensor) -> Tensor:
+    """These z-scores, with the robust value and the rank that each would have in a normal column."""
+    robust = z / 1.349
+    return torch.stack([z, robust * (1 + (robust / 3) ** 2).rsqrt(), 0.5 * (z / math.sqrt(2)).erf()], -1)
 
 
 class NetworkInput(NamedTuple):

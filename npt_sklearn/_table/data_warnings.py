@@ -90,13 +90,20 @@ class DriftCheck:
         self.name = name
         mean, deviation = self.features.scaler.moments.T[:2]
         self.shift = (mean / deviation).astype(np.float32)  # from a z-score to a number that counts from 0
-        batch, trend = self._batch(rows), encoder.trend
-        profile = Profile.of(batch, self.sources.numbers[trend.number] if trend else None)
-        pace = batch.pace(batch.numbers[:, trend.number].argsort()) if trend else 1
+        batch, trend, history = self._batch(rows), encoder.trend, encoder.history
+        time, orders = None, []
+        if trend:
+            time, orders = self.sources.numbers[trend.number], [batch.numbers[:, trend.number].argsort()]
+        elif history:  # One period may be asked for at a time, or one series.
+            periods = rows.tensors["dates"][:, 0].numpy()
+            time, orders = history.time_position, [periods.argsort(), np.lexsort([periods, *batch.ids.T])]
+        profile = Profile.of(batch, time)
+        pace = np.min([profile.pace, *map(batch.pace, orders)], 0)
         limits = self.features.saturation + self.shift
-        self.profile = replace(profile, pace=np.minimum(profile.pace, pace), limits=limits)
+        self.profile = replace(profile, pace=pace, limits=limits)
         matched = encoder.target_encoder
         self.ids = [self.sources.ids[slot] for _, slot in matched.lone_ids] if matched else []
+        self.ids += encoder.history.keys if encoder.history else []
 
     def warn(self, frame: pd.DataFrame, rows: Rows | None, statistics: TargetStatistics | None) -> None:
         """`rows` is the encoded frame, if that is at hand. A column's later finding replaces its earlier."""
@@ -108,7 +115,7 @@ class DriftCheck:
         findings = self.profile.findings(frame, self._batch(rows), self.ids) | unreadable
         findings |= dict(self._children(frame)) | dict(self._outrun_trend(frame, rows))
         if len(frame) >= MIN_VALUES:
-            findings |= dict(self._new_words(frame, rows))
+            findings |= dict(self._new_words(frame, rows)) | dict(self._new_series(frame, rows))
             findings |= dict(self._new_ids(frame, rows, statistics)) if statistics else {}
         warn_of_each(
             f"Some columns of {self.name} are not as in fit, so the answers may be wrong.",
@@ -116,7 +123,7 @@ class DriftCheck:
         )
 
     def _batch(self, rows: Rows) -> Batch:
-        numbers, levels = rows.numbers.numpy()[..., 0] + self.shift, rows.levels.numpy()
+        numbers, levels = rows.numbers.numpy()[:, : len(self.shift), 0] + self.shift, rows.levels.numpy()
         ids = levels[:, :0] if rows.ids is None else rows.ids.numpy()
         return Batch(self.features.columns, self.sources, numbers, levels, ids)
 
@@ -143,9 +150,16 @@ class DriftCheck:
             if all_new and j not in self.sources.numbers and statistics.novelty[key] ** MIN_VALUES < CHANCE:
                 yield j, f"has only IDs that the context lacks, such as {quote(frame, j, filled)}. {advice}"
 
+    def _new_series(self, frame: pd.DataFrame, rows: Rows) -> Findings:
+        history = self.encoder.history
+        if history and history.keys and not history.knows(rows).any():
+            j, advice = history.keys[0], "Write them as in fit, unless they are all new"
+            if len(values_at(frame, j).values) >= MIN_VALUES:
+                yield j, f"names only series that have no past, such as {frame.iloc[0, j]!r:.40}. {advice}"
+
     def _new_words(self, frame: pd.DataFrame, rows: Rows) -> Findings:
         for j in (j for j in self.sources.terms if self.features.columns[j].kind == "text"):
-            unread = rows.numbers[:, self.sources.numbers == j, 0].isnan().any(1).numpy()
+            unread = rows.numbers[:, np.flatnonzero(self.sources.numbers == j), 0].isnan().any(1).numpy()
             filled = values_at(frame, j).codes >= 0
             if (unread & filled).sum() >= max(filled.sum() / 2, MIN_VALUES):
                 example = quote(frame, j, unread & filled)

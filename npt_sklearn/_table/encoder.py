@@ -14,14 +14,20 @@ from .._encoding.frames import frame_by_name
 from .._networks.rows import Rows, Schema
 from .._saved import State, restore_fields, saved
 from .._targets.target import Target
-from .derived import Derived
+from .derived import Batch, Derived
+from .derived.history import History
 from .derived.pooling import Pooling
 from .derived.target_encoding import TargetEncoder
 from .derived.trend import Trend
 from .inputs import check_length
 
 #: The fields of `RowEncoder` that are learnt from other rows' labels, in the order in which they apply.
-DERIVED: dict[str, type[Derived]] = {"trend": Trend, "pooling": Pooling, "target_encoder": TargetEncoder}
+DERIVED: dict[str, type[Derived]] = {
+    "history": History,
+    "trend": Trend,
+    "pooling": Pooling,
+    "target_encoder": TargetEncoder,
+}
 
 
 @saved
@@ -29,6 +35,7 @@ DERIVED: dict[str, type[Derived]] = {"trend": Trend, "pooling": Pooling, "target
 class RowEncoder:
     features: FeatureEncoder
     target: Target
+    history: History | None = None
     trend: Trend | None = None
     pooling: Pooling | None = None
     target_encoder: TargetEncoder | None = None
@@ -36,11 +43,12 @@ class RowEncoder:
     @property
     def schema(self) -> Schema:
         return Schema(
-            self.features.n_numbers,
+            len(self.sources["numbers"]),
             self.features.level_counts,
             self.target,
             n_target_encodings=self.target_encoder.moments.shape[1] if self.target_encoder else 0,
             constraints=self.features.constraints,
+            has_baseline=bool(self.history and self.history.is_baseline),
             is_cross_fitted=bool(self.target_encoder or self.pooling),
         )
 
@@ -48,11 +56,16 @@ class RowEncoder:
     def has_no_features(self) -> bool:
         return not self.schema.n_columns and self.target_encoder is None
 
-    @property
+    @cached_property
     def sources(self) -> dict[str, np.ndarray]:
         """For each field of `Rows` that the model reads, the positions of the columns that it comes from."""
         numbers, levels, ids, texts, _ = self.features.sources
         matched = {"ids": ids, "text_scores": texts} if self.target_encoder else {}
+        if history := self.history:
+            numbers = np.concatenate([numbers, history.sources])
+            matched |= (
+                {"baseline": np.full(len(history.in_logs), history.sources[1])} if history.is_baseline else {}
+            )
         return {"numbers": numbers, "levels": levels} | matched
 
     @cached_property
@@ -68,8 +81,16 @@ class RowEncoder:
         cells = self.features.transform(frame)
         rows = self.plain_rows(cells, y)
         for part in filter(None, (getattr(self, name) for name in DERIVED)):
-            rows = part.apply(rows, cells)
+            rows = part.apply(rows, Batch(frame, y, self.target, cells))
         return rows
+
+    def admitting(self, frame: pd.DataFrame, y: Any, keep: bool) -> "RowEncoder":
+        """An encoder that knows of these new context rows. Without `keep`, it forgets the earlier ones."""
+        target, history = self.target.admitting(y), self.history
+        if history:
+            cells = self.features.transform(frame)
+            history = history.observing(self.plain_rows(cells, y), [Batch(frame, y, target, cells)], keep)
+        return replace(self, target=target, history=history)
 
     def with_part(self, name: str, part: Any) -> "RowEncoder":
         return replace(self, **{name: part})
@@ -84,13 +105,24 @@ class RowEncoder:
         rows = Rows(*map(torch.from_numpy, (cells.numbers, cells.levels, labels)))
         return replace(rows, ids=torch.from_numpy(cells.ids)) if self.features.n_ids or cells.terms else rows
 
+    def usable_weights(self, rows: Rows, weights: Tensor) -> Tensor:
+        return self.trend.usable_weights(rows, weights) if self.trend else weights
+
     def put_back(self, answers: Tensor, rows: Rows) -> Tensor:
         """The answers, of shape (..., rows, outputs), with what was taken out of these rows' labels."""
+        if self.history:
+            return self.history.put_back(answers, rows)
         return self.trend.put_back(answers, rows.numbers) if self.trend else answers
 
     def empty_row(self) -> Rows:
         """One row of gaps, which shows the fields and the shapes of this encoder's rows."""
-        return self.encode(frame_by_name([dict.fromkeys(self.features.names)], self.features.kinds))
+        return self.encode(self._gaps())
+
+    def plain_empty_row(self) -> Rows:
+        return self.plain_rows(self.features.transform(self._gaps()), None)
+
+    def _gaps(self) -> pd.DataFrame:
+        return frame_by_name([dict.fromkeys(self.features.names)], self.features.kinds)
 
     @classmethod
     def from_state(cls, state: State) -> "RowEncoder":

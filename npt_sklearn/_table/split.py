@@ -1,9 +1,9 @@
 """How the rows are divided so that no label leaks: the held-out rows, and the folds of target encoding."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -12,6 +12,7 @@ from .._networks.network import Context
 from .._networks.rows import Output, Rows
 from .._targets.target import CLASS_ROWS, Target
 from .inputs import FitInputs
+from .timeline import Timeline
 
 ROWS_COUNTED = (5_000, 20_000)  # `validation_fraction` applies to at most so many rows. More only cost time
 N_FOLDS = 5  # a leave-one-out mean would reveal the row's own label, as the part that it lacks
@@ -32,18 +33,23 @@ class Split:
     in_time_order: bool
     inputs: FitInputs
     seed: int
+    horizon: int  # However large a table of series is, so many periods are held out, if `fraction` allows.
 
     @classmethod
-    def draw(cls, inputs: FitInputs, target: Target, params: Mapping[str, Any], seed: int) -> "Split":
-        rows, in_time_order = np.arange(len(inputs.frame)), params["validation_split"] == "last"
+    def draw(
+        cls, inputs: FitInputs, target: Target, timeline: Timeline, fraction: float, seed: int
+    ) -> "Split":
+        rows, in_time_order = np.arange(len(inputs.frame)), timeline.in_order
         classes = target.strata(inputs.labels(target))
         units = rows if inputs.groups is None else inputs.groups
         if in_time_order:
             order = _latest_first(units)
         else:
             order = _stratified_order(classes[np.unique(units, return_index=True)[1]], seed)
-        fraction = params["validation_fraction"] if inputs.X_val is None else 0.0
-        return cls(classes, units, order, fraction, in_time_order, inputs, seed)
+        horizon = timeline.calendar.horizon if timeline.calendar and not inputs.has_users_groups else 0
+        return cls(
+            classes, units, order, fraction * (inputs.X_val is None), in_time_order, inputs, seed, horizon
+        )
 
     @cached_property
     def shared(self) -> np.ndarray:
@@ -113,6 +119,7 @@ class Split:
         n_wanted, at_least = round(share * n_units), 1 if self.inputs.groups is not None and share > 0 else 0
         if self.in_time_order:  # moments can differ greatly in size, so rows are counted
             n_wanted = int((np.bincount(units)[self.order].cumsum() <= round(share * len(units))).sum())
+            n_wanted = max(n_wanted, min(self.horizon, int(self.fraction * n_units)))
         n_held = min(max(n_wanted, at_least), n_units - 1)
         places_past_start = (np.argsort(self.order) - n_held * np.arange(members or 1)[:, None]) % n_units
         held = (places_past_start < n_held)[:, units]
@@ -155,6 +162,11 @@ class Evaluation(NamedTuple):
     context_rows: Rows
     context_weights: Tensor  # (members, context rows)
     context_groups: Tensor
+
+    @property
+    def n_periods(self) -> int | None:
+        """In a table of series, how many are held out. The rows of one period share its shocks."""
+        return None if self.rows.dates is None else len(self.rows.dates[..., 0].unique())
 
 
 def informative(rows: Rows, weights: Tensor) -> Tensor:

@@ -76,15 +76,14 @@ class StoredTable:
         """The positions of some informative rows, the same each time."""
         return random_subset(self.informative, min(count, int(self.informative.sum())), seed=0)
 
-    def appended(self, rows: Rows, sample_weight: np.ndarray | None, kept: np.ndarray) -> "StoredTable":
+    def appended(self, rows: Rows, sample_weights: Tensor, kept: np.ndarray) -> "StoredTable":
         """With more rows of X, numbered on from the last labelled one. `kept` is as in `FitInputs`."""
-        given = np.full(len(rows), self.usual_weight) if sample_weight is None else sample_weight
         scales = self.weight_scales[rows.labels.argmax(1) if len(self.weight_scales) > 1 else 0]
         n_labelled = int(self.rows.labelled.sum())  # they come first
         first = max(self.n_given, int(self.positions[n_labelled - 1]) + 1)
         n_given, n_unlabelled = first + len(kept), len(self) - n_labelled
         positions = first + torch.from_numpy(np.flatnonzero(kept)), n_given + torch.arange(n_unlabelled)
-        weights = (scales * torch.from_numpy(given)).float()
+        weights = (scales * sample_weights).float()
         return replace(
             self,
             rows=Rows.join([self.rows[:n_labelled], rows, self.rows[n_labelled:]]),

@@ -1,4 +1,4 @@
-"""For `validation_split="last"`: which column is the time, and how it orders the rows."""
+"""Which column is the time, how it orders the rows, and which series they form."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,10 +10,13 @@ import pandas as pd
 from scipy.stats import rankdata
 
 from .._encoding.columns import RawColumn
+from .._encoding.columns.child_fields import holds_sets
 from .._encoding.columns.children import holds_collections
 from .._encoding.columns.quantity import Quantity
-from .._encoding.declared import Declared, column_position
-from .._encoding.values import listing
+from .._encoding.declared import Declared, column_position, directions_of
+from .._encoding.values import factorize, listing
+from .._series.detection import MIN_LENGTH, Calendar, combined, find_keys
+from .._targets.target import Target
 from .._warnings import warn
 from .inputs import FitInputs
 
@@ -31,19 +34,72 @@ class _Candidate(NamedTuple):
 
 @dataclass(frozen=True)
 class Timeline:
-    """The column that says when each row happened, read once."""
+    """The column that says when each row happened, and the series that the rows form."""
 
     position: int | None  # It is None if there is no such column.
     in_order: bool  # Whether the newest rows are held out.
     is_named: bool  # Rows are reordered only by a column that the user has named.
+    keys: list[int] | None = None  # The positions of the columns that name a series, if there are series.
+    calendar: Calendar | None = None
 
     @classmethod
     def find(cls, frame: pd.DataFrame, params: Mapping[str, Any]) -> "Timeline":
-        feature, in_order = params["time_feature"], params["validation_split"] == "last"
-        if feature is not None and feature != "auto":
+        feature, split = params["time_feature"], params["validation_split"]
+        if feature is None or feature == "auto":
+            return cls(_following_column(frame, params) if split == "last" else None, split == "last", False)
+        position = column_position(feature, {name: j for j, name in enumerate(frame.columns)}, "time_feature")
+        varies = split == "auto" and len(RawColumn.at(frame, position).distinct.values) > 1
+        return cls(position, split == "last" or varies, True)
+
+    def with_series(self, inputs: FitInputs, target: Target, params: Mapping[str, Any]) -> "Timeline":
+        """With child rows, the time may be named only to age them. So an automatic order needs series."""
+        found = self._with_found_series(inputs, target, params)
+        if found.keys is None and params["validation_split"] == "auto" and self.in_order:
+            columns = (RawColumn.at(inputs.frame, j) for j in range(inputs.frame.shape[1]))
+            return replace(self, in_order=not any(map(holds_sets, columns)))
+        return found
+
+    def _with_found_series(self, inputs: FitInputs, target: Target, params: Mapping[str, Any]) -> "Timeline":
+        frame, named = inputs.frame, params.get("series_features")
+        is_auto = isinstance(named, str) and named == "auto"
+        if self.orders is None and named is not None and not is_auto:
+            raise ValueError(
+                "series_features needs the rows in time order. Name their time in time_feature, and leave "
+                "validation_split at 'auto'."
+            )
+        # A history would break what `groups` and a monotone time promise, and would show hidden labels.
+        directions = directions_of(params.get("monotonic_cst"), frame.columns.tolist())
+        is_barred = inputs.has_users_groups or self.orders in directions or params.get("p_target") == 1
+        if self.orders is None or named is None or (is_auto and is_barred):
+            return self
+        if self.orders in directions:
+            raise ValueError(
+                "Seasons are not monotone in time. Drop that constraint, or set series_features=None."
+            )
+        raw = RawColumn.at(frame, self.orders)
+        time = Quantity.of_time(raw)
+        dated = ~(np.isnan(times := time.amounts(raw)) | _are_wild(times))
+        if is_auto:
+            columns = _possible_keys(frame, {self.orders, *directions})
+            keys = find_keys(times[dated], {j: codes[dated] for j, codes in columns.items()}, time.is_date)
+        else:
             positions = {name: j for j, name in enumerate(frame.columns)}
-            return cls(column_position(feature, positions, "time_feature"), in_order, True)
-        return cls(_following_column(frame, params) if in_order else None, in_order, False)
+            names = named if pd.api.types.is_list_like(named) else [named]
+            keys = sorted({column_position(name, positions, "series_features") for name in names})
+            columns = {j: RawColumn.at(frame, j).distinct.codes for j in keys}
+        if keys is None:
+            return self
+        series = combined([columns[j][dated] for j in keys], dated.sum())
+        if self.orders in keys or not pd.Series(times[dated]).groupby(series).std().any():
+            raise ValueError(
+                f"series_features names {listing(frame.columns[keys])}, by which no series has rows at "
+                "two times. Name the columns that stay the same along a series, such as its shop."
+            )
+        horizon = None if params["horizon"] == "auto" else params["horizon"]
+        calendar = Calendar.of(
+            times[dated], series, target.tracked(inputs.y)[dated, 0], time.is_date, horizon
+        )
+        return replace(self, keys=keys, calendar=calendar)
 
     @property
     def orders(self) -> int | None:
@@ -55,6 +111,17 @@ class Timeline:
         if self.orders is None:
             return inputs, np.arange(len(inputs.frame))
         return _put_in_time_order(inputs, self.orders, self.is_named)
+
+
+def _possible_keys(frame: pd.DataFrame, barred: set[int]) -> dict[int, np.ndarray]:
+    """The codes of the columns that might name a series. Those of numbers come last, and so lose a tie."""
+    found: dict[int, np.ndarray] = {}
+    for j in sorted(set(range(frame.shape[1])) - barred, key=lambda j: frame.dtypes.iloc[j].kind in "iuf"):
+        cells = frame.iloc[:, j]
+        if not (holds_collections(cells) or (cells.dtype.kind == "f" and (cells % 1 > 0).any())):
+            codes, values = factorize(cells)
+            found |= {j: codes} if 1 < len(values) <= len(frame) / MIN_LENGTH else {}
+    return found
 
 
 def _following_column(frame: pd.DataFrame, params: Mapping[str, Any]) -> int | None:

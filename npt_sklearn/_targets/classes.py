@@ -30,6 +30,7 @@ class Classes(Target):
     """Its labels are one-hot rows, and its answers probabilities, both in the order of `classes`."""
 
     tag, link, n_columns, onnx_outputs = "classes", "logit", 1, ("label", "probabilities")
+    can_sharpen = True
     usual_members = 4  # Averaging does more for log loss than for squared error.
 
     def __init__(self, classes: np.ndarray) -> None:

@@ -27,5 +27,10 @@ class Median(Numbers):
         """An outlier must not drag a median along."""
         return labels.clip(-ROBUST_LIMIT, ROBUST_LIMIT)
 
+    def linear_effects(
+        self, design: Any, labels: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return super().linear_effects(design, labels.clip(*np.quantile(labels, [0.02, 0.98])), weights)
+
     def errors(self, answers: Tensor, labels: Tensor) -> Tensor:
         return (answers - labels).abs().mean(-1)

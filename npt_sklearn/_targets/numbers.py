@@ -107,11 +107,30 @@ class Numbers(Target):
         targets = np.concatenate([self.read(y, name), self.extremes])
         return replace(self, extremes=np.stack([targets.min(0), targets.max(0)]))
 
+    def tracked(self, y: Any) -> np.ndarray:
+        return np.ldexp(self.read(y), -self.exponents)
+
+    def relative(self) -> "Numbers":
+        """The baseline is in the units of `tracked`, so nothing is left to centre or to scale."""
+        return replace(self, moments=np.tile([[0.0], [1.0]], self.n_outputs))
+
     @property
     def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
         least, greatest = self.extremes
         low = np.where(least >= 0, SIGN_MARGIN * least, -np.inf)
         return low, np.where(greatest <= 0, SIGN_MARGIN * greatest, np.inf)
+
+    def linear_effects(
+        self, design: Any, labels: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """One target's labels as a linear model takes them, and that model's coefficients before the link."""
+        from sklearn.linear_model import Ridge
+
+        return labels, Ridge(0.1, solver="lsqr", tol=1e-6).fit(design, labels, weights).coef_
+
+    def linked(self, means: np.ndarray) -> np.ndarray:
+        """Means of the labels, on the scale of the link."""
+        return means
 
     def errors(self, answers: Tensor, labels: Tensor) -> Tensor:
         return (answers - labels).square().mean(-1)

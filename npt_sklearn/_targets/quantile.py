@@ -36,4 +36,4 @@ class Quantile(Median):
 
     def blend(self, each: Tensor, shares: Tensor, sharpness: Tensor | float, offsets: Tensor) -> Tensor:
         """A kernel gives a mean, which lies some way from the quantile."""
-        return (shares * each).sum(0) + offsets
+        return super().blend(each, shares, sharpness, offsets) + offsets

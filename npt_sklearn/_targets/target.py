@@ -23,6 +23,7 @@ from torch import Tensor
 
 from .._saved import saved
 
+MAX_TRACKS = 8
 CLASS_ROWS = 50  # It takes this many rows to judge a class by.
 
 
@@ -31,6 +32,8 @@ class Target(ABC):
     link: ClassVar[str] = "identity"  # It may also be "log" or "logit".
     #: Whether the loss is the squared error, which training can reweigh without moving the best answer.
     is_least_squares: ClassVar[bool] = False
+    #: Whether the read-out may sharpen or soften its answers, even if they have no baseline to shrink to.
+    can_sharpen: ClassVar[bool] = False
     #: The members that a table of middling size gets on a CPU.
     usual_members: ClassVar[int] = 3
 
@@ -81,6 +84,14 @@ class Target(ABC):
 
     def class_weights(self, y: Any, class_weight: Any, weights: np.ndarray) -> np.ndarray | None:
         """A weight for each class, with a mean of 1 over the rows, if it has classes to weigh."""
+        return None
+
+    def tracked(self, y: Any) -> np.ndarray:
+        """The numbers of these labels that a series' history follows, as float64 of shape (rows, tracks)."""
+        return self.values(self.encode(y))[:, -min(max(self.n_free, 1), MAX_TRACKS) :].astype(np.float64)
+
+    def relative(self) -> "Target | None":
+        """The target whose labels are distances from a baseline of each row's own, if it can have one."""
         return None
 
     # In the network
@@ -164,7 +175,7 @@ class Target(ABC):
 
     def blend(self, each: Tensor, shares: Tensor, sharpness: Tensor | float, offsets: Tensor) -> Tensor:
         """The model's answers. `each` and `shares` have the network's first, and then each kernel's."""
-        return (shares * each).sum(0)
+        return sharpness * (shares * each).sum(0)
 
     def surprise(self, answers: Tensor, labels: Tensor, shares: Tensor) -> Tensor:
         """The mean negative log likelihood of a row, here under normal noise of unknown size."""

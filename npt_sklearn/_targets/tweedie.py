@@ -1,9 +1,11 @@
 """Counts and amounts, learnt through a log link by a Tweedie deviance, such as Poisson's or gamma's."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
 from .._frozen import MAX_SCORE, VOTE_FLOOR
@@ -68,6 +70,10 @@ class Tweedie(NarrowTweedie):
             raise ValueError(f"y is 0 in every row, so loss={self.loss!r} has no rate to learn.")
         return 0.0, float(shares @ target)
 
+    def relative(self) -> Numbers:
+        """A distance from a baseline, in units of the series' own deviation, needs no link."""
+        return NarrowTweedie(**vars(self)).relative()
+
     def cell_values(self, values: Tensor) -> Tensor:
         return values.asinh()
 
@@ -83,6 +89,19 @@ class Tweedie(NarrowTweedie):
 
     def shift(self, answers: Tensor, effects: Tensor) -> Tensor:
         return answers.clamp(min=0) * self.answers(effects)
+
+    def linear_effects(
+        self, design: Any, labels: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        from sklearn.linear_model import PoissonRegressor
+
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # Rough effects will do.
+            return labels, PoissonRegressor(alpha=0.1 / len(labels), tol=1e-6, max_iter=300).fit(
+                design, labels, weights
+            ).coef_
+
+    def linked(self, means: np.ndarray) -> np.ndarray:
+        return np.log(means.clip(1e-3 * means.mean() + 1e-30))
 
     def errors(self, answers: Tensor, labels: Tensor) -> Tensor:
         p, mean = self.parameter, answers.clamp(min=1e-15)

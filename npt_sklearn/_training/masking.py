@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from .._networks.network import Network
-from .._networks.rows import NetworkInput, Rows, Schema
+from .._networks.rows import NetworkInput, Rows, Schema, normal_numbers
 from .._settings import Settings
 from .batches import TrainingTable
 from .schedule import Rates
@@ -76,10 +76,9 @@ def _mask_features(
     chosen, randomised = observed & (draws < p), observed & (draws < P_RANDOM * p)
     numeric, categorical = rows.by_field(randomised).values()
 
-    # A standard normal number, with the robust value and the rank that it would have in a normal column.
-    z = torch.randn(numeric.shape, generator=generator, device=device, dtype=rows.numbers.dtype)
-    robust = z / 1.349
-    numbers = torch.stack([z, robust * (1 + (robust / 3) ** 2).rsqrt(), 0.5 * (z / math.sqrt(2)).erf()], -1)
+    numbers = normal_numbers(
+        torch.randn(numeric.shape, generator=generator, device=device, dtype=rows.numbers.dtype)
+    )
     levels = 1 + (torch.rand(categorical.shape, generator=generator, device=device) * level_counts).long()
 
     rows = rows.hide(rows.by_field(chosen))

@@ -2,5 +2,12 @@
 
 from ._corruption import row_corruption
 from ._displays import ExplanationDisplay, NeighborsDisplay, TrainingHistoryDisplay
+from ._forecast import ForecastDisplay
 
-__all__ = ["ExplanationDisplay", "NeighborsDisplay", "TrainingHistoryDisplay", "row_corruption"]
+__all__ = [
+    "ExplanationDisplay",
+    "ForecastDisplay",
+    "NeighborsDisplay",
+    "TrainingHistoryDisplay",
+    "row_corruption",
+]

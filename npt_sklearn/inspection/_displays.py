@@ -41,7 +41,7 @@ class TrainingHistoryDisplay:
         return cls(estimator.history_).plot(ax=ax)
 
     def plot(self, ax: "Axes | None" = None) -> Self:
-        self.ax_, self.lines_ = _axes_or_new(ax), []
+        self.ax_, self.lines_ = axes_or_new(ax), []
         self.figure_ = self.ax_.figure
         for key, label in ("train_loss", "Training (masked)"), ("valid_loss", "Validation"):
             if points := [(epoch["step"], epoch[key]) for epoch in self.history if key in epoch]:
@@ -100,7 +100,7 @@ class NeighborsDisplay:
         return display.plot(ax=ax)
 
     def plot(self, ax: "Axes | None" = None) -> Self:
-        self.ax_ = _axes_or_new(ax)
+        self.ax_ = axes_or_new(ax)
         self.figure_ = self.ax_.figure
         self.bars_ = self.ax_.barh([f"Row {index}" for index in self.indices], self.weights)
         # Labels are the user's text, so a dollar sign in one must not start a formula.
@@ -179,7 +179,7 @@ class ExplanationDisplay:
             base=base[:, output],
             feature_names=list(estimator.column_kinds_),
             values=[column.iloc[0] for _, column in frame.items()] if len(frame) == 1 else None,
-            answer_name=name.format(_shortened(options[output])),
+            answer_name=name.format(shortened(options[output])),
         )
         return display.plot(ax=ax, max_display=max_display)
 
@@ -189,16 +189,16 @@ class ExplanationDisplay:
             raise ValueError(f"max_display must be a whole number from 1, got {max_display!r}.")
         one_row = len(self.contributions) == 1
         lengths = self.contributions[0] if one_row else np.abs(self.contributions).mean(0)
-        names = [_shortened(name) for name in self.feature_names]
+        names = [shortened(name) for name in self.feature_names]
         if one_row and self.values is not None:
-            values = [_shortened(value, 20) for value in self.values]
+            values = [shortened(value, 20) for value in self.values]
             names = [f"{name} = {value}" for name, value in zip(names, values, strict=True)]
         order = np.argsort(-np.abs(lengths), kind="stable")
         shown, rest = np.split(order, [max_display - 1 if len(order) > max_display else len(order)])
         names = [names[j] for j in shown] + [f"{len(rest)} other columns"] * bool(len(rest))
         lengths = np.append(lengths[shown], [lengths[rest].sum()] * bool(len(rest)))
 
-        self.ax_ = _axes_or_new(ax, figsize=(8, 1.2 + 0.28 * len(names)))
+        self.ax_ = axes_or_new(ax, figsize=(8, 1.2 + 0.28 * len(names)))
         self.figure_ = self.ax_.figure
         colours = ["C3" if one_row and length > 0 else "C0" for length in lengths]
         colours[len(shown) :] = ["0.7"] * bool(len(rest))
@@ -217,7 +217,7 @@ class ExplanationDisplay:
         return self
 
 
-def _axes_or_new(ax: "Axes | None", **figure: Any) -> "Axes":
+def axes_or_new(ax: "Axes | None", **figure: Any) -> "Axes":
     if ax is not None:
         return ax
     try:
@@ -233,7 +233,7 @@ def _as_label(label: Any) -> str:
     return f"{label:.5g}" if isinstance(label, float) else str(label)
 
 
-def _shortened(value: Any, length: int = 28) -> str:
+def shortened(value: Any, length: int = 28) -> str:
     """On one line, and cut in the middle, since long names often differ only at their end."""
     text = " ".join(_as_label(value).split())
     return text if len(text) <= length else f"{text[: length // 2]}…{text[1 - length // 2 :]}"

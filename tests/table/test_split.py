@@ -4,15 +4,16 @@ import torch
 from npt_sklearn._networks.rows import Rows
 from npt_sklearn._table.inputs import FitInputs
 from npt_sklearn._table.split import Split
+from npt_sklearn._table.timeline import Timeline
 from npt_sklearn._targets.classes import Classes
 
 
 def held(classes, groups=None, validation_fraction=0.1, validation_split="random"):
     n_rows, target = len(classes), Classes.fit(classes)
     inputs = FitInputs.read(np.zeros((n_rows, 1)), classes, None, groups)
-    params = {"validation_fraction": validation_fraction, "validation_split": validation_split}
+    timeline = Timeline(None, validation_split == "last", False)
     rows = Rows(torch.zeros(n_rows, 0, 3), torch.zeros(n_rows, 0), torch.from_numpy(target.encode(classes)))
-    return Split.draw(inputs, target, params, seed=0).held_out(rows, members=4)
+    return Split.draw(inputs, target, timeline, validation_fraction, seed=0).held_out(rows, members=4)
 
 
 def test_each_member_holds_out_other_rows_with_the_tables_mix_of_classes():

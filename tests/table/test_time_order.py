@@ -1,4 +1,5 @@
-import re
+"""Events in time order, which form no series."""
+
 import warnings
 
 import numpy as np
@@ -18,7 +19,9 @@ rest = X["x"].to_numpy() + 0.3 * rng.normal(size=800)
 
 
 def fitted(y, **params):
-    return tiny(NPTRegressor, validation_split="last", max_steps=80, **params).fit(X[:600], y[:600])
+    return tiny(NPTRegressor, validation_split="last", series_features=None, max_steps=80, **params).fit(
+        X[:600], y[:600]
+    )
 
 
 def test_a_steady_trend_carries_on_and_is_saved(tmp_path):
@@ -39,7 +42,7 @@ def test_a_wild_date_gives_a_bounded_answer_of_the_targets_sign():
 def test_the_trend_follows_the_date_and_not_a_row_number():
     table = X.assign(day=X["day"].dt.floor("7D"), row=days % 600)
     y = 10 + 0.05 * days + rest
-    model = tiny(NPTRegressor, validation_split="last").fit(table[:600], y[:600])
+    model = tiny(NPTRegressor, validation_split="last", series_features=None).fit(table[:600], y[:600])
     assert rmse(model.predict(table[600:]), y[600:]) < 2
 
 
@@ -52,7 +55,9 @@ def test_with_a_log_link_the_trend_multiplies():
     "level", [0 * days, 3 * np.sin(days / 95), 5 * (days > 200)], ids=["flat", "a season", "a step"]
 )
 def test_what_is_no_steady_trend_is_not_carried_on(level):
-    model = tiny(NPTRegressor, validation_split="last", max_steps=2).fit(X[:600], (level + rest)[:600])
+    model = tiny(NPTRegressor, validation_split="last", series_features=None, max_steps=2).fit(
+        X[:600], (level + rest)[:600]
+    )
     assert model._model.encoder.trend.slopes == [0]
 
 
@@ -69,7 +74,9 @@ RISING = 10 + 0.05 * days + rest
 
 
 def in_time(**params):
-    return tiny(NPTRegressor, **{"validation_split": "last", "max_steps": 2} | params)
+    return tiny(
+        NPTRegressor, **{"validation_split": "last", "series_features": None, "max_steps": 2} | params
+    )
 
 
 @pytest.mark.parametrize(
@@ -124,15 +131,14 @@ def test_the_rows_of_a_moment_stay_on_one_side_of_every_split(monkeypatch):
     [
         ([300], "2202-01-01", "far from the others, as with.*2202"),
         ([599], "9999-12-31", "far from the others, as with.*9999"),
-        (days[3:600:8], None, "75 row.s. in which 'day' is missing"),
+        (days[3:600:8], None, None),
     ],
 )
 def test_a_few_wrong_or_missing_dates_change_little(time_feature, rows, date, message):
     table = X.astype({"day": "M8[s]"})
     table.loc[rows, "day"] = pd.Timestamp(date)
-    with pytest.warns(DataWarning) as caught:
+    with pytest.warns(DataWarning, match=message) if message else warnings.catch_warnings(action="error"):
         model = in_time(time_feature=time_feature, max_steps=60).fit(table[:600], RISING[:600])
-    assert any(re.search(message, str(each.message)) for each in caught)
     assert rmse(model.predict(table[600:]), RISING[600:]) < 0.6  # the noise is 0.3
     undated = table[599:600].assign(day=pd.NaT)
     assert model.predict(undated)[0] == pytest.approx(RISING[599], abs=2)  # and 15 less in mid-period
@@ -204,3 +210,22 @@ def test_a_season_does_not_hide_the_trend_of_counts():
     model = in_time(loss="poisson").fit(table, np.random.default_rng(0).poisson(means))
     (slope,) = model._model.encoder.trend.slopes
     assert slope == pytest.approx(days.std() / 1600, rel=0.25)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "poisson"])
+@pytest.mark.parametrize("mix", ["a category", "an ID", "a number"])
+def test_a_changing_mix_of_events_is_no_trend(mix, loss):
+    rng = np.random.default_rng(0)
+    size = np.rint(np.clip(days / 10 + rng.normal(0, 15, 800), 0, 79))
+    size = size // 10 * 10 if mix == "a category" else size
+    table = X.assign(kind=size if mix == "a number" else [f"k{each}" for each in size])
+    flat, rising = (in_time(loss=loss).fit(table, 10 + size / 2 + rest + drift) for drift in (0, days / 20))
+    assert abs(flat._model.encoder.trend.slopes[0]) < 0.25 * rising._model.encoder.trend.slopes[0]
+
+
+def test_an_undated_label_counts_for_less_the_steeper_the_trend():
+    table = X.assign(day=X["day"].mask(days % 10 == 0))
+    gentle, steep = (
+        in_time().fit(table, slope * days + rest)._model.table.weights[0] for slope in (0.004, 0.05)
+    )
+    assert 0.4 < gentle < 0.8 and 0 < steep < 0.02

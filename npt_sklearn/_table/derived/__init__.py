@@ -6,15 +6,27 @@ way to encode the training rows, in `fit`, and a plain one for later rows, in `a
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from torch import Tensor
 
 from ..._encoding.features import Cells, FeatureEncoder
 from ..._networks.rows import Rows, Schema
 from ..._plan import Plan
+from ..._targets.target import Target
 from ..split import Split
+from ..timeline import Timeline
+
+
+class Batch(NamedTuple):
+    """Some rows as the user gave them, and their cells."""
+
+    frame: pd.DataFrame
+    y: Any
+    target: Target
+    cells: Cells
 
 
 @dataclass(frozen=True)
@@ -23,12 +35,13 @@ class Draft:
 
     features: FeatureEncoder
     schema: Schema
-    cells: Cells
+    batches: list[Batch]  # Those of X, X_val and X_unlabeled.
+    cells: Cells  # Those of all the batches.
     rows: Rows
     weights: Tensor
     split: Split
     plan: Plan
-    time_position: int | None  # The column by which the rows are in time order, if they are.
+    timeline: Timeline
 
     @property
     def visible(self) -> np.ndarray:
@@ -44,8 +57,8 @@ class Derived(ABC):
 
     def refit(self, draft: Draft) -> tuple[Self | None, Draft]:
         """As `fit`, for a warm start. What the network has learnt of the features must still hold."""
-        return self, replace(draft, rows=self.apply(draft.rows, draft.cells))
+        return self, replace(draft, rows=self.apply(draft.rows, draft.batches[0]._replace(cells=draft.cells)))
 
     @abstractmethod
-    def apply(self, rows: Rows, cells: Cells) -> Rows:
+    def apply(self, rows: Rows, batch: Batch) -> Rows:
         """Later rows, with the part's features."""

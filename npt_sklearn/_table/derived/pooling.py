@@ -19,7 +19,7 @@ from torch import Tensor, nn
 
 from ..._encoding.columns.children import Children
 from ..._encoding.columns.sets import Sets
-from ..._encoding.features import Cells, FeatureEncoder
+from ..._encoding.features import FeatureEncoder
 from ..._encoding.scaling import NumberScaler
 from ..._frozen import CHILD_WIDTH, POOLING_MEMBERS
 from ..._networks.rows import Rows, Schema
@@ -28,7 +28,7 @@ from ..._plan import ENOUGH_ANSWERS, Work
 from ..._progress import progress
 from ..._saved import State, restore_fields, restore_weights, saved
 from ...nn._layers import drawing_from
-from . import Derived, Draft
+from . import Batch, Derived, Draft
 
 POOLING_BATCH, POOLING_RATE = 96, 0.02
 SHOWN_CHILDREN = 32  # training sees an even sample of a larger set
@@ -85,6 +85,7 @@ class Pooling(Derived):
         device, scalers = plan.hardware.device, [NumberScaler.fit(each.numbers) for each in children]
         scaled = [_Scaled.of(each, scaler, device) for each, scaler in zip(children, scalers, strict=True)]
         is_own = torch.from_numpy(~np.isin(features.sources.numbers, list(features.of_kind(Sets))))
+        is_own = F.pad(is_own, (0, draft.schema.n_numbers - len(is_own)), value=True)  # A history adds some.
         own = Rows(rows.numbers[:, is_own], rows.levels, rows.labels).to(device, torch.float32)
         with drawing_from(torch.Generator().manual_seed(plan.seed)):
             networks = _networks(features, attends=plan.children_attend)
@@ -101,9 +102,11 @@ class Pooling(Derived):
         pooling = cls(networks, scalers, NumberScaler.fit(values[:, weights.numpy() > 0]), _places(features))
         return pooling, replace(draft, rows=pooling._filled(rows, values))
 
-    def apply(self, rows: Rows, cells: Cells) -> Rows:
+    def apply(self, rows: Rows, batch: Batch) -> Rows:
         device, parts = next(self.networks.parameters()).device, []
-        for network, scaler, each in zip(self.networks, self.child_scalers, cells.children, strict=True):
+        for network, scaler, each in zip(
+            self.networks, self.child_scalers, batch.cells.children, strict=True
+        ):
             parts.append(_Scaled.of(each, scaler, device).pooled_by(network).mean(0))
         return self._filled(rows, torch.cat(parts, 1).double().numpy().T)
 

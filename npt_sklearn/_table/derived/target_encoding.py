@@ -25,7 +25,7 @@ from ..._encoding.evidence import (
     evened,
     label_projection,
 )
-from ..._encoding.features import Cells, FeatureEncoder
+from ..._encoding.features import FeatureEncoder
 from ..._frozen import HASH_MIXER, MAX_RIDGE_CELLS, PRIOR_ROWS
 from ..._hardware import moved_tensors
 from ..._networks.rows import Rows, Schema
@@ -33,7 +33,7 @@ from ..._progress import progress
 from ..._saved import State, restore, saved
 from ..._targets.target import Target
 from ..split import Folds
-from . import Derived, Draft
+from . import Batch, Derived, Draft
 
 MAX_PAIRS, MAX_MATCHED_CELLS = 24, 10_000_000
 KEY_Z = 2.5  # standard errors, by which an ID's effect must be above 0, and a pair's above its two columns'
@@ -61,16 +61,18 @@ class TargetEncoder(Derived):
 
     @classmethod
     def fit(cls, draft: Draft) -> tuple["TargetEncoder | None", Draft]:
-        encoder = None if draft.rows.ids is None else CrossFit.of(draft).choose_encoder()
+        """The IDs that name a series are no reason for one: its history tells more."""
+        has_use = draft.features.n_ids > len(draft.timeline.keys or ()) or draft.cells.terms
+        encoder = CrossFit.of(draft).choose_encoder() if has_use else None
         return encoder.refit(draft) if encoder else (None, draft)
 
     def refit(self, draft: Draft) -> tuple["TargetEncoder", Draft]:
         encoder, rows = CrossFit.of(draft).run(self, draft.plan.seed)
         return encoder, replace(draft, rows=rows)
 
-    def apply(self, rows: Rows, cells: Cells) -> Rows:
+    def apply(self, rows: Rows, batch: Batch) -> Rows:
         """Only the texts are scored here. The rest depends on the context: see `TargetStatistics.encode`."""
-        return replace(rows, text_scores=self.text_scores(cells.terms, len(rows)))
+        return replace(rows, text_scores=self.text_scores(batch.cells.terms, len(rows)))
 
     @property
     def lone_ids(self) -> list[tuple[int, int]]:

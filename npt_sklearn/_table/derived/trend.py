@@ -1,23 +1,25 @@
-"""A steady trend of the target in time, which is taken out of the labels and put back into the answers."""
+"""For events that form no series: a steady trend, taken out of the labels and put back into the answers."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import stats
+import pandas as pd
+import torch
+from scipy import sparse, stats
 from torch import Tensor
 
 from ..._encoding.columns.quantity import Quantity
 from ..._encoding.evidence import CLEAR_Z, EVIDENCE_ROWS, best_predictors, correlations
-from ..._encoding.features import Cells, FeatureEncoder
+from ..._encoding.features import FeatureEncoder
 from ..._encoding.parsing import DAY
 from ..._networks.rows import Rows, Schema
 from ..._saved import saved
-from ..._targets.median import Median
 from ..._targets.numbers import Numbers
-from ..._warnings import warn
 from ..split import N_PERIODS
-from . import Derived, Draft
+from . import Batch, Derived, Draft
+from .regressions import indicators
 
+MAX_TIME_CORRELATION = 0.9
 STEADINESS = 0.3  # the slope in each of the last two thirds must be at least this share of the whole's
 
 
@@ -32,22 +34,23 @@ class Trend(Derived):
     limits: np.ndarray  # (2,): the network sees the time's robust value only within these
     moments: np.ndarray  # (2, targets): the centre and the scale of what the trend leaves of the labels
     undated: float  # the z-score for a row without a time. A new row is most like the latest in `fit`
+    undated_weight: float  # the share of such a label's variance that is not the trend's
 
     @classmethod
     def fit(cls, draft: Draft, earlier: "Trend | None" = None) -> tuple["Trend | None", Draft]:
-        if draft.time_position is None or not draft.schema.n_outputs:
+        if draft.timeline.orders is None or draft.timeline.keys is not None or not draft.schema.n_outputs:
             return None, draft
         weights = draft.weights.numpy() * draft.visible
-        trend = cls._along(draft.rows, weights, draft.time_position, draft.features, draft.schema, earlier)
+        trend = cls._along(draft.rows, weights, draft.timeline.orders, draft.features, draft.schema, earlier)
         return (trend, trend._taken_out_of(draft)) if trend else (None, draft)
 
     def refit(self, draft: Draft) -> tuple["Trend | None", Draft]:
         """It keeps its slopes, unless the new rows show steady ones of their own."""
-        return (self, self._taken_out_of(draft)) if draft.time_position is None else self.fit(draft, self)
+        return (self, self._taken_out_of(draft)) if draft.timeline.orders is None else self.fit(draft, self)
 
     def _taken_out_of(self, draft: Draft) -> Draft:
         rows = self.take_out(draft.rows)
-        return replace(draft, rows=rows, weights=self.usable_weights(rows, draft.weights, draft.features))
+        return replace(draft, rows=rows, weights=self.usable_weights(rows, draft.weights))
 
     @classmethod
     def _along(
@@ -78,52 +81,57 @@ class Trend(Derived):
         limits = np.array([np.nanmin(robust), np.nanmax(robust)])
         latest = np.nanmax(time[~rows.lacks_label.numpy()])
         moments = np.tile(np.array([[0], [1]], np.float32), schema.n_outputs)
-        trend = cls(number, slopes, target.link == "log", limits, moments, float(latest))
+        trend = cls(number, slopes, target.link == "log", limits, moments, float(latest), 1.0)
         if not (isinstance(target, Numbers) and slopes.any()):
             return trend
         left = trend.take_out(rows[index]).labels.numpy().astype(np.float64)
         centres, scales = target.moments_of(left, weights[index])
-        return replace(trend, moments=np.stack([centres, np.where(scales > 0, scales, 1)], dtype=np.float32))
+        moments = np.stack([centres, np.where(scales > 0, scales, 1)], dtype=np.float32)
+        undated_weight = min(float(np.min((left.std(0) / rows.labels[index].numpy().std(0)) ** 2)), 1.0)
+        return replace(trend, moments=moments, undated_weight=undated_weight)
 
-    def apply(self, rows: Rows, cells: Cells) -> Rows:
+    def apply(self, rows: Rows, batch: Batch) -> Rows:
         return self.take_out(rows)
 
-    def usable_weights(self, rows: Rows, weights: Tensor, features: FeatureEncoder) -> Tensor:
-        """A label without a time gets 0, since how much of the trend it holds is unknown."""
-        if not self.slopes.any():
-            return weights
-        undated = rows.numbers[:, self.number, 0].isnan() & rows.labelled & (weights > 0)
-        if undated.any():
-            name = features.names[features.sources.numbers[self.number]]
-            warn(
-                f"y has a trend in time, so the labels of the {int(undated.sum()):,} row(s) in which "
-                f"{name!r} is missing cannot be used. To use them, fill in their times."
-            )
-        return weights * ~undated
+    def usable_weights(self, rows: Rows, weights: Tensor) -> Tensor:
+        """The weights of new context rows. How much of the trend an undated label holds is unknown."""
+        undated = rows.numbers[:, self.number, 0].isnan() & rows.labelled
+        return weights.where(~undated, weights * self.undated_weight)
 
     def take_out(self, rows: Rows) -> Rows:
-        (offset, factor), numbers = self._line(rows.numbers), rows.numbers.clone()
+        """A label without a time is placed in the middle of the training period."""
+        numbers = rows.numbers.clone()
+        offset, factor = self._line(numbers, undated=0.0 if self.undated_weight else self.undated)
         numbers[:, self.number, 1].clamp_(*self.limits.tolist())
         return replace(rows, numbers=numbers, labels=(rows.labels - offset) / factor)
 
     def put_back(self, answers: Tensor, numbers: Tensor) -> Tensor:
         """`answers` is (..., rows, targets), and `numbers` as in `Rows`."""
-        offset, factor = self._line(numbers)
+        offset, factor = self._line(numbers, self.undated)
         return answers * factor + offset
 
-    def _line(self, numbers: Tensor) -> tuple[Tensor, Tensor]:
+    def _line(self, numbers: Tensor, undated: float) -> tuple[Tensor, Tensor]:
         """What is added to the network's answers at each row's time, and what they are multiplied by."""
-        time = numbers[..., self.number, :1].nan_to_num(self.undated)
+        time = numbers[..., self.number, :1].nan_to_num(undated)
         line, (centres, scales) = time * time.new_tensor(self.slopes), time.new_tensor(self.moments)
         return (centres, scales * line.exp()) if self.in_logs else (centres + line, scales)
 
 
-def _covariates(rows: Rows, weights: np.ndarray, features: FeatureEncoder) -> np.ndarray:
-    """The ranks of the numbers that explain most of the labels, but none that would absorb the trend."""
+def _covariates(rows: Rows, weights: np.ndarray, features: FeatureEncoder) -> sparse.csr_matrix:
+    """What the rows' mix consists of: the ranks of the numbers that explain most, the levels and the IDs.
+
+    A number that follows the time almost exactly would absorb the trend, and is left out.
+    """
     ranks = np.nan_to_num(rows.numbers[..., 2].numpy()).astype(np.float64)
-    moves_with_time = correlations(ranks, np.arange(len(ranks))[:, None], np.ones(len(ranks))) >= 0.5
-    ranks = ranks[:, ~moves_with_time & ~_unrepeated_seasons(features)]
-    return best_predictors(ranks, rows.labels.numpy(), weights)
+    is_clock = (
+        correlations(ranks, np.arange(len(ranks))[:, None], np.ones(len(ranks))) >= MAX_TIME_CORRELATION
+    )
+    ranks = best_predictors(
+        ranks[:, ~is_clock & ~_unrepeated_seasons(features)], rows.labels.numpy(), weights
+    )
+    columns = [*rows.levels.T.numpy(), *(() if rows.ids is None else rows.ids.T.numpy())]
+    codes = np.array([pd.factorize(column)[0] for column in columns], dtype=int).reshape(-1, len(ranks)).T
+    return sparse.hstack([ranks, indicators(codes, codes.max(0))], "csr")
 
 
 def _unrepeated_seasons(features: FeatureEncoder) -> np.ndarray:
@@ -139,23 +147,15 @@ def _unrepeated_seasons(features: FeatureEncoder) -> np.ndarray:
 
 
 def _steady_slope(
-    time: np.ndarray, covariates: np.ndarray, labels: np.ndarray, weights: np.ndarray, target: Numbers
+    time: np.ndarray, covariates: sparse.csr_matrix, labels: np.ndarray, weights: np.ndarray, target: Numbers
 ) -> float:
     """It is fitted to the means of periods, which unlike rows are about independent. 0 if it is unclear."""
-    if isinstance(target, Median):
-        labels = labels.clip(*np.quantile(labels, [0.02, 0.98]))
-    if target.link == "log":
-        from sklearn.linear_model import PoissonRegressor
-
-        effects = PoissonRegressor(alpha=1e-4).fit(np.column_stack([time, covariates]), labels, weights).coef_
-        labels = labels / np.exp(covariates @ effects[1:])
-    else:
-        design, roots = np.column_stack([np.ones(len(time)), time, covariates]), np.sqrt(weights)
-        labels = labels - covariates @ np.linalg.lstsq(design * roots[:, None], labels * roots, None)[0][2:]
+    design = sparse.hstack([time[:, None], covariates], "csr")
+    labels, effects = target.linear_effects(design, labels, weights / weights.mean())
+    labels = target.shift(torch.from_numpy(labels), torch.from_numpy(-covariates @ effects[1:])).numpy()
     periods = np.array_split(np.arange(len(time)), N_PERIODS)
     times, means = (np.array([np.average(x[p], weights=weights[p]) for p in periods]) for x in (time, labels))
-    if target.link == "log":
-        means = np.log(means.clip(1e-3 * means.mean() + 1e-30))
+    means = target.linked(means)
     later_thirds = np.split(np.arange(N_PERIODS), 3)[1:]
     if min(np.ptp(times[third]) for third in later_thirds) == 0:
         return 0.0
