@@ -1,10 +1,11 @@
-"""Untuned fits: a clean table beside HistGradientBoosting, a raw one, and one with child rows."""
+"""Untuned fits: a clean table beside HistGradientBoosting, a raw one, a forecast, and child rows."""
 
 import time
 
 import pandas as pd
 from listings import listings
 from orders import customers_and_orders
+from shops import weekly_sales
 from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
@@ -46,6 +47,19 @@ def raw_table() -> None:
     print(reasons.to_string(header=False, float_format="{:+.0f}".format))
 
 
+def forecast() -> None:
+    X = weekly_sales()
+    y, is_past = X.pop("sales"), X["week"] < X["week"].unique()[-8]
+    model = NPTRegressor(time_feature="week", n_jobs=1, random_state=0).fit(X[is_past], y[is_past])
+    future = X[~is_past].assign(sales=y, forecast=model.predict(X[~is_past]))
+    future[["low", "high"]] = model.predict(X[~is_past], quantiles=[0.05, 0.95])
+    print(f"\nInvented weekly sales. The series are named by {model.series_features_}. The smallest shop:")
+    print(future[:8].to_string(index=False, float_format="{:.0f}".format))
+    last_year = y.groupby(X["shop"]).shift(52)[~is_past]
+    ours, naive = ((each / future["sales"] - 1).abs().mean() for each in (future["forecast"], last_year))
+    print(f"Over all shops, the forecast is off by {ours:.0%}, and last year's sales by {naive:.0%}.")
+
+
 def child_rows() -> None:
     customers, orders = customers_and_orders()
     X = nest(customers, orders, on="customer", name="orders", before=("placed", "day"))
@@ -63,4 +77,5 @@ if __name__ == "__main__":
     with threadpool_limits(1):  # tables this small gain nothing from threads, which stall on a busy machine
         clean_table()
         raw_table()
+        forecast()
         child_rows()

@@ -29,8 +29,8 @@ OUTCOMES = {
         "sum(plt.figure(n).axes[0].has_data() for n in plt.get_fignums()) == 3",
     ],
     "forecast.md": [
-        "np.abs(forecast - y[~past]).mean() < 6 and abs((forecast - y[~past]).mean()) < 2.5",
-        "y[~past].between(low, high).mean() > 0.7",
+        "f'# {model.series_features_}' in code and (forecast / y[~past] - 1).abs().mean() < 0.12",
+        "y[~past].between(low, high).mean() > 0.7 and len(misses) == 4 and misses.max() < 0.08",
     ],
     "input.md": [
         "printed == str(model.column_kinds_) and f'# {printed}' in code",
@@ -93,7 +93,7 @@ def test_the_readme_stands_alone():
 def test_a_page_runs_and_does_what_it_says(page, started, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     plt.close("all")
-    for name in "listings", "orders":
+    for name in "listings", "orders", "shops":
         runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
     names = {key: copy.deepcopy(v) if isinstance(v, BaseEstimator) else v for key, v in started.items()}
     code = code_of(page)

@@ -20,7 +20,7 @@ matplotlib.use("Agg")
 
 PRINTS = {
     "demo": r"(?s)NPTClassifier +0\.\d+ +0\.9.*\(text\).*cover (8[5-9]|9[0-5])%.*\nseller +S-\d+ +[+-]\d"
-    r".*without the orders +0\.[4-6].*as they are +0\.[78]",
+    r".*forecast is off by \d%, and last year's sales by \d\d%.*without the orders +0\.[4-6].*as they are +0\.[78]",
     "embed": r"vectors: (0\.[89]|1\.0)",
     "explain": r"Most important: bmi s5",
     "imputation": r"restored: (8\d|9\d|100)%",
