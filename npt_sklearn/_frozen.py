@@ -48,7 +48,7 @@ MEMORY = 40  # observations over which misses are averaged, or four seasons if t
 SHARPNESS = 22.0  # a smoother's weight falls with this power of its usual miss
 POOLED_OBSERVATIONS = 25  # what all the series show together counts for so many of a series' own
 YOUTH = 8  # observations
-LABEL_LIMIT = 8.0  # a label lies within this many units of its baseline
+LABEL_LIMITS = (8.0, 4.0)  # units from its baseline, within which a label lies; and if it is in logs
 
 # Regions and the read-out
 MAX_CENTRES = 1_024

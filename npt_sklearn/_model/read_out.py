@@ -25,7 +25,7 @@ PRIOR_SHARES = (0.5, 0.25, 0.25)  # of the network, the column kernel and the ke
 MIN_SHARE = 0.02  # a kernel with less is dropped, which saves its time
 SHARPNESS_PRIOR = 0.2  # the prior deviation of its log, so that sharpening needs evidence
 TRUST_PRIOR = (
-    math.log(0.6),
+    math.log(0.5),
     0.4,
 )  # the mean and deviation of the log of the factor on a distance from a baseline
 ROWS_PER_PERIOD = 6  # the rows of one period count as at most so many independent ones
@@ -116,6 +116,7 @@ class ReadOut:
         parts = each[:, answered], labels[answered], weights[answered]
         scored = _Scored(*(part.cpu().double() for part in parts))
         n_independent = min(n_distinct, ROWS_PER_PERIOD * (held_out.n_periods or n_distinct))
+        n_independent /= held_out.mean_horizon**0.5  # Forecasts that overlap share their misses.
         chosen = both._choose(schema, scored, n_independent, settings.validation_split == "last")
         answers = chosen._blended(schema, each)
         kept = [(kernel, share) for kernel, share in zip(chosen.kernels, chosen.shares, strict=True) if share]
@@ -152,7 +153,7 @@ class ReadOut:
         return each, answered
 
     @torch.enable_grad()
-    def _choose(self, schema: Schema, scored: _Scored, n_rows: int, in_time_order: bool) -> "ReadOut":
+    def _choose(self, schema: Schema, scored: _Scored, n_rows: float, in_time_order: bool) -> "ReadOut":
         """The likeliest shares, sharpness and offsets, given the priors and `n_rows` distinct rows."""
         each, labels, weights = scored.each, scored.labels, scored.weights / scored.weights.sum()
         prior = each.new_tensor(PRIOR_SHARES)

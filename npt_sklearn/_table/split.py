@@ -164,6 +164,11 @@ class Evaluation(NamedTuple):
     context_groups: Tensor
 
     @property
+    def mean_horizon(self) -> float:
+        dates = self.rows.dates
+        return 1.0 if dates is None else float((dates[..., 0] - dates[..., 1]).double().mean())
+
+    @property
     def n_periods(self) -> int | None:
         """In a table of series, how many are held out. The rows of one period share its shocks."""
         return None if self.rows.dates is None else len(self.rows.dates[..., 0].unique())

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from ..._encoding.columns import RawColumn
 from ..._encoding.columns.quantity import Quantity
-from ..._frozen import HASH_MIXER, LABEL_LIMIT
+from ..._frozen import HASH_MIXER, LABEL_LIMITS
 from ..._networks.rows import Rows, normal_numbers
 from ..._saved import saved
 from ..._series.detection import Calendar
@@ -206,7 +206,8 @@ class History(Derived):
         rows, features = Rows.join([part[0] for part in parts]), torch.cat([part[1] for part in parts])
         if self.is_baseline and labelled.any():
             centre, scale = self._line(rows)
-            labels = ((torch.from_numpy(_tracked(batches)) - centre) / scale).clamp(-LABEL_LIMIT, LABEL_LIMIT)
+            limits = torch.tensor([LABEL_LIMITS[in_logs] for in_logs in self.in_logs])
+            labels = ((torch.from_numpy(_tracked(batches)) - centre) / scale).clamp(-limits, limits)
             rows = replace(rows, labels=labels.float())
         return rows, features
 
