@@ -30,6 +30,9 @@ OUT_OF_REACH = -1e20  # stands for -inf inside a dot product, where real logits 
 VOTE_FLOOR = 0.25  # keeps the log of the attended mean label finite when all the labels are 0
 MAX_SCORE = 30.0  # keeps the exponential of a score finite
 KNOTS = (-2.1, -1.4, -0.7, 0.0, 0.7, 1.4, 2.1)  # the quantiles that a network predicts, as normal scores
+EXTRAPOLATION_DOUBT = (
+    0.5  # the deviation of an effect beyond the training range, over its straight continuation
+)
 CALIBRATED_LEVELS = tuple(i / 1000 for i in range(1, 1000))
 
 # Target encoding
@@ -37,6 +40,9 @@ HASH_MIXER = 0x2545F4914F6CDD1D  # an odd number, by which hashes are combined
 NEW_ID = 1  # a hash that no value has
 PRIOR_ROWS = (1.0, 5.0)  # a value's mean label is shrunk to the overall mean with this many rows' weight
 MAX_RIDGE_CELLS = 20_000_000  # of the ridge's design matrix. A larger context is sampled
+
+# Entities
+ENTITY_RESOLUTION = 2.0**20  # numbers that name an entity are told apart by this many steps to a deviation
 
 # Series
 LEVEL_RATES, SLOPE_RATES = (0.05, 0.15, 0.35, 0.6, 1.0), (0.0, 0.03, 0.15)  # the grid of smoothers

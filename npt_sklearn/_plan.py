@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from ._hardware import Hardware
@@ -50,6 +50,14 @@ class Plan:
     @property
     def seconds_left(self) -> float:
         return max(self.deadline - time.monotonic(), 0)
+
+    @property
+    def max_time_left(self) -> float | None:
+        return max(self.seconds_left, 1e-3) if self.is_timed else None
+
+    def first_half(self) -> "Plan":
+        """The plan of the first of two models."""
+        return replace(self, deadline=time.monotonic() + self.seconds_left / 2)
 
     def pooling(self) -> Work:
         return self._work(POOLING_STEPS * self.effort, 1 / 3)

@@ -2,9 +2,12 @@
 
 import inspect
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 _LIBRARIES = ("npt_sklearn", "sklearn", "skorch", "joblib", "contextlib", "functools")
+_is_quiet = ContextVar("is_quiet", default=False)
 
 
 class DataWarning(UserWarning):
@@ -16,7 +19,19 @@ class DataWarning(UserWarning):
     __module__ = "npt_sklearn"
 
 
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For work on a table whose warnings have been given already. Other threads still warn."""
+    token = _is_quiet.set(True)
+    try:
+        yield
+    finally:
+        _is_quiet.reset(token)
+
+
 def warn(message: str, category: type[Warning] = DataWarning) -> None:
+    if _is_quiet.get():
+        return
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
         if frame.f_code.co_name == "partial_dependence":  # which holds a column at one value on purpose

@@ -9,6 +9,7 @@ import sys
 import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator
 from support import ROOT
@@ -25,6 +26,7 @@ OUTCOMES = {
     "explain.md": [
         "np.allclose(base + contributions.sum(1), model.predict(X_test))",
         "weights.shape == indices.shape == (len(X_test), 5)",
+        "np.corrcoef(unseen, y)[0, 1] > 0.5 and len(suspects) == 10",
         "len(vectors) == len(X) and vectors.std(0).max() > 0",
         "sum(plt.figure(n).axes[0].has_data() for n in plt.get_fignums()) == 3",
     ],
@@ -52,6 +54,8 @@ OUTCOMES = {
     ],
     "tuning.md": [
         "all(getattr(model, name) == best[name] and model.n_steps_ for name in space)",
+        "len(study.trials) == 3 and 0.3 < study.best_value < 0.8",
+        "np.isfinite(grouped.cv_results_['mean_test_score']).all()",
         "model.predict(X.drop(columns='s5')).shape == (len(X), 2)",
     ],
     "tutorial.md": [
@@ -115,3 +119,20 @@ def test_every_file_that_the_docs_name_exists():
     pattern = r"\b(?:examples|benchmarks|npt_sklearn|tests)/[\w/]+\.py"
     named = {path for page in pages for path in re.findall(pattern, page.read_text(encoding="utf-8"))}
     assert named and not [path for path in named if not (ROOT / path).exists()]
+
+
+@pytest.mark.slow
+def test_the_pipeline_with_embeddings_knows_words_that_it_was_not_trained_on():
+    pytest.importorskip("sentence_transformers")
+    names, page = {}, (ROOT / "docs" / "input.md").read_text(encoding="utf-8")
+    exec(re.search(r"```py\n(from sentence_transformers.*?)```", page, re.DOTALL)[1], names)
+    foods = ["tea", "soup", "bread", "coffee", "cheese", "pasta", "jam", "rice", "cake", "salad"]
+
+    def reviews(good, bad):
+        X = pd.DataFrame({"review": [f"This {food} is {word}" for word in good + bad for food in foods]})
+        return X, np.repeat([True, False], len(X) // 2)
+
+    good = ["good", "great", "tasty", "lovely", "perfect", "superb", "amazing", "fantastic"]
+    bad = ["bad", "awful", "stale", "nasty", "horrible", "poor", "gross", "dreadful"]
+    pipeline = names["pipeline"].fit(*reviews(good, bad))
+    assert pipeline.score(*reviews(["excellent", "wonderful"], ["terrible", "disgusting"])) > 0.85

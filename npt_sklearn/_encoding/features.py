@@ -1,6 +1,6 @@
 """All the columns of a table, to the arrays that the network reads and back."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -81,6 +81,15 @@ class FeatureEncoder:
         weights = evened(weights[rows])
         residuals = Residuals.after(cells.numbers, cells.levels, labels, weights)
         return Evidence(rows, cells.numbers[..., 2], Residuals.of(labels, weights), residuals)
+
+    def ignoring(self, frame: pd.DataFrame, positions: Collection[int]) -> "FeatureEncoder":
+        """An encoder that leaves out these columns of numbers."""
+        if not positions:
+            return self
+        ignored = {
+            j: replace(column, parts=()) for j, column in self.of_kind(Quantity).items() if j in positions
+        }
+        return self._with_scaler(frame, [ignored.get(j, column) for j, column in enumerate(self.columns)])
 
     def widened(self, frame: pd.DataFrame, position: int) -> "FeatureEncoder":
         """Stretch the scale of one column's first number over this table's values too."""

@@ -1,7 +1,7 @@
 """What all three estimators share: their parameters, their fitted attributes, and pickling."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
@@ -34,7 +34,15 @@ Auto = Literal["auto"]
 
 # Derived from the model by `_adopt`, so a pickle leaves them out.
 _FITTED = {"_model", "net_", "settings_", "history_", "n_steps_"}
-_FITTED |= {"classes_", "column_kinds_", "feature_names_in_", "n_features_in_", "series_features_"}
+_FITTED |= {
+    "classes_",
+    "column_kinds_",
+    "feature_names_in_",
+    "n_features_in_",
+    "series_features_",
+    "entity_features_",
+    "best_score_",
+}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -85,7 +93,7 @@ class BaseNPT(BaseEstimator):
             params["scoring"] = None
         with torch_settings(self.n_jobs, self._model.network.device), showing_progress(bool(self.verbose)):
             dtype = torch.float64 if self.precision == "float64" else torch.float32
-            model = self._model.with_regions(self._max_context(self._model), dtype)
+            model = self._model.each_changed(lambda each: each.with_regions(self._max_context(each), dtype))
         write_file(path, self._own_class().__name__, params, model)
 
     def _fit(self, X: Any, *arguments: Any) -> Self:
@@ -123,6 +131,8 @@ class BaseNPT(BaseEstimator):
         if model.encoder.target.n_outputs:
             history, names = model.encoder.history, model.encoder.features.names
             self.series_features_ = [names[j] for j in history.keys] if history else None
+            self.entity_features_ = [names[j] for j in model.entity_keys] or None
+        self.best_score_ = model.best_score
         if hasattr(model.encoder.target, "classes"):
             self.classes_ = model.encoder.target.classes
         return self
@@ -150,6 +160,10 @@ class BaseNPT(BaseEstimator):
         options = self._options(self._model)
         with torch_settings(self.n_jobs, options.hardware.device), showing_progress(bool(self.verbose)):
             yield options
+
+    def _ask(self, X: Any, question: Callable[[FittedModel, LazyRows, PredictOptions], Any]) -> Any:
+        with self._predicting() as options:
+            return self._model.ask(self._frame(X), lambda model, source: question(model, source, options))
 
     def _source(self, X: Any) -> LazyRows:
         return self._model.source(self._frame(X))

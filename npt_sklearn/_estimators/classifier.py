@@ -53,8 +53,8 @@ class NPTClassifier(ClassifierMixin, SupervisedNPT):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities of shape (rows, classes), in the order of `classes_`."""
-        with self._predicting() as options:
-            return self._model.encoder.target.decode(self._model.predict(self._source(X), options))
+        answers = self._ask(X, FittedModel.predict)
+        return self._model.encoder.target.decode(answers)
 
     def to_onnx(self, path: str | os.PathLike[str], X: Any = None) -> None:
         """Write the model as one ONNX file, with the outputs `label` and `probabilities`.

@@ -135,6 +135,10 @@ column_kinds_ : dict
     How each column was read: "numeric", "categorical", "date", "text", "vector", "set" or "ignored".
 series_features_ : list or None
     In a supervised estimator, the columns that name a series: none for one series, and None for no series.
+entity_features_ : list or None
+    In a supervised estimator, the columns by which it found rows of one entity, or None if it found none.
+best_score_ : float or None
+    The finished model's loss on the held-out rows, in the units of `history_`. None if none were held out.
 settings_ : dataclass
     The sizes and rates of the fit, under their parameters' names, with every "auto" resolved. An automatic
     `max_steps` is the most that the schedule may grow to, from `planned_steps`.

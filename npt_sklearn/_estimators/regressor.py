@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -62,14 +63,13 @@ class NPTRegressor(RegressorMixin, SupervisedNPT):
         Returns
         -------
         ndarray
-            Shaped as `y` was, with one more last axis for `quantiles`. An expected value stays within the
-            range of the training targets, unless it follows their trend in time. No answer has a sign that
-            they never had.
+            Shaped as `y` was, with one more last axis for `quantiles`. No answer or quantile has a sign
+            that the training targets never had, or passes an end of their range on which many of them lie.
         """
-        with self._predicting() as options:
-            if quantiles is None:
-                return self._decode(self._model.predict(self._source(X), options))
-            return self._decode(self._model.quantiles(self._source(X), options, self._levels(quantiles)))
+        if quantiles is None:
+            return self._decode(self._ask(X, FittedModel.predict))
+        check_is_fitted(self)
+        return self._decode(self._ask(X, partial(FittedModel.quantiles, levels=self._levels(quantiles))))
 
     def to_onnx(self, path: str | os.PathLike[str], X: Any = None, quantiles: Any = None) -> None:
         """Write the model as one ONNX file, with the output `prediction`, of shape (rows, targets).
@@ -92,7 +92,7 @@ class NPTRegressor(RegressorMixin, SupervisedNPT):
         if self._model.calibration.scores is None:
             warn(
                 "These quantiles are not calibrated, and are probably too narrow, because no rows were held "
-                "out from all of the training. Fit afresh with validation_fraction above 0, or pass X_val.",
+                "out. Fit with validation_fraction above 0, or pass X_val.",
                 UserWarning,
             )
         return check_levels(quantiles)

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
@@ -9,6 +10,8 @@ from typing import Any, Self
 import numpy as np
 
 from .._explanation import explain, importances
+from .._model.model import FittedModel, PredictOptions
+from .._model.predictor import LazyRows
 from .._table.inputs import FitInputs, errors_in
 from .base import Auto, BaseNPT
 
@@ -45,7 +48,8 @@ class SupervisedNPT(BaseNPT):
         sample_weight : array-like of shape (rows,), optional
             Weighs a row in the loss and in the context. A weight of 0 drops it.
         groups : array-like of shape (rows,), optional
-            Whole groups are held out, and in training a row reads no label from its own group.
+            Whole groups are held out, and in training a row reads no label from its own group. Without it,
+            `fit` looks for entities itself, and serves both known and new ones.
         X_val, y_val : optional
             Validation rows to use in place of `validation_fraction`. They join the context afterwards. Each
             has the mean weight, so where weights differ much, as exposures do, leave the split to `fit`.
@@ -91,8 +95,11 @@ class SupervisedNPT(BaseNPT):
         """
         if not isinstance(n_neighbors, Integral) or isinstance(n_neighbors, bool) or n_neighbors < 1:
             raise ValueError(f"n_neighbors must be a whole number from 1, got {n_neighbors!r}.")
-        with self._predicting() as options:
-            found = self._model.neighbors(None if X is None else self._source(X), options, int(n_neighbors))
+        if X is None:
+            with self._predicting() as options:
+                found = self._model.neighbors(None, options, int(n_neighbors))
+        else:
+            found = self._ask(X, partial(FittedModel.neighbors, count=int(n_neighbors)))
         return found[:, 0], found[:, 1].astype(np.int64)
 
     def explain(self, X: Any, background: Any = None) -> tuple[np.ndarray, np.ndarray]:
@@ -114,10 +121,13 @@ class SupervisedNPT(BaseNPT):
             The background's mean answer, with the same last axis. ``base + contributions.sum(1)`` is what
             `predict_proba`, or a regressor's `predict`, gives with ``transductive=False``.
         """
-        with self._predicting() as options:
-            with errors_in("background"):  # it may well be a narrow slice, so it is not checked for drift
-                rows = None if background is None else self._model.encoded(self._frame(background))
-            return explain(self._model, self._source(X), options, rows)
+
+        def explained(model: FittedModel, source: LazyRows, options: PredictOptions) -> Any:
+            with errors_in("background"):  # It may well be a narrow slice, so it is not checked for drift.
+                rows = None if background is None else model.encoded(self._frame(background))
+            return explain(model, source, options, rows)
+
+        return self._ask(X, explained)
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -151,10 +161,13 @@ class SupervisedNPT(BaseNPT):
         _require(y)
         with self._predicting() as options:
             inputs = FitInputs.read(self._frame(X), y, sample_weight)
+            class_weight = getattr(self, "class_weight", None)
             if append:
-                model = self._model.with_appended(inputs, weighted=sample_weight is not None)
+                model = self._model.each_changed(
+                    lambda each: each.with_appended(inputs, sample_weight is not None)
+                )
             else:
-                model = self._model.with_replaced(inputs, getattr(self, "class_weight", None))
+                model = self._model.each_changed(lambda each: each.with_replaced(inputs, class_weight))
             model.predictor(options).warm_up()
         return self._with_model(model)
 

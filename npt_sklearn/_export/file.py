@@ -1,6 +1,7 @@
 """The whole of an export, as one list of steps."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from .._version import __version__
 from .context import StoredRegions, place
 from .graph import Graph, Value
 from .inputs import Inputs
-from .outputs import Outputs
+from .outputs import Outputs, calibrated
 from .tracing import trace
 
 
@@ -34,15 +35,22 @@ def write_onnx(
     _check_exportable(model)
     graph, target = Graph(), model.encoder.target
     # 1. Encode the columns, as each kind says.
-    inputs = Inputs(graph, model, frame, list(target.onnx_outputs))
+    models = [model, model.for_new_entities] if model.for_new_entities else [model]
+    inputs = Inputs(graph, models, frame, list(target.onnx_outputs))
     # 2. Send each row to its region, and answer it there by the code that `predict` runs.
-    results = _answer(graph, model, options, inputs.tensors, with_knots=levels is not None)
-    answers, *knots = (graph.cast(graph.Slice(each, [0], inputs.n_rows), np.float64) for each in results)
+    found = []
+    for each, tensors in zip(models, inputs.tensors, strict=True):
+        answers, *knots = (
+            graph.cast(x, np.float64) for x in _answer(graph, each, options, tensors, levels is not None)
+        )
+        found.append([answers] if levels is None else [answers, calibrated(graph, each, knots[0], levels)])
+    results = found[0] if len(found) == 1 else _by_entity(graph, model, inputs.tensors[0], *found)
+    answers, *quantiles = (graph.Slice(each, [0], inputs.n_rows) for each in results)
     # 3. Turn the answers into the user's classes or units.
     outputs = Outputs(graph, refused=inputs.has_infinity)
     target.to_onnx(outputs, answers)
     if levels is not None:
-        outputs.add_quantiles(target, model.calibration, knots[0], levels)
+        outputs.add_quantiles(target, quantiles[0], levels)
     # 4. Describe the file, and write it in one step.
     whole = graph.model(inputs.declared, outputs.declared + inputs.count_unknown())
     described = outputs.metadata | {"inputs": inputs.described}
@@ -76,9 +84,7 @@ def _answer(
         stored = StoredRegions(predictor)
 
     def as_rows(given: list[Tensor]) -> Rows:
-        """The fields that the graph lacks hold nothing of use."""
-        blank = {name: t.new_zeros(given[0].shape[0], *t.shape[1:]) for name, t in like.tensors.items()}
-        rows = WorkingRows(**blank | dict(zip(tensors, given, strict=True)))
+        rows = _as_rows(like, tensors, given)
         return model.encoder.trend.take_out(rows) if model.encoder.trend else rows
 
     def locate(given: list[Tensor], _: list[Tensor]) -> tuple[Tensor, Tensor]:
@@ -116,6 +122,28 @@ def _answer(
     return graph.by_group(places, step, np.float32)
 
 
+def _by_entity(
+    graph: Graph, model: FittedModel, tensors: dict[str, Value], known: list[Value], new: list[Value]
+) -> list[Value]:
+    """For each row, the answers and any quantiles of the model for its case."""
+    like, names = model.table.rows[[0, 0, 0]], list(tensors)
+
+    def knows(given: list[Tensor], _: list[Tensor]) -> Tensor:
+        return model.knows_entity(_as_rows(like, names, given))[:, None]
+
+    examples = [like.tensors[name] for name in names]
+    knows(examples, [])  # This lists the entities, which a trace could not.
+    (is_known,) = graph.include(trace(knows, model.network, examples), list(tensors.values()))
+    masks = is_known, graph.Unsqueeze(is_known, [2])
+    return [graph.Where(*each) for each in zip(masks, known, new, strict=False)]
+
+
+def _as_rows(like: Rows, names: Iterable[str], given: list[Tensor]) -> Rows:
+    """The fields that the graph lacks hold nothing of use."""
+    blank = {name: t.new_zeros(given[0].shape[0], *t.shape[1:]) for name, t in like.tensors.items()}
+    return WorkingRows(**blank | dict(zip(names, given, strict=True)))
+
+
 def _with_history(graph: Graph, model: FittedModel, tensors: dict[str, Value]) -> dict[str, Value]:
     """The rows' tensors, with what each row's series had shown before it."""
     history, like = model.encoder.history, model.encoder.plain_empty_row()[[0, 0, 0]]
@@ -124,8 +152,7 @@ def _with_history(graph: Graph, model: FittedModel, tensors: dict[str, Value]) -
     made = [*names, "dates", *["baseline"] * history.is_baseline, *["numbers"] * ("numbers" not in names)]
 
     def look_back(given: list[Tensor], _: list[Tensor]) -> list[Tensor]:
-        blank = {name: t.new_zeros(given[0].shape[0], *t.shape[1:]) for name, t in like.tensors.items()}
-        rows = history.at_times(Rows(**blank | dict(zip(names, given[1:], strict=True))), given[0][:, 0])
+        rows = history.at_times(_as_rows(like, names, given[1:]), given[0][:, 0])
         return [rows.tensors[name].clone() for name in made]
 
     examples = [torch.zeros(3, 1, dtype=torch.float64), *(like.tensors[name] for name in names)]

@@ -19,20 +19,12 @@ class Inputs:
     """A call without rows gets one of filler, since not every operator takes an empty tensor."""
 
     def __init__(
-        self, graph: Graph, model: FittedModel, frame: pd.DataFrame | None, taken: list[str]
+        self, graph: Graph, models: list[FittedModel], frame: pd.DataFrame | None, taken: list[str]
     ) -> None:
-        """`frame` has the IDs to include, and `taken` the outputs' names."""
-        features, matched = model.encoder.features, _matched_ids(model)
-        columns, sources, history = features.columns, features.sources, model.encoder.history
-        used = sorted(
-            {
-                *sources.numbers,
-                *sources.levels,
-                *sources.terms,
-                *matched,
-                *([history.time_position] if history else []),
-            }
-        )
+        """`frame` has the IDs to include, and `taken` the outputs' names. The models share their inputs."""
+        features = models[0].encoder.features
+        columns = {j: model.encoder.features.columns[j] for model in models[::-1] for j in _used(model)}
+        used = sorted(columns)
         forms = {j: columns[j].onnx_input(features.names[j]) for j in used}
         names = {j: str(features.names[j]) for j in used}
         _check_names(list(names.values()), [*taken, UNKNOWN])
@@ -43,23 +35,29 @@ class Inputs:
 
         strings = [names[j] for j, form in forms.items() if form.dtype is object]
         graph.plain = plain_cells(graph, strings) if strings else {}
-        parts = [columns[j].to_onnx(graph, names[j]) for j in used]
-        self.tensors: dict[str, Value] = {}
-        if numbers := [value for part in parts for value in part.numbers or []]:
-            self.tensors["numbers"] = features.scaler.to_onnx(graph, self._side_by_side(numbers))
-        if levels := [part.levels for part in parts if part.levels is not None]:
-            self.tensors["levels"] = self._side_by_side(levels)
-        if matched:
-            unread = graph.Expand([[0]], graph.Concat(self.n_rows, [1], axis=0))
-            codes = {j: graph.match(names[j], _id_codes(model, frame, j), NEW_ID) for j in matched}
-            self.tensors["ids"] = self._side_by_side([codes.get(j, unread) for j in sources.ids])
-        if history:
-            time = history.time.to_onnx(graph, names[history.time_position]).numbers[0]
-            self.tensors["times"] = self._side_by_side([time])
+        self.tensors = [self._encode(model, names, frame) for model in models]
         amounts = [names[j] for j, form in forms.items() if form.dtype == np.float64]
         self.has_infinity: Value | None = None  # (rows, 1)
         if amounts:
             self.has_infinity = graph.ReduceMax(graph.IsInf(graph.Concat(*amounts, axis=1)), [1])
+
+    def _encode(
+        self, model: FittedModel, names: dict[int, str], frame: pd.DataFrame | None
+    ) -> dict[str, Value]:
+        graph, features, history, tensors = self._graph, model.encoder.features, model.encoder.history, {}
+        parts = [features.columns[j].to_onnx(graph, names[j]) for j in _used(model)]
+        if numbers := [value for part in parts for value in part.numbers or []]:
+            tensors["numbers"] = features.scaler.to_onnx(graph, self._side_by_side(numbers))
+        if levels := [part.levels for part in parts if part.levels is not None]:
+            tensors["levels"] = self._side_by_side(levels)
+        if matched := _matched_ids(model):
+            unread = graph.Expand([[0]], graph.Concat(self.n_rows, [1], axis=0))
+            codes = {j: graph.match(names[j], _id_codes(model, frame, j), NEW_ID) for j in matched}
+            tensors["ids"] = self._side_by_side([codes.get(j, unread) for j in features.sources.ids])
+        if history:
+            time = history.time.to_onnx(graph, names[history.time_position]).numbers[0]
+            tensors["times"] = self._side_by_side([time])
+        return tensors
 
     def count_unknown(self) -> list[Any]:
         """Add the output that counts each row's unknown categories and IDs, if there can be any."""
@@ -75,11 +73,21 @@ class Inputs:
         return graph.Pad(graph.Concat(*columns, axis=1), graph.Mul(n_filler, [0, 0, 1, 0]))
 
 
+def _used(model: FittedModel) -> list[int]:
+    sources, history = model.encoder.features.sources, model.encoder.history
+    time = [history.time_position] if history else []
+    return sorted({*sources.numbers, *sources.levels, *sources.terms, *_matched_ids(model), *time})
+
+
 def _matched_ids(model: FittedModel) -> set[int]:
-    """The positions of the columns that target encoding or a history reads as IDs."""
+    """The positions of the columns that target encoding, a history or the entities read as IDs."""
     columns, encoder = model.encoder.features.sources.ids, model.encoder.target_encoder
     slots = encoder.keys.flatten().tolist() if encoder else []
-    keys = model.encoder.history.keys if model.encoder.history else ()
+    keys = (
+        model.encoder.history.keys
+        if model.encoder.history
+        else np.intersect1d(model.entity_keys, columns).astype(int).tolist()
+    )
     return {*keys, *(int(columns[slot]) for slot in slots if slot < len(columns))}
 
 

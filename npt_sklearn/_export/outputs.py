@@ -6,8 +6,15 @@ from typing import Any
 import numpy as np
 
 from .._frozen import KNOTS
-from .._model.calibration import Calibration
+from .._model.model import FittedModel
 from .graph import Graph, Value, typed
+
+
+def calibrated(graph: Graph, model: FittedModel, knots: Value, levels: np.ndarray) -> Value:
+    """The quantiles, (rows, levels, targets). They are linear in the knots, by what unit vectors become."""
+    units = np.repeat(np.eye(len(KNOTS))[:, None], model.encoder.target.n_outputs, 1)
+    matrices = model.calibration.quantiles(units, levels).transpose(2, 1, 0)
+    return graph.ReduceSum(graph.Mul(graph.Unsqueeze(knots, [1]), matrices), [3], keepdims=0)
 
 
 class Outputs:
@@ -28,11 +35,8 @@ class Outputs:
         graph.Gather(labels, graph.Squeeze(best, [1]), outputs=["label"])
         self.declared.append(typed("label", labels.dtype, ["rows"]))
 
-    def add_quantiles(self, target: Any, calibration: Calibration, knots: Value, levels: np.ndarray) -> None:
-        """The calibration is linear in the knots, so its matrix is what it makes of unit vectors."""
-        graph, units = self.graph, np.repeat(np.eye(len(KNOTS))[:, None], target.n_outputs, 1)
-        matrices = calibration.quantiles(units, levels).transpose(2, 1, 0)  # (levels, targets, knots)
-        scaled = graph.ReduceSum(graph.Mul(graph.Unsqueeze(knots, [1]), matrices), [3], keepdims=0)
+    def add_quantiles(self, target: Any, scaled: Value, levels: np.ndarray) -> None:
+        graph = self.graph
         quantiles = graph.Transpose(target.decode_in_onnx(graph, scaled), perm=[0, 2, 1])
         self.add("quantiles", quantiles, [target.n_outputs, len(levels)])
         self.metadata["quantiles"] = levels.tolist()

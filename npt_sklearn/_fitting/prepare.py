@@ -15,8 +15,10 @@ from .._table.derived import Batch, Draft
 from .._table.duplicates import merge_copies
 from .._table.encoder import DERIVED, RowEncoder
 from .._table.inputs import FitInputs, errors_in
+from .._table.seen import row_hashes
 from .._table.split import Split
 from .._table.stored import StoredTable
+from .._table.timeline import Timeline
 from .._targets.target import Target
 from .start import Start
 
@@ -27,6 +29,8 @@ class Prepared:
     rows: Rows  # The distinct rows of X come first, then those of X_val, then those of X_unlabeled.
     weights: Tensor
     split: Split
+    timeline: Timeline
+    hashes: np.ndarray  # By these, a warm start knows the rows again.
     stored: StoredTable  # It has every row, the copies included.
 
 
@@ -46,15 +50,18 @@ def prepare(given: FitInputs, target: Target, start: Start, plan: Plan) -> Prepa
     weights = inputs.row_weights(rows, class_weights)
 
     # 3. Add what is learnt from other rows' labels.
-    split = replace(split, inputs=inputs)
-    draft = Draft(encoder.features, encoder.schema, batches, cells, rows, weights, split, plan, timeline)
+    hashes = row_hashes(rows)
+    split = start.narrowed(replace(split, inputs=inputs), hashes[: len(inputs.frame)])
+    draft = Draft(
+        encoder.features, encoder.schema, batches, cells, rows, weights, split, plan, timeline, hashes
+    )
     for name in DERIVED:
         part, draft = start.derive(name, draft)
         encoder = encoder.with_part(name, part)
     encoder = replace(encoder, target=draft.schema.target)
     warn_of_training_table(inputs, encoder, draft.rows, split.in_time_order)
     stored = StoredTable.of(given, new_places[places], draft.rows, draft.weights, class_weights)
-    return Prepared(encoder, draft.rows, draft.weights, split, stored)
+    return Prepared(encoder, draft.rows, draft.weights, split, timeline, hashes, stored)
 
 
 def _encode(inputs: FitInputs, encoder: RowEncoder) -> tuple[list[Batch], Cells, Rows]:

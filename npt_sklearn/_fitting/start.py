@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 from .._encoding.declared import directions_of
 from .._encoding.features import FeatureEncoder
 from .._legacy.model import made_current
+from .._model.calibration import Calibration
 from .._model.model import FittedModel
 from .._model.read_out import ReadOut
 from .._networks.network import Network
@@ -20,20 +21,25 @@ from .._plan import Plan
 from .._settings import SIZE_SETTINGS, Settings, build_network, resolve
 from .._table.derived import Derived, Draft
 from .._table.encoder import DERIVED
+from .._table.entities import find_entities
 from .._table.inputs import FitInputs
+from .._table.row_numbers import row_numbers
+from .._table.seen import Seen
 from .._table.split import Split
 from .._table.timeline import Timeline
 from .._targets.target import Target
 from .._warnings import unchangeable
 from ..nn._layers import drawing_from
 
+if TYPE_CHECKING:
+    from .prepare import Prepared
+
 
 class FreshStart:
     def __init__(self, params: Mapping[str, Any]) -> None:
         self.params, self.seed = params, int(check_random_state(params["random_state"]).randint(2**31))
         self.history: list[dict[str, Any]] = []
-        self.label_range: np.ndarray | None = None
-        self.read_out = ReadOut()
+        self.read_out, self.calibration, self.seen = ReadOut(), Calibration(), Seen.nothing()
 
     def timeline(self, inputs: FitInputs, target: Target) -> Timeline:
         return Timeline.find(inputs.frame, self.params).with_series(inputs, target, self.params)
@@ -43,9 +49,11 @@ class FreshStart:
         has_labels = target.n_outputs and self.params["p_target"] != 1
         values = target.values(inputs.labels(target)) if has_labels else None
         weights = ~split.shared * inputs.relative_weights
-        return FeatureEncoder.fit(
-            inputs.frame, self.params, values, weights, timeline.position, timeline.keys or ()
-        )
+        position, keys = timeline.position, timeline.keys or ()
+        features = FeatureEncoder.fit(inputs.frame, self.params, values, weights, position, keys)
+        if values is None or timeline.in_order:
+            return features
+        return features.ignoring(inputs.frame, row_numbers(features, inputs.frame, values))
 
     def derive(self, name: str, draft: Draft) -> tuple[Derived | None, Draft]:
         return DERIVED[name].fit(draft)
@@ -59,9 +67,16 @@ class FreshStart:
             network.adapt_to(rows)
         return network
 
-    def has_unseen_rows(self, inputs: FitInputs) -> bool:
-        """Whether no member has ever trained on the rows that it now holds out."""
-        return True
+    def narrowed(self, split: Split, hashes: np.ndarray) -> Split:
+        return split
+
+    def entity_keys(self, prepared: "Prepared") -> tuple[int, ...]:
+        """None are sought where the user has said how to validate, or where a history knows the series."""
+        inputs, encoder = prepared.split.inputs, prepared.encoder
+        is_settled = inputs.has_users_groups or inputs.X_val is not None or not prepared.split.fraction
+        if is_settled or encoder.history or not encoder.target.n_outputs or self.params["p_target"] == 1:
+            return ()
+        return find_entities(encoder, prepared.rows, prepared.weights, barred={prepared.timeline.position})
 
 
 class WarmStart:
@@ -69,8 +84,12 @@ class WarmStart:
 
     def __init__(self, params: Mapping[str, Any], earlier: FittedModel) -> None:
         self.params, self.seed, self.earlier = params, earlier.settings.seed, made_current(earlier)
-        self.history, self.label_range = earlier.history, earlier.label_range
-        self.read_out = self.earlier.read_out
+        self.history, self.read_out, self.calibration = (
+            earlier.history,
+            self.earlier.read_out,
+            earlier.calibration,
+        )
+        self.seen = earlier.seen  # It is None for a model of format 3 or earlier, which did not keep it.
 
     def timeline(self, inputs: FitInputs, target: Target) -> Timeline:
         timeline, history = Timeline.find(inputs.frame, self.params), self.earlier.encoder.history
@@ -109,8 +128,14 @@ class WarmStart:
     def network(self, settings: Settings, schema: Schema, rows: Rows) -> Network:
         return copy.deepcopy(self.earlier.network)
 
-    def has_unseen_rows(self, inputs: FitInputs) -> bool:
-        return inputs.X_val is not None
+    def narrowed(self, split: Split, hashes: np.ndarray) -> Split:
+        if self.seen is None:
+            return split
+        trained = self.seen.by(self.earlier.settings.n_estimators, hashes)
+        return replace(split, trained=trained, is_met=np.isin(hashes, self.seen.hashes))
+
+    def entity_keys(self, prepared: "Prepared") -> tuple[int, ...]:
+        return () if prepared.split.inputs.has_users_groups else self.earlier.entity_keys
 
 
 Start = FreshStart | WarmStart

@@ -9,7 +9,7 @@ import numpy as np
 from .._legacy.model import OldModel
 from .._legacy.notation import OneUnit
 from .._legacy.read_out import LocalReadOut
-from .._packing import pack_value
+from .._packing import pack_value, unpack_value
 from .._saved import State
 
 VERSION = 4
@@ -203,10 +203,24 @@ def _from_format_3(state: State) -> State:
         "target": _target_of_format_3(state["encoder"]["target"]),
     }
     table, guard = _with_rows_of_format_3(state["table"]), state["spreading_guard"]
-    parts = {"table": table, "spreading_guard": guard and _with_rows_of_format_3(guard)}
+    parts: State = {"table": table, "spreading_guard": guard and _with_rows_of_format_3(guard)}
     parts["regions"] = state["regions"] and state["regions"] | {"cuts": []}
     if trend := encoder["trend"]:  # A label without a time was dropped.
         encoder["trend"] = trend | {"undated_weight": float(not trend["slopes"].any())}
+    if matching := encoder["target_encoder"]:
+        encoder["target_encoder"] = matching | {"number_scale": 1.0, "n_gram_scale": 1.0}
+    if pooling := encoder["pooling"]:
+        encoder["pooling"] = pooling | {"trained_rows": np.empty((2, 0), np.int64)}
+    parts |= {
+        "seen": None,
+        "entity_keys": [],
+        "for_new_entities": None,
+        "calibration": state["calibration"] | {"extent": None, "factors": []},
+    }
+    losses = [unpack_value(epoch["valid_loss"]) for epoch in state["history"] if "valid_loss" in epoch]
+    parts["best_score"] = pack_value(min(losses, default=None))
+    if encoder["target"]["type"] in ("classes", "none"):  # Only numbers were bounded by it.
+        parts["label_range"] = None
     return state | parts | {"encoder": encoder | {"history": None}}
 
 
@@ -239,7 +253,8 @@ def _target_of_format_3(target: State | None) -> State:
     loss, kind = target["loss"], "median" if target["loss"]["name"] == "absolute_error" else "numbers"
     if loss["power"]:
         kind = "narrow tweedie" if target["moments"][0].any() else "tweedie"
-    return target | {"type": kind, "loss": loss["name"], "parameter": loss["power"]}
+    piles = np.zeros(target["extremes"].shape, dtype=bool)
+    return target | {"type": kind, "piles": piles, "loss": loss["name"], "parameter": loss["power"]}
 
 
 _STEPS: dict[int, Callable[[State], State]] = {1: _from_format_1, 2: _from_format_2, 3: _from_format_3}

@@ -1,6 +1,6 @@
 """The models of formats 1 and 2, and how a warm start makes a current one of them."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 
 from .._model.model import FittedModel
 from .._model.read_out import ReadOut
@@ -27,7 +27,12 @@ def made_current(model: FittedModel) -> FittedModel:
     settings = replace(model.settings, constants=constants)
     network = saved_network(state_of(model.network), settings, model.encoder.schema)
     read_out = ReadOut().trained_on(len(model.table.own)) if network.attends_locally else ReadOut()
-    context = model.table, model.statistics, model.label_range
-    return FittedModel(
-        model.encoder, settings, network, *context, model.history, read_out, model.calibration, None
-    )
+    kept = {each.name: getattr(model, each.name) for each in fields(model) if each.init}
+    renewed = {
+        "settings": settings,
+        "network": network,
+        "read_out": read_out,
+        "spreading_guard": None,
+        "regions": None,
+    }
+    return FittedModel(**kept | renewed)

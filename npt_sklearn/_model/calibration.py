@@ -1,13 +1,14 @@
 """Quantiles at any level from a network's few knots, corrected by where held-out labels really fell."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from scipy.special import ndtri
 from torch import Tensor
 
-from .._frozen import CALIBRATED_LEVELS, KNOTS
+from .._encoding.evidence import EVIDENCE_ROWS
+from .._frozen import CALIBRATED_LEVELS, EXTRAPOLATION_DOUBT, KNOTS
 from .._networks.network import Network
 from .._networks.rows import Rows
 from .._saved import saved
@@ -22,6 +23,9 @@ FORECAST_ERROR, PRIOR_PERIODS = 1.1, 30  # A forecast is taken to miss by this m
 @dataclass(frozen=True, eq=False)
 class Calibration:
     scores: np.ndarray | None = None  # (targets, levels): see `normal_scores`
+    #: (2 + targets, numbers): the least and the greatest z-score in training, and the labels' slope on each.
+    extent: np.ndarray | None = None
+    factors: tuple[float, ...] = ()  # For each target, what makes the answers add up to the labels.
 
     @classmethod
     def fit(cls, network: Network, held_out: Evaluation) -> "Calibration":
@@ -51,6 +55,34 @@ class Calibration:
         knots = network.quantiles(network.predict(row.without_labels(), context)).mean(0).cpu()
         labels = rows.labels[useful].to(knots)
         return cls(normal_scores(knots.expand(len(labels), -1, -1), labels, weights[useful], len(labels)))
+
+    def with_extent_of(self, rows: Rows, network: Network) -> "Calibration":
+        if not network.has_quantiles:
+            return self
+        z, rows = rows.numbers[..., 0], rows[:: len(rows) // EVIDENCE_ROWS + 1]
+        values = network.schema.target.values(rows.labels)
+        slopes = (values - values.mean(0)).T @ rows.numbers[..., 0].nan_to_num() / len(rows)
+        ends = z.nan_to_num(torch.inf).amin(0, keepdim=True), z.nan_to_num(-torch.inf).amax(0, keepdim=True)
+        return replace(self, extent=torch.cat([*ends, slopes]).nan_to_num(0, 0, 0).numpy())
+
+    def widened(self, knots: Tensor, rows: Rows) -> Tensor:
+        """Beyond the training range, nothing shows whether a number's effect goes on or stops."""
+        if self.extent is None or not self.extent.size:
+            return knots
+        z, extent = rows.numbers[..., 0].nan_to_num(), knots.new_tensor(self.extent)
+        beyond = (extent[0] - z).clamp(min=0) + (z - extent[1]).clamp(min=0)
+        doubt = (EXTRAPOLATION_DOUBT**2 * beyond.square()[:, None] * extent[2:].square()).sum(
+            -1, keepdim=True
+        )
+        middle, deviation = (
+            knots[..., len(KNOTS) // 2, None],
+            (knots[..., -1:] - knots[..., :1]) / (2 * KNOTS[-1]),
+        )
+        if self.scores is not None:  # The calibration will stretch the knots by about this much.
+            deviation = deviation * knots.new_tensor(
+                (self.scores[:, 949] - self.scores[:, 49])[:, None] / 3.29
+            )
+        return middle + (knots - middle) * (1 + doubt / deviation.square().clamp(min=1e-12)).sqrt()
 
     def quantiles(self, knots: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """(rows, targets, knots) -> (rows, targets, levels): interpolated in the normal score."""

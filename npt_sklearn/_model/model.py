@@ -2,6 +2,7 @@
 
 import copy
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -20,8 +21,11 @@ from .._table.data_warnings import DriftCheck
 from .._table.derived.target_encoding import TargetStatistics
 from .._table.duplicates import merge_copies
 from .._table.encoder import RowEncoder
+from .._table.entities import entity_of
 from .._table.inputs import FitInputs
+from .._table.seen import Seen
 from .._table.stored import StoredTable
+from .._warnings import quietly
 from .calibration import Calibration
 from .memory import check_memory
 from .neighbors import neighbors_of, neighbors_within
@@ -63,11 +67,16 @@ class FittedModel:
     network: Network
     table: StoredTable
     statistics: TargetStatistics | None
-    label_range: np.ndarray  # (2, outputs): the least and the greatest label that it has met
     history: list[dict[str, Any]]
     read_out: ReadOut
     calibration: Calibration
     spreading_guard: SpreadingGuard | None
+    best_score: float | None
+    seen: Seen | None
+    entity_keys: tuple[int, ...] = ()  # the positions of the columns that name an entity
+    for_new_entities: "FittedModel | None" = None  # it answers the rows whose entity the context lacks
+    # In formats 1 to 3, the least and the greatest label that it has met, (2, outputs), bound its answers.
+    label_range: np.ndarray | None = None
     regions: Regions | None = None  # those that it was loaded with
     _runtimes: dict[tuple[Hardware, int], Runtime] = field(default_factory=dict, init=False)
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
@@ -76,13 +85,48 @@ class FittedModel:
 
     @cached_property
     def drift(self) -> DriftCheck:
-        return DriftCheck(self.encoder, self.table.rows[: len(self.table.own)])
+        return DriftCheck(self.encoder, self.table.rows[: len(self.table.own)], "X", self.entity_keys)
 
     def source(self, frame: pd.DataFrame) -> LazyRows:
         """The first step of every call: encode the rows, and warn once if they have drifted."""
         rows = self.encoder.encode(frame) if len(frame) <= self.encoder.schema.rows_per_block else None
         self.drift.warn(frame, rows, self.statistics)
         return self.encoded(frame) if rows is None else LazyRows.of(rows)
+
+    def ask(self, frame: pd.DataFrame, question: Callable[["FittedModel", LazyRows], Any]) -> Any:
+        """Put each row to the model for its case. The answer is an array, or a tuple of them."""
+        source, other = self.source(frame), self.for_new_entities
+        if other is None:
+            return question(self, source)
+        blocks = np.array_split(np.arange(len(frame)), len(frame) // self.encoder.schema.rows_per_block + 1)
+        is_known = np.concatenate([self.knows_entity(source.take(index)).numpy() for index in blocks])
+        known, new = np.flatnonzero(is_known), np.flatnonzero(~is_known)
+        found = (
+            [question(self, LazyRows(len(known), lambda index: source.take(known[index])))]
+            if len(known)
+            else []
+        )
+        found += [question(other, other.encoded(frame.iloc[new]))] if len(new) else []
+        order = np.argsort(np.concatenate([known, new]))
+        if isinstance(found[0], tuple):
+            return tuple(np.concatenate(parts)[order] for parts in zip(*found, strict=True))
+        return np.concatenate(found)[order]
+
+    def knows_entity(self, rows: Rows) -> Tensor:
+        entities = entity_of(self.encoder.features, rows, self.entity_keys)
+        return self._entities[torch.searchsorted(self._entities, entities)] == entities
+
+    @cached_property
+    def _entities(self) -> Tensor:
+        """Those of the labelled rows, in order, and then the greatest integer."""
+        entities = entity_of(self.encoder.features, self.table.rows, self.entity_keys)[self.table.informative]
+        return torch.cat([entities.unique(), torch.tensor([2**63 - 1])])
+
+    def each_changed(self, change: Callable[["FittedModel"], "FittedModel"]) -> "FittedModel":
+        """This model and that for new entities, changed alike."""
+        with quietly():
+            for_new = self.for_new_entities and change(self.for_new_entities)
+        return replace(change(self), for_new_entities=for_new) if for_new else change(self)
 
     def encoded(self, frame: pd.DataFrame) -> LazyRows:
         if len(frame) <= self.encoder.schema.rows_per_block:
@@ -106,13 +150,19 @@ class FittedModel:
     def answer(self, predictor: Predictor, spreader: Spreader | None, chunk: Chunk) -> Tensor:
         # 4. Target-encode the IDs, run the network over the region, and blend in the read-out.
         _, answers = predictor.attend(chunk)
-        # 5. Mix a class's probability with the unlabelled rows'. Bound a number, and add its trend.
+        # 5. Mix a class's probability with the unlabelled rows'. Add what was taken out of a label.
         answers = spreader.with_stored_rows(predictor.network, chunk.rows, answers) if spreader else answers
-        return self.encoder.put_back(self.encoder.target.bounded(answers, self.label_range), chunk.rows)
+        if factors := self.calibration.factors:
+            answers = answers * answers.new_tensor(factors)
+        answers = (
+            answers if self.label_range is None else answers.clamp(*answers.new_tensor(self.label_range))
+        )
+        return self.encoder.put_back(answers, chunk.rows)
 
     def knots(self, predictor: Predictor, chunk: Chunk) -> Tensor:
         """(rows, targets, knots): the network's quantiles, before their calibration."""
         knots = predictor.network.quantiles(*predictor.attend(chunk)).mean(0)
+        knots = self.calibration.widened(knots, chunk.rows)
         return self.encoder.put_back(knots.movedim(-1, 0), chunk.rows).movedim(0, -1)
 
     def quantiles(self, source: LazyRows, options: PredictOptions, levels: np.ndarray) -> np.ndarray:
@@ -166,7 +216,10 @@ class FittedModel:
 
     def with_table(self, table: StoredTable) -> "FittedModel":
         """The same weights, over another context."""
-        labels, statistics = label_range(table.rows, self.label_range), table.statistics(self.encoder)
+        labels, statistics = self.label_range, table.statistics(self.encoder)
+        if labels is not None:
+            met = np.concatenate([table.rows.labels.numpy(), labels])
+            labels = np.stack([np.nanmin(met, 0), np.nanmax(met, 0)])
         return replace(self, table=table, statistics=statistics, label_range=labels, regions=None)
 
     def predictor(self, options: PredictOptions) -> Predictor:
@@ -209,7 +262,5 @@ class FittedModel:
         return model
 
 
-def label_range(rows: Rows, earlier: np.ndarray | None = None) -> np.ndarray:
-    """(2, outputs): the least and the greatest of these rows' labels and of an earlier range."""
-    labels = rows.labels.numpy() if earlier is None else np.concatenate([rows.labels.numpy(), earlier])
-    return np.stack([np.nanmin(labels, 0), np.nanmax(labels, 0)])
+def best_loss(history: list[dict[str, Any]]) -> float | None:
+    return min((epoch["valid_loss"] for epoch in history if "valid_loss" in epoch), default=None)

@@ -24,10 +24,8 @@ from .regions import Regions, by_region
 PRIOR_SHARES = (0.5, 0.25, 0.25)  # of the network, the column kernel and the key kernel. They count as 2 rows
 MIN_SHARE = 0.02  # a kernel with less is dropped, which saves its time
 SHARPNESS_PRIOR = 0.2  # the prior deviation of its log, so that sharpening needs evidence
-TRUST_PRIOR = (
-    math.log(0.5),
-    0.4,
-)  # the mean and deviation of the log of the factor on a distance from a baseline
+# The mean and the deviation of the log of the factor on a distance from a baseline.
+TRUST_PRIOR = (math.log(0.5), 0.4)
 ROWS_PER_PERIOD = 6  # the rows of one period count as at most so many independent ones
 
 
@@ -118,7 +116,7 @@ class ReadOut:
         n_independent = min(n_distinct, ROWS_PER_PERIOD * (held_out.n_periods or n_distinct))
         n_independent /= held_out.mean_horizon**0.5  # Forecasts that overlap share their misses.
         chosen = both._choose(schema, scored, n_independent, settings.validation_split == "last")
-        answers = chosen._blended(schema, each)
+        answers = schema.target.hedged(chosen._blended(schema, each), self.n_rows)
         kept = [(kernel, share) for kernel, share in zip(chosen.kernels, chosen.shares, strict=True) if share]
         chosen = replace(chosen, kernels=tuple(k for k, _ in kept), shares=tuple(share for _, share in kept))
         return chosen, held_out._replace(answers=answers, weights=weights, n_distinct=n_distinct)

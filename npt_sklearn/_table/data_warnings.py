@@ -1,6 +1,6 @@
 """Warns of data that would be accepted and give poor answers: in `fit`, and when later rows have drifted."""
 
-from collections.abc import Iterator
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -8,12 +8,10 @@ import pandas as pd
 from scipy.stats import ks_2samp
 
 from .._encoding.columns import RawColumn
-from .._encoding.columns.quantity import Quantity
 from .._encoding.columns.sets import Sets
 from .._encoding.drift import (
     CHANCE,
     MARKED_SHARE,
-    MIN_BATCH_ROWS,
     MIN_VALUES,
     Batch,
     Findings,
@@ -40,11 +38,6 @@ def warn_of_training_table(inputs: FitInputs, encoder: RowEncoder, rows: Rows, i
             f"No column of X can be learnt from ({listing(kinds)}): each is constant, empty, or IDs or text "
             "unrelated to y. Every answer will be the base rate."
         )
-    if len(kinds) > 1 and not in_time_order and (counters := list(_row_numbers(inputs, encoder, own))):
-        warn(
-            f"{listing(counters)} seems to number the rows of a table that was sorted by y, and so gives y "
-            "away here, but not for new rows. Drop it. For rows in time order, set validation_split='last'."
-        )
     if inputs.X_val is None:
         return
     if not in_time_order and _look_unlike(own, rows[len(own) : len(own) + len(inputs.X_val)]):
@@ -58,23 +51,6 @@ def warn_of_training_table(inputs: FitInputs, encoder: RowEncoder, rows: Rows, i
         DriftCheck(encoder, own, "X_val").warn(inputs.X_val, rows=None, statistics=None)
 
 
-def _row_numbers(inputs: FitInputs, encoder: RowEncoder, rows: Rows) -> Iterator[object]:
-    """The columns that count the rows of a table that was sorted by its labels, or of a sample of one."""
-    for j, column in encoder.features.of_kind(Quantity).items():
-        is_dense = MIN_BATCH_ROWS <= len(rows) <= column.high - column.low + 1 <= 10 * len(rows)
-        if column.measure == "number" and column.step == 1 and is_dense:
-            values = column.amounts(RawColumn.at(inputs.frame, j))
-            if pd.Series(values).is_unique and _are_sorted(rows.labels.numpy()[values.argsort()]):
-                yield encoder.features.names[j]
-
-
-def _are_sorted(labels: np.ndarray) -> bool:
-    steps = np.diff(labels, axis=0)
-    if labels.shape[1] > 1 and steps.any(1).sum() < labels.shape[1]:  # each class stands in one run
-        return bool(steps.any())
-    return bool(steps.any() and ((steps >= 0).all(0) | (steps <= 0).all(0)).any())
-
-
 def _look_unlike(own: Rows, other: Rows) -> bool:
     """Whether most numbers differ clearly, by the Kolmogorov-Smirnov test."""
     samples = (rows.numbers[sample_of(len(rows)), :, 0].nan_to_num().numpy() for rows in (own, other))
@@ -85,9 +61,11 @@ def _look_unlike(own: Rows, other: Rows) -> bool:
 class DriftCheck:
     """Warns of later rows that are unlike the training rows."""
 
-    def __init__(self, encoder: RowEncoder, rows: Rows, name: str = "X") -> None:
+    def __init__(
+        self, encoder: RowEncoder, rows: Rows, name: str = "X", entity_keys: Collection[int] = ()
+    ) -> None:
         self.encoder, self.features, self.sources = encoder, encoder.features, encoder.features.sources
-        self.name = name
+        self.name, self.entity_keys = name, entity_keys
         mean, deviation = self.features.scaler.moments.T[:2]
         self.shift = (mean / deviation).astype(np.float32)  # from a z-score to a number that counts from 0
         batch, trend, history = self._batch(rows), encoder.trend, encoder.history
@@ -103,7 +81,7 @@ class DriftCheck:
         self.profile = replace(profile, pace=pace, limits=limits)
         matched = encoder.target_encoder
         self.ids = [self.sources.ids[slot] for _, slot in matched.lone_ids] if matched else []
-        self.ids += encoder.history.keys if encoder.history else []
+        self.ids += [*entity_keys, *(history.keys if history else ())]  # New values are no fault in these.
 
     def warn(self, frame: pd.DataFrame, rows: Rows | None, statistics: TargetStatistics | None) -> None:
         """`rows` is the encoded frame, if that is at hand. A column's later finding replaces its earlier."""
@@ -147,7 +125,11 @@ class DriftCheck:
         for key, slot in statistics.encoder.lone_ids:
             j, filled = self.sources.ids[slot], rows.ids[:, slot].numpy() != 0
             all_new = not known[filled, key].any() and len(rows.ids[filled, slot].unique()) >= MIN_VALUES
-            if all_new and j not in self.sources.numbers and statistics.novelty[key] ** MIN_VALUES < CHANCE:
+            if (
+                all_new
+                and j not in (*self.sources.numbers, *self.entity_keys)
+                and statistics.novelty[key] ** MIN_VALUES < CHANCE
+            ):
                 yield j, f"has only IDs that the context lacks, such as {quote(frame, j, filled)}. {advice}"
 
     def _new_series(self, frame: pd.DataFrame, rows: Rows) -> Findings:

@@ -21,7 +21,6 @@ from .._encoding.columns.vector import Vector
 from .._encoding.parsing import read_typed
 from .._encoding.values import factorize
 from .._targets.target import Target
-from .._warnings import warn
 from .inputs import FitInputs
 
 SELDOM = 0.25  # a share under this counts as seldom
@@ -79,8 +78,6 @@ def find_duplicates(frame: pd.DataFrame, labels: np.ndarray, groups: np.ndarray 
     every = [_Compared.of(RawColumn.at(frame, j)) for j in range(frame.shape[1])]
     columns, rows = [column for column in every if not column.is_key], np.arange(len(frame))
     copies, barred = _find_copies(columns, labels)
-    if groups is None and labels.any() and len(columns) > 1 and copies.max() > len(rows) * (1 - SELDOM):
-        _warn_of_near_copies(columns, labels)
     joined = barred if groups is None else _join_groups(groups, barred)
     # A key may be something to learn from, so copies that differ in one are grouped, but not merged.
     originals = _first_rows(_combine(copies, joined)) if len(columns) == len(every) else rows
@@ -138,25 +135,6 @@ def _chances_of_ties(columns: Sequence[_Compared], cells: np.ndarray) -> np.ndar
     return np.array([each @ (each - 1) for each in counts]) / max(len(distinct) * (len(distinct) - 1), 1)
 
 
-def _warn_of_near_copies(columns: Sequence[_Compared], labels: np.ndarray) -> None:
-    """Whether such rows are copies is for the user to say, since the column may really tell them apart."""
-    whole = _hash_rows(column.hashes for column in columns)
-    most = len(pd.unique(whole)) * (1 - SELDOM)
-    for j, column in enumerate(columns):
-        if column.is_measurement:
-            continue
-        cells, distinct = pd.factorize(whole - _hash_rows([column.hashes], first=j))
-        if not len(cells) ** 0.5 < len(distinct) <= most or not _agree_beyond_chance(cells, labels):
-            continue
-        if len(distinct) * _chances_of_ties([*columns[:j], *columns[j + 1 :]], cells).prod() < SELDOM:
-            warn(
-                f"Many rows of X repeat another row and its label in every column but {column.name!r}. If "
-                "they are copies, validation is too hopeful and intervals are too narrow: drop that column, "
-                "or pass groups with one value for each set of copies."
-            )
-            return
-
-
 def _join_groups(groups: np.ndarray, barred: np.ndarray) -> np.ndarray:
     """Groups that share duplicates become one, unless that chains a large part of the table together."""
     n_nodes = groups.max() + barred.max() + 2
@@ -174,9 +152,9 @@ def _hash_numbers(numbers: np.ndarray) -> np.ndarray:
     return hash_array(np.nan_to_num(numbers + 0.0, nan=np.inf))
 
 
-def _hash_rows(columns: Iterable[np.ndarray], first: int = 0) -> np.ndarray:
-    """From the hashes of cells. It is a sum with a term for each column, so that one can be taken out."""
-    return np.asarray(sum(hash_array(hashes + np.uint64(j)) for j, hashes in enumerate(columns, first)))
+def _hash_rows(columns: Iterable[np.ndarray]) -> np.ndarray:
+    """A hash of each row, from those of its cells."""
+    return np.asarray(sum(hash_array(hashes + np.uint64(j)) for j, hashes in enumerate(columns)))
 
 
 def _combine(first: np.ndarray, second: np.ndarray) -> np.ndarray:

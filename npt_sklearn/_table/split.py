@@ -34,6 +34,9 @@ class Split:
     inputs: FitInputs
     seed: int
     horizon: int  # However large a table of series is, so many periods are held out, if `fraction` allows.
+    #: In a warm start, whether each member has trained on each row of X before: (members, rows).
+    trained: np.ndarray | None = None
+    is_met: np.ndarray | None = None  # (rows of X,): whether an earlier fit had the row at all.
 
     @classmethod
     def draw(
@@ -54,7 +57,7 @@ class Split:
     @cached_property
     def shared(self) -> np.ndarray:
         """(rows of X,): the rows that are held out if all members hold out the same."""
-        return self._cut(None)[0]
+        return self._unseen(self._cut(None))[0]
 
     def visible(self, rows: Rows, weights: Tensor) -> np.ndarray:
         """(rows,): those whose labels may shape the trend and the target encoding."""
@@ -65,7 +68,7 @@ class Split:
         # All members get the same cross-fitted features, which must contain no label that any holds out.
         is_shared = self.in_time_order or is_cross_fitted
         held = np.tile(rows.labelled.numpy(), (members, 1))
-        held[:, : len(self.units)] = self.shared if is_shared else self._cut(members)
+        held[:, : len(self.units)] = self.shared if is_shared else self._unseen(self._cut(members))
         return held
 
     def barred_groups(self, rows: Rows) -> np.ndarray:
@@ -105,6 +108,16 @@ class Split:
             groups_span_periods = (periods[first_rows[units]] < periods).mean() > 0.1
             numbers = N_FOLDS * periods + (numbers if groups_span_periods else 0)
         return Folds(np.where(visible, numbers, N_FOLDS * N_PERIODS), groups, visible, periods)
+
+    def _unseen(self, held: np.ndarray) -> np.ndarray:
+        """A member goes on holding out what it has never trained on, and its share of the new rows."""
+        if self.trained is None or self.is_met is None:
+            return held
+        trained = np.stack([np.bincount(self.units, each)[self.units] > 0 for each in self.trained])
+        trained = trained if len(held) > 1 else np.atleast_2d(trained.any(0))
+        is_old = np.bincount(self.units, self.is_met)[self.units] > 0
+        unseen = np.where(is_old & (not self.in_time_order), ~trained, held & ~trained)
+        return unseen if self.fraction and unseen.any() and (~unseen).any(1).all() else held
 
     def _groups(self, n_rows: int) -> np.ndarray:
         """Each row of X_val and X_unlabeled is a group of its own."""
@@ -162,6 +175,13 @@ class Evaluation(NamedTuple):
     context_rows: Rows
     context_weights: Tensor  # (members, context rows)
     context_groups: Tensor
+
+    def loss(self, target: Target) -> float:
+        labels, weights = (
+            self.rows.labels[: len(self.answers)].nan_to_num(),
+            self.weights[: len(self.answers)],
+        )
+        return float((target.errors(self.answers, labels) * weights).sum() / weights.sum())
 
     @property
     def mean_horizon(self) -> float:

@@ -16,6 +16,8 @@ from .._frozen import SIGN_MARGIN
 from .._saved import saved
 from .target import Answered, Target
 
+PILE_SHARE, PILE_ROWS = 0.02, 5  # Labels pile up on a value if they are both this share and this many.
+
 
 @saved
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,9 @@ class Numbers(Target):
     exponents: np.ndarray  # (targets,)
     moments: np.ndarray  # (2, targets): the centre, and the scale, which is 0 for a constant.
     extremes: np.ndarray  # (2, targets): the least and the greatest target. No answer has another sign.
+    piles: (
+        np.ndarray
+    )  # (2, targets): whether many labels lie on each extreme, which then bounds every answer.
 
     tag, is_least_squares, onnx_outputs = "numbers", True, ("prediction", "quantiles")
 
@@ -48,7 +53,8 @@ class Numbers(Target):
         targets = _read_targets(array, "y")
         exponents = np.array([binary_exponent(target) for target in targets.T], dtype=np.int32)
         extremes = np.stack([targets.min(0), targets.max(0)])
-        unscaled = cls(loss, parameter, array.ndim == 1, exponents, np.zeros_like(extremes), extremes)
+        piles = (targets == extremes[:, None]).sum(1) >= max(PILE_SHARE * len(targets), PILE_ROWS)
+        unscaled = cls(loss, parameter, array.ndim == 1, exponents, np.zeros_like(extremes), extremes, piles)
         unscaled.check(targets, "y")
         weights = np.ones(len(array)) if weights is None else weights / weights.max()
         return replace(unscaled, moments=unscaled.moments_of(np.ldexp(targets, -exponents), weights))
@@ -118,7 +124,8 @@ class Numbers(Target):
     def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
         least, greatest = self.extremes
         low = np.where(least >= 0, SIGN_MARGIN * least, -np.inf)
-        return low, np.where(greatest <= 0, SIGN_MARGIN * greatest, np.inf)
+        high = np.where(greatest <= 0, SIGN_MARGIN * greatest, np.inf)
+        return np.where(self.piles[0], least, low), np.where(self.piles[1], greatest, high)
 
     def linear_effects(
         self, design: Any, labels: np.ndarray, weights: np.ndarray
@@ -139,9 +146,6 @@ class Numbers(Target):
         numbers = self.decode(answers)
         numbers[numbers == 0] = 1e-100  # A deviance would refuse an answer that was clipped at 0.
         return Answered(self, numbers), self.read(y).reshape(numbers.shape)
-
-    def bounded(self, answers: Tensor, label_range: np.ndarray) -> Tensor:
-        return answers.clamp(*answers.new_tensor(label_range))
 
     def to_onnx(self, outputs: Any, answers: str) -> None:
         outputs.add("prediction", self.decode_in_onnx(outputs.graph, answers), [self.n_outputs])

@@ -34,6 +34,8 @@ class Target(ABC):
     is_least_squares: ClassVar[bool] = False
     #: Whether the read-out may sharpen or soften its answers, even if they have no baseline to shrink to.
     can_sharpen: ClassVar[bool] = False
+    #: Whether its answers must add up to the labels, as those of a generalised linear model do.
+    balances: ClassVar[bool] = False
     #: The members that a table of middling size gets on a CPU.
     usual_members: ClassVar[int] = 3
 
@@ -181,12 +183,12 @@ class Target(ABC):
         """The mean negative log likelihood of a row, here under normal noise of unknown size."""
         return (shares @ self.errors(answers, labels) + 1e-12).log() / 2
 
+    def suits_kernels(self, labels: Tensor, weights: Tensor) -> bool:
+        """Whether least squares can learn from these training labels."""
+        return True
+
     def hedged(self, answers: Tensor, n_rows: float) -> Tensor:
         """The answers, made no surer than so many training rows can support."""
-        return answers
-
-    def bounded(self, answers: Tensor, label_range: np.ndarray) -> Tensor:
-        """The answers, given the least and the greatest label that the model has met."""
         return answers
 
     # In an ONNX file

@@ -14,6 +14,7 @@ from .._warnings import warn
 from .numbers import Numbers
 
 NARROW = 0.1  # A target is narrow if its standard deviation is under this share of its mean.
+MIN_EVEN_SHARE = 0.03  # Kernels need labels whose total is spread as if over this share of the rows.
 
 
 @saved
@@ -45,7 +46,7 @@ class NarrowTweedie(Numbers):
 class Tweedie(NarrowTweedie):
     """Its labels are multiples of the mean target. The variance is the mean to the power `parameter`."""
 
-    tag, link, is_least_squares = "tweedie", "log", False
+    tag, link, is_least_squares, balances = "tweedie", "log", False, True
 
     @staticmethod
     def parameter_in(params: Mapping[str, Any]) -> float:
@@ -119,3 +120,8 @@ class Tweedie(NarrowTweedie):
 
     def blend(self, each: Tensor, shares: Tensor, sharpness: Tensor | float, offsets: Tensor) -> Tensor:
         return (shares * each.clamp(min=0)).sum(0)
+
+    def suits_kernels(self, labels: Tensor, weights: Tensor) -> bool:
+        """Around each of a few large labels among zeros, a kernel would only draw a bump."""
+        totals = labels.sum(1) * weights
+        return bool(totals.sum().square() > MIN_EVEN_SHARE * len(totals) * totals.square().sum())

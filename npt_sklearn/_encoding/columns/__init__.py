@@ -109,6 +109,11 @@ class Column(ABC):
         return 0
 
     @property
+    def is_n_gram(self) -> np.ndarray:
+        """For each term, whether it is a piece of a word."""
+        return np.zeros(self.n_terms, dtype=bool)
+
+    @property
     def is_plain_number(self) -> bool:
         """Whether `read` would return a numeric column as it is, so that many can be read at once."""
         return False

@@ -96,6 +96,10 @@ class Text(Column):
     def n_terms(self) -> int:
         return len(self.buckets)
 
+    @property
+    def is_n_gram(self) -> np.ndarray:
+        return self.buckets >= N_BUCKETS
+
     def read(self, raw: RawColumn) -> Encoded:
         """The numbers are the components. A cell without any of their terms is a gap."""
         terms = self._terms(raw.distinct)

@@ -5,7 +5,7 @@ way to encode the training rows, in `fit`, and a plain one for later rows, in `a
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -42,6 +42,7 @@ class Draft:
     split: Split
     plan: Plan
     timeline: Timeline
+    hashes: np.ndarray  # Those of the plain rows.
 
     @property
     def visible(self) -> np.ndarray:
@@ -55,9 +56,9 @@ class Derived(ABC):
     def fit(cls, draft: Draft) -> tuple[Self | None, Draft]:
         """The part, or None if this table has no use for it; and the table with the part's features."""
 
+    @abstractmethod
     def refit(self, draft: Draft) -> tuple[Self | None, Draft]:
         """As `fit`, for a warm start. What the network has learnt of the features must still hold."""
-        return self, replace(draft, rows=self.apply(draft.rows, draft.batches[0]._replace(cells=draft.cells)))
 
     @abstractmethod
     def apply(self, rows: Rows, batch: Batch) -> Rows:

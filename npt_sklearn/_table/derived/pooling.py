@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -72,6 +73,9 @@ class Pooling(Derived):
     child_scalers: list[NumberScaler]
     scaler: NumberScaler  # of the pooled numbers
     places: np.ndarray  # of the pooled numbers, among all of a row
+    trained_rows: (
+        np.ndarray
+    )  # (2, rows): the hash of each row that it learnt from, and the member that did not
 
     @classmethod
     def fit(cls, draft: Draft) -> tuple["Pooling | None", Draft]:
@@ -95,11 +99,14 @@ class Pooling(Derived):
             network.sizes = torch.tensor([usual, most]).float().clamp(min=1)
         networks = _train(learner.to(device), own, scaled, weights, folds, work, plan.seed).networks
 
-        pooled = torch.cat([each.pooled_by(net) for each, net in zip(scaled, networks, strict=True)], 2)
-        with_mean = torch.cat([pooled, pooled.mean(0, keepdim=True)])
-        answering = folds.where(weights > 0, POOLING_MEMBERS)
-        values = with_mean[answering, torch.arange(len(rows))].double().numpy().T
-        pooling = cls(networks, scalers, NumberScaler.fit(values[:, weights.numpy() > 0]), _places(features))
+        values, is_seen = (
+            _pooled(scaled, networks, folds.where(weights > 0, POOLING_MEMBERS)),
+            weights.numpy() > 0,
+        )
+        trained_rows = np.stack([draft.hashes, folds.numpy()])[:, is_seen]
+        pooling = cls(
+            networks, scalers, NumberScaler.fit(values[:, is_seen]), _places(features), trained_rows
+        )
         return pooling, replace(draft, rows=pooling._filled(rows, values))
 
     def apply(self, rows: Rows, batch: Batch) -> Rows:
@@ -109,6 +116,16 @@ class Pooling(Derived):
         ):
             parts.append(_Scaled.of(each, scaler, device).pooled_by(network).mean(0))
         return self._filled(rows, torch.cat(parts, 1).double().numpy().T)
+
+    def refit(self, draft: Draft) -> tuple["Pooling", Draft]:
+        """It is not trained further. A row that it has learnt from is still pooled by the member that did not."""
+        device, (hashes, members) = next(self.networks.parameters()).device, self.trained_rows
+        pairs = zip(draft.cells.children, self.child_scalers, strict=True)
+        answering = np.append(members, POOLING_MEMBERS)[pd.Index(hashes).get_indexer(draft.hashes)]
+        values = _pooled(
+            [_Scaled.of(*pair, device) for pair in pairs], self.networks, torch.from_numpy(answering)
+        )
+        return self, replace(draft, rows=self._filled(draft.rows, values))
 
     def _filled(self, rows: Rows, values: np.ndarray) -> Rows:
         numbers = torch.from_numpy(self.scaler.transform(values))
@@ -120,6 +137,13 @@ class Pooling(Derived):
             networks = _networks(features, attends=any(".between." in name for name in state["networks"]))
         networks.load_state_dict(restore_weights(state["networks"], networks))
         return restore_fields(cls, state, networks=networks)
+
+
+def _pooled(children: list[_Scaled], networks: nn.ModuleList, answering: Tensor) -> np.ndarray:
+    """Each row's numbers, (numbers, rows), from its `answering` member. One past the last is their mean."""
+    pooled = torch.cat([each.pooled_by(network) for each, network in zip(children, networks, strict=True)], 2)
+    with_mean = torch.cat([pooled, pooled.mean(0, keepdim=True)])
+    return with_mean[answering, torch.arange(len(answering))].double().numpy().T
 
 
 def _columns(features: FeatureEncoder) -> dict[int, Sets]:

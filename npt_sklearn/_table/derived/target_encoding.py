@@ -10,6 +10,8 @@ encodes the training rows from other folds.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -39,6 +41,7 @@ MAX_PAIRS, MAX_MATCHED_CELLS = 24, 10_000_000
 KEY_Z = 2.5  # standard errors, by which an ID's effect must be above 0, and a pair's above its two columns'
 VARIANCES = (0.001, 2.0)
 ID_RIDGES = (0.1, 0.3, 1.0, 3.0, 10.0)
+TEXT_SCALES = {"n_gram_scale": (1.0, 0.2), "number_scale": (1.0, 0.25)}
 HIDDEN_IDS = 0.03  # the share that training treats as new, so that the network learns what to do with new IDs
 
 
@@ -58,6 +61,9 @@ class TargetEncoder(Derived):
     limit: float = 8.0  # encodings are clipped to this many standard deviations
     max_label: float | None = None  # with a log link, a later label counts as at most the greatest in `fit`
     monotone_slopes: Tensor | None = None  # (numbers, width): on the ranks, and 0 for an unconstrained number
+    # The prior deviations of the ridge's coefficients are multiplied by these.
+    number_scale: float = 1.0
+    n_gram_scale: float = 1.0
 
     @classmethod
     def fit(cls, draft: Draft) -> tuple["TargetEncoder | None", Draft]:
@@ -147,7 +153,12 @@ class TargetStatistics:
         return cls(encoder, values, weights, sums, mean.float(), novelty, coefficients)
 
     def solve(
-        self, rows: Rows, labels: Tensor, weights: Tensor, terms: Sequence[sparse.csr_matrix] = ()
+        self,
+        rows: Rows,
+        labels: Tensor,
+        weights: Tensor,
+        terms: Sequence[sparse.csr_matrix] = (),
+        term_scales: Sequence[np.ndarray] = (),
     ) -> "TargetStatistics":
         """With the ridge solved on these rows. Given the `terms` of their texts, those are solved for too."""
         from sklearn.linear_model import ridge_regression
@@ -161,6 +172,7 @@ class TargetStatistics:
         if not terms and rows.text_scores is not None:
             targets = targets - rows.text_scores.sum(1)
         design, scales = self._design(rows, [part[some] for part in terms])
+        scales[len(self.coefficients) :] = np.concatenate([[], *term_scales])
         design.data *= scales[design.indices] * np.repeat(roots, design.getnnz(axis=1))
         weighted = roots[:, None] * targets.numpy()
         solved = ridge_regression(design, weighted, self.encoder.ridge, solver="lsqr", tol=1e-3, max_iter=200)
@@ -178,7 +190,7 @@ class TargetStatistics:
         design = sparse.hstack([design, *terms], format="csr")
         scales = np.ones(design.shape[1], dtype=np.float32)
         n_dense = 1 + rows.numbers.shape[1]
-        scales[1:n_dense] = min(1, 4 / n_dense**0.5)
+        scales[1:n_dense] = min(1, 4 / n_dense**0.5) * self.encoder.number_scale
         of_keys = positions[:, positions.shape[1] - len(self.encoder.keys) :]
         scales[of_keys.numpy()] = self.encoder.variances.sqrt().numpy()
         return design, scales
@@ -267,7 +279,7 @@ class CrossFit:
         )
         if self.schema.constraints:
             encoder = replace(encoder, monotone_slopes=self._monotone_slopes(encoder))
-        return replace(encoder, ridge=self._choose_ridge(encoder))
+        return self._with_penalties(encoder)
 
     def run(self, encoder: TargetEncoder, seed: int) -> tuple[TargetEncoder, Rows]:
         """The finished encoder, and the rows with their encodings. A warm start keeps the moments."""
@@ -303,7 +315,11 @@ class CrossFit:
         labels = encoder.less_monotone_effects(self._labels(encoder.projection, index), self.rows[index])
         context = rows, labels, self.weights[index]
         encoder = replace(encoder, text_weights=torch.zeros_like(encoder.text_weights))
-        return TargetStatistics.count(encoder, *context).solve(*context, [part[index] for part in self.terms])
+        texts = (self.features.columns[j] for j in self.features.sources.terms)
+        scales = [np.where(text.is_n_gram, encoder.n_gram_scale, 1) for text in texts]
+        return TargetStatistics.count(encoder, *context).solve(
+            *context, [part[index] for part in self.terms], scales
+        )
 
     def _monotone_slopes(self, encoder: TargetEncoder) -> Tensor:
         """From a ridge that does see the monotone columns, and so tells their effects from those of IDs."""
@@ -352,17 +368,25 @@ class CrossFit:
         ratios = torch.from_numpy((shares / (1 - shares)).clip(*VARIANCES)).float()
         return torch.tensor(keys, dtype=torch.long).view(-1, 2), ratios
 
-    def _choose_ridge(self, encoder: TargetEncoder) -> float:
-        """The penalty with the least error on the last fold of training rows."""
+    def _with_penalties(self, encoder: TargetEncoder) -> TargetEncoder:
+        """Each penalty in turn gets the value with the least error on the last fold of training rows.
+
+        Character n-grams help with short and misspelt text, and only blur long text. Hundreds of numbers, as in
+        an embedding, would drown the words.
+        """
         own, others = [fold for fold in self.folds if self.folds.visible[fold[0][0]]][-1]
         labels = encoder.less_monotone_effects(self._labels(encoder.projection, own), self.rows[own])
 
-        def error(ridge: float) -> float:
-            statistics = self._statistics(replace(encoder, ridge=ridge), others)
+        @cache
+        def error(encoder: TargetEncoder) -> float:
+            statistics = self._statistics(encoder, others)
             answers = statistics.mean + self._read(statistics, self.rows[own], own)[:, : labels.shape[1]]
             return float(self.weights[own] @ (answers - labels).square().sum(1))
 
-        return min(ID_RIDGES, key=error)
+        for name, values in ((TEXT_SCALES if self.terms else {}) | {"ridge": ID_RIDGES}).items():
+            changes: list[Any] = [{name: value} for value in values if value != getattr(encoder, name)]
+            encoder = min(encoder, *(replace(encoder, **change) for change in changes), key=error)
+        return encoder
 
 
 def _projection(schema: Schema) -> Tensor:
