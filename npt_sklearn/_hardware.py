@@ -7,13 +7,16 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from joblib import effective_n_jobs
+from joblib import cpu_count, effective_n_jobs
+from scipy.linalg import get_lapack_funcs
+from threadpoolctl import ThreadpoolController
 
+from ._threads import using_threads
 from ._warnings import warn
 
 
@@ -48,6 +51,18 @@ def moved_tensors(holder: Any, device: torch.device, dtype: torch.dtype) -> dict
 
 
 _CUDA_LINALG = threading.Lock()
+
+
+def quick_cholesky(system: torch.Tensor) -> torch.Tensor | None:
+    """The upper factor, or None if rounding has spoilt it. On a CPU, it overwrites the system.
+
+    There SciPy's is twice as fast as torch's, which copies the matrix and clears a half of it.
+    """
+    if not system.is_cpu:
+        return cholesky(system)
+    (factorise,) = get_lapack_funcs(["potrf"], [system.numpy()])
+    lower, failed = factorise(system.numpy().T, lower=True, clean=False, overwrite_a=True)
+    return None if failed else torch.from_numpy(lower.T)
 
 
 def cholesky(system: torch.Tensor, upper: bool = True) -> torch.Tensor:
@@ -129,11 +144,23 @@ def _switch_off_tf32(matmul: Any, inherited: str) -> None:
         _override(read, write, value, original="none" if read() == inherited else read())
 
 
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@cache
+def _usable_cores() -> int:
+    """joblib counts the process's affinity and a container's quota."""
+    return cpu_count()
+
+
 def _begin_call(on_gpu: bool) -> None:
     backends: Any = torch.backends
     with _Calls.lock:
         if not _Calls.count:
             _Calls.callers_threads = torch.get_num_threads()
+            _Calls.undo.enter_context(_libraries().limit(limits=1, user_api="blas"))
         _Calls.count += 1
         if (dtype := torch.get_default_dtype()) != torch.float32:
             _override(torch.get_default_dtype, torch.set_default_dtype, torch.float32, original=dtype)
@@ -152,13 +179,22 @@ def _end_call() -> None:
 
 
 @contextmanager
-def torch_settings(n_jobs: int | None, device: torch.device | None = None) -> Iterator[None]:
-    """Torch's defaults in place of the caller's settings, with `n_jobs` threads."""
+def torch_settings(
+    n_jobs: int | None, device: torch.device | None = None, in_pieces: bool = True
+) -> Iterator[None]:
+    """Torch's defaults in place of the caller's settings, with `n_jobs` threads.
+
+    If the work comes `in_pieces`, our threads take those, and torch and BLAS get one each.
+    """
     with torch.inference_mode(False), ExitStack() as stack:  # the first also switches gradients on
         _begin_call(on_gpu=device is not None and device.type == "cuda")
         stack.callback(_end_call)
-        if n_jobs is not None and not _Calls.pool_lost:
-            torch.set_num_threads(effective_n_jobs(n_jobs) if n_jobs < 0 else int(n_jobs))
+        usual = min(_Calls.callers_threads, _usable_cores())
+        count = usual if n_jobs is None else effective_n_jobs(n_jobs) if n_jobs < 0 else int(n_jobs)
+        in_pieces = in_pieces and (device is None or device.type == "cpu")
+        stack.enter_context(using_threads(count if in_pieces else 1))
+        if not _Calls.pool_lost:
+            torch.set_num_threads(1 if in_pieces else count)
             stack.callback(torch.set_num_threads, _Calls.callers_threads)
         for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
             stack.enter_context(torch.autocast(kind, enabled=False))

@@ -119,16 +119,16 @@ def _compact_defaults(schema: Schema, n_rows: int, gpu: bool, given: Mapping[str
     """The numbers were chosen by error and time on the development tables of docs/benchmarks.md."""
     thousands = min(n_rows / 1000, 64)
     batch_size = min(64 * max(round(3.44 * thousands**0.3 * (2 if gpu else 1)), 1), n_rows)
-    steps = max(195 * max(thousands, 0.2) ** (1 / 3), 107 * thousands**0.57, 32 * thousands)
+    steps = max(137 * max(thousands, 0.2) ** (1 / 3), 75 * thousands**0.57, 27 * thousands)
     if not schema.n_outputs:  # an imputer learns every column, and each from a fifth of a batch
-        steps *= 4
+        steps *= 5
     small = n_rows < 2000 and schema.n_columns <= 200  # on such a table, more members are cheap and help most
     large = n_rows > 20_000
     has_room = gpu and n_rows <= 200_000  # With more rows, 16 members would outgrow an ONNX file.
     usual_members = 16 if has_room else 6 if small else 4 if large else schema.target.usual_members
     members, depth, stretch = _spend_effort(given, usual_members, small)
     planned_steps = max(round(steps * stretch), 1)
-    max_growth = 1 + (2 + thousands / 10) / max(given["effort"], 1)
+    max_growth = 1 + (2.8 + thousands / 10) / max(given["effort"], 1)
     grown_steps = min(round(planned_steps * max_growth), GROWN_STEPS)
     row_steps = round(planned_steps * (n_rows / 1000 / thousands) ** 0.65)
     rate = 0.02 * min(stretch ** (-1 / 3), 1)  # a longer schedule gets a lower rate

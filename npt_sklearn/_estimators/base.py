@@ -91,7 +91,7 @@ class BaseNPT(BaseEstimator):
         if callable(params.get("scoring")):
             warn("save leaves out scoring, which is code. Set it again to refit.", UserWarning)
             params["scoring"] = None
-        with torch_settings(self.n_jobs, self._model.network.device), showing_progress(bool(self.verbose)):
+        with self._running(self._model.network.device):
             dtype = torch.float64 if self.precision == "float64" else torch.float32
             model = self._model.each_changed(lambda each: each.with_regions(self._max_context(each), dtype))
         write_file(path, self._own_class().__name__, params, model)
@@ -107,7 +107,7 @@ class BaseNPT(BaseEstimator):
         # A stand-in takes the names of a fresh fit, to check them without storing them.
         named = self if earlier else BaseEstimator()
         validate_data(named, inputs.frame, skip_check_array=True, reset=not earlier)
-        with torch_settings(self.n_jobs, resolve_device(self.device)), showing_progress(bool(self.verbose)):
+        with self._running(resolve_device(self.device)):
             model, net = fit(inputs, params, self._target(inputs, earlier), earlier)
             if self.max_time is None:  # or else it is left to the first prediction
                 model.predictor(self._options(model)).warm_up()
@@ -158,8 +158,17 @@ class BaseNPT(BaseEstimator):
         live = ("device", "precision", "transductive", "max_context", "n_jobs")
         check_parameters({name: getattr(self, name) for name in live})
         options = self._options(self._model)
-        with torch_settings(self.n_jobs, options.hardware.device), showing_progress(bool(self.verbose)):
+        with self._running(options.hardware.device):
             yield options
+
+    @contextmanager
+    def _running(self, device: torch.device) -> Iterator[None]:
+        """The rows of "paper" all attend to each other, so its work cannot be cut into pieces."""
+        with (
+            torch_settings(self.n_jobs, device, self.architecture != "paper"),
+            showing_progress(bool(self.verbose)),
+        ):
+            yield
 
     def _ask(self, X: Any, question: Callable[[FittedModel, LazyRows, PredictOptions], Any]) -> Any:
         with self._predicting() as options:

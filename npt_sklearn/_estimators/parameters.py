@@ -115,7 +115,8 @@ device : str, default="auto"
 precision : {"auto", "float32", "bfloat16", "float64"}, default="auto"
     "bfloat16" is mixed precision. "auto" uses it only on hardware that has it, and on a CPU only to train.
 n_jobs : int or None, default=None
-    CPU threads during a call, -1 for all. None leaves torch's setting.
+    CPU threads during a call, -1 for all. None takes the cores that the process may use, up to torch's own
+    setting. Another number of threads may round differently, and so train another model.
 warm_start : bool, default=False
     Whether another `fit` continues from the current weights and keeps the current encoding.
 random_state : int, RandomState or None, default=None

@@ -44,11 +44,16 @@ def finish(prepared: Prepared, trained: Trained, start: Start, plan: Plan) -> Fi
         suits = network.schema.target.suits_kernels(prepared.rows.labels[useful], prepared.weights[useful])
         solves = has_read_out(network, settings) and suits
         with torch.no_grad(), plan.hardware.autocast():
-            held_out = validation.evaluate(network, solves)
+            held_out, target = validation.evaluate(network, solves), network.schema.target
+            best_score = held_out.loss(target)
             if solves:
-                guard = SpreadingGuard.fit(network, held_out)
+                guard, alone = SpreadingGuard.fit(network, held_out), held_out
                 read_out, held_out = read_out.fit(network, held_out, settings, plan)
-            calibration, best_score = Calibration.fit(network, held_out), held_out.loss(network.schema.target)
+                # The read-out has answered only some of the rows, which show by how much it gains.
+                best_score *= held_out.loss(target) / max(
+                    alone._replace(weights=held_out.weights).loss(target), 1e-30
+                )
+            calibration = Calibration.fit(network, held_out)
     elif validation:
         best_score = best_loss(history[len(start.history) :])
 

@@ -209,6 +209,8 @@ def _from_format_3(state: State) -> State:
         encoder["trend"] = trend | {"undated_weight": float(not trend["slopes"].any())}
     if matching := encoder["target_encoder"]:
         encoder["target_encoder"] = matching | {"number_scale": 1.0, "n_gram_scale": 1.0}
+    kernels = [kernel | {"is_quick": False} for kernel in state["read_out"]["kernels"]]
+    parts["read_out"] = state["read_out"] | {"kernels": kernels}
     if pooling := encoder["pooling"]:
         encoder["pooling"] = pooling | {"trained_rows": np.empty((2, 0), np.int64)}
     parts |= {

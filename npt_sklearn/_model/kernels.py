@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from .._frozen import KEY_WIDTH
-from .._hardware import cholesky, moved_tensors
+from .._hardware import cholesky, moved_tensors, quick_cholesky
 from .._networks.cells import find_factors
 from .._networks.network import side_by_side
 from .._networks.rows import Rows, Schema
@@ -45,6 +45,7 @@ class Kernel(ABC):
 
     noise: float
     linear: float
+    is_quick: bool  # whether it is solved in the precision of its points. Up to format 3, all were in float64
     rounding: ClassVar[float]  # a bound on the relative error of the precision that it predicts in
 
     @abstractmethod
@@ -63,8 +64,11 @@ class Kernel(ABC):
             shares = weights / weights.sum().clamp(min=1e-30)
             centre, mean = shares @ points, shares @ labels
             points, roots = points - centre, weights.double().sqrt()[:, None]
-            factor = self._factor(points, roots)
-            halfway = torch.linalg.solve_triangular(factor.T, roots * (labels - mean), upper=False)
+            factor = quick_cholesky(self._system(points, roots)) if self.is_quick and points.is_cpu else None
+            factor = self._factor(points, roots) if factor is None else factor
+            halfway = torch.linalg.solve_triangular(
+                factor.T, (roots * (labels - mean)).to(factor), upper=False
+            )
             solved = torch.linalg.solve_triangular(factor, halfway, upper=True)
             coefficients = (roots * solved).nan_to_num(0, 0, 0)
             slopes = self.linear * points.double().T @ coefficients
@@ -96,18 +100,23 @@ class Kernel(ABC):
         return solved + (1 - solved.sum(1, keepdim=True)) * shares / shares.sum(1, keepdim=True)
 
     def _between(self, a: Tensor, b: Tensor) -> Tensor:
+        if not self.linear:
+            return self.similarity(_squared_distances(a, b, b.square().sum(1)))
         products = a @ b.T
         squares = torch.add(b.square().sum(1), products, alpha=-2).add_(a.square().sum(1, keepdim=True))
         return self.similarity(squares.clamp_(min=0)).add_(products, alpha=self.linear)
 
     def _factor(self, points: Tensor, roots: Tensor) -> Tensor:
-        """The Cholesky factor of the weighted system, in float64.
+        """The Cholesky factor of the system, in float64."""
+        return cholesky(self._system(points.double(), roots))
 
-        The noise never falls below the rounding error, so it is positive definite for any points and weights.
-        """
-        system = self._between(points.double(), points.double()).mul_(roots).mul_(roots.T)
+    def _system(self, points: Tensor, roots: Tensor) -> Tensor:
+        """The noise never falls below the rounding error, so in float64 it is always positive definite."""
+        system, roots = self._between(points, points), roots.to(points.dtype)
+        if not points.is_cpu or (roots != 1).any():
+            system.mul_(roots).mul_(roots.T)
         system.diagonal().add_(self.noise + self.rounding * system.trace())
-        return cholesky(system)
+        return system
 
 
 @saved
@@ -117,6 +126,7 @@ class KeyKernel(Kernel):
 
     noise: float = 0.01
     linear: float = 0.0
+    is_quick: bool = True
     tag, rounding = "keys", 1e-7
 
     def points(self, rows: Rows, keys: Tensor) -> Tensor:
@@ -145,9 +155,9 @@ class ColumnKernel(Kernel):
     @classmethod
     def learn(cls, held_out: Evaluation, schema: Schema, settings: Settings, plan: Plan) -> "ColumnKernel":
         """Maximise the marginal likelihood of random blocks of context rows, from `for_read_out`."""
-        work = plan.kernel(settings)
         rows, weights = held_out.context_rows, held_out.context_weights.amax(0)
         rng, index = np.random.default_rng(settings.seed), (weights * rows.labelled).nonzero()[:, 0]
+        work = plan.kernel(settings, len(index))
         sample = rows[index[: settings.constants.solved_rows]]
         columns, levels = _find_indicators(sample)
         features = _features(sample, columns, levels)
@@ -163,13 +173,16 @@ class ColumnKernel(Kernel):
         amplitudes = means.new_tensor(FIRST_AMPLITUDES).log().requires_grad_()
         optimiser = torch.optim.Adam([common_scale, own_scales, amplitudes], betas=(0.8, 0.95))
         n_steps, n_rows, n_free = work.steps, min(plan.kernel_rows, len(index)), schema.target.n_free
+        features = features - means
         for step in range(n_steps):
-            block = index[rng.choice(len(index), n_rows, replace=False)]
-            points = (_features(rows[block], columns, levels) - means) * (common_scale + own_scales).exp()
-            covariance = _covariance(points, weights[block], held_out.context_groups[block], amplitudes.exp())
+            places = rng.choice(len(features), min(n_rows, len(features)), replace=False)
+            block, points = index[places], features[places] * (common_scale + own_scales).exp()
+            misfit = _misfit(
+                points, labels[block], weights[block], held_out.context_groups[block], amplitudes.exp()
+            )
             penalty = own_scales.square().sum() / len(index)  # a normal prior, of variance 1/2
             optimiser.zero_grad()
-            (n_free * _misfit(covariance, labels[block]) + penalty).backward()
+            (n_free * misfit + penalty).backward()
             optimiser.param_groups[0]["lr"] = min(1, 2 * (1 - step / n_steps)) / 4
             optimiser.step()
             if work.is_late:
@@ -177,7 +190,9 @@ class ColumnKernel(Kernel):
 
         smooth, linear, noise, of_group = amplitudes.detach().exp().tolist()
         scales = (common_scale + own_scales).detach().exp() * (variances > 0)
-        kernel = cls(MIN_NOISE + (noise + of_group) / smooth, linear / smooth, columns, levels, means, scales)
+        kernel = cls(
+            MIN_NOISE + (noise + of_group) / smooth, linear / smooth, True, columns, levels, means, scales
+        )
         return replace(kernel, **moved_tensors(kernel, torch.device("cpu"), torch.float32))
 
     def points(self, rows: Rows, keys: Tensor) -> Tensor:
@@ -215,26 +230,38 @@ def _features(rows: Rows, columns: Tensor, levels: Tensor) -> Tensor:
     return torch.cat([z * (1 + (z / 6).square()).rsqrt(), 3.4 * rank, indicators], 1).double()
 
 
-def _covariance(points: Tensor, weights: Tensor, groups: Tensor, amplitudes: Tensor) -> Tensor:
-    """Of the labels, each times the root of its weight. It is `ColumnKernel`, in a form that has gradients.
+def _misfit(points: Tensor, labels: Tensor, weights: Tensor, groups: Tensor, amplitudes: Tensor) -> Tensor:
+    """A number with the gradient of the negative log likelihood for each row and output, in its closed form.
 
-    The rows of a group share an effect of their own, so that their likeness is not credited to the columns.
+    The covariance is `ColumnKernel`'s, of the labels times the roots of their weights. The rows of a group
+    share an effect of their own, so that their likeness is not credited to the columns.
     """
-    (smooth, linear, noise, of_group), products = amplitudes, points @ points.T
-    squares, roots = products.diagonal(), weights.double().sqrt()
-    distances = (3 * (squares[:, None] + squares - 2 * products)).clamp(min=1e-12).sqrt()
-    signal = smooth * (1 + distances) * (-distances).exp() + linear * products
-    of_row = torch.diag((noise + MIN_NOISE * smooth).expand(len(points)))
-    return signal * torch.outer(roots, roots) + of_group * (groups[:, None] == groups) + of_row
-
-
-def _misfit(covariance: Tensor, labels: Tensor) -> Tensor:
-    """Has the gradient of the negative log likelihood for each row and output, in its cheap closed form."""
     with torch.no_grad():
+        (smooth, linear, noise, of_group), products = amplitudes, points @ points.T
+        squares, roots = products.diagonal(), weights.double().sqrt()
+        distances = (
+            torch.add(squares, products, alpha=-2).add_(squares[:, None]).mul_(3).clamp_(min=0).sqrt_()
+        )
+        decay, pairs, are_grouped = (
+            distances.neg().exp_(),
+            torch.outer(roots, roots),
+            groups[:, None] == groups,
+        )
+        matern = distances.add_(1).mul_(decay)
+        covariance = (smooth * matern).add_(linear * products).mul_(pairs).add_(of_group * are_grouped)
+        covariance.diagonal().add_(noise + MIN_NOISE * smooth)
         inverse = torch.cholesky_inverse(cholesky(covariance), upper=True)
         solved = inverse @ labels
-        gradient = (inverse - solved @ solved.T / labels.shape[1]).nan_to_num(0, 0, 0) / 2
-    return (covariance * gradient).sum() / len(labels)
+        # This is twice the gradient by the covariance. The gradients by the points and the amplitudes follow.
+        gradient = inverse.addmm_(solved, solved.T, alpha=-1 / labels.shape[1]).nan_to_num_(0, 0, 0)
+        by_noise, by_group = gradient.trace(), gradient.flatten() @ are_grouped.flatten().double()
+        gradient *= pairs
+        by_smooth, by_linear = (gradient.flatten() @ each.flatten() for each in (matern, products))
+        by_amplitudes = torch.stack([by_smooth + MIN_NOISE * by_noise, by_linear, by_noise, by_group])
+        pulls = decay.mul_(gradient).mul_(3 * smooth)
+        sums = pulls.sum(1, keepdim=True)
+        by_points = 2 * (pulls.add_(linear * gradient) @ points - sums * points)
+    return ((points * by_points).sum() + amplitudes @ by_amplitudes) / (2 * len(labels))
 
 
 def _squared_distances(a: Tensor, b: Tensor, b_squares: Tensor) -> Tensor:

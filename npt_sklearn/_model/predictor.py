@@ -17,6 +17,7 @@ from .._progress import progress
 from .._settings import Settings
 from .._table.derived.target_encoding import TargetStatistics
 from .._table.stored import StoredTable
+from .._threads import in_threads
 from .memory import regions_kept
 from .read_out import ReadOut
 from .regions import Regions, by_region
@@ -69,7 +70,7 @@ class Predictor:
         self.statistics = statistics and statistics.to(hardware.device, hardware.dtype)
         self._shows_labels, self._room = settings.p_target < 1, regions_kept(network, settings)
         self._encoded: dict[int, Region] = {}
-        self._lock = threading.Lock()
+        self._locks: dict[int, threading.Lock] = {}
         if regions is None or not regions.suit(settings.max_context, hardware.dtype):
             with self.running():
                 regions = Regions.divide(self.network, table, settings)
@@ -112,12 +113,7 @@ class Predictor:
             digests, regions, source = self.survey(source)
             if merge and source.n_rows > 1:
                 _, first, inverse = np.unique(digests, return_index=True, return_inverse=True)
-            answers = None
-            for slots, region in progress(self._chunks(regions[first]), "Predicting"):
-                answer = self._run(step, source, first[slots], region, transductive)
-                answers = np.empty((len(first), *answer.shape[1:])) if answers is None else answers
-                answers[slots] = answer
-        assert answers is not None
+            answers = self._run_by_region(step, source, first, regions[first], transductive)
         if not np.isfinite(answers).all():
             raise ValueError("The network overflowed on these rows. Set precision='float64'.")
         return answers[inverse]
@@ -144,22 +140,38 @@ class Predictor:
 
     def region(self, number: int) -> Region:
         """Encoded on first use, and kept if there is room."""
-        with self._lock:
-            if number not in self._encoded and len(self._encoded) < self._room:
-                self._encoded[number] = self._encode_region(number)
-        return self._encoded.get(number) or self._encode_region(number)
+        with self._locks.setdefault(number, threading.Lock()):
+            region = self._encoded.get(number) or self._encode_region(number)
+            if len(self._encoded) < self._room:
+                self._encoded[number] = region
+        return region
 
     def warm_up(self) -> None:
         with self.running():
-            for number in progress(range(min(self.regions.n_usual, self._room)), "Encoding the context"):
-                self.region(number)
+            in_threads(self.region, range(min(self.regions.n_usual, self._room)), "Encoding the context")
 
-    def _chunks(self, regions: np.ndarray) -> Iterator[tuple[np.ndarray, Region]]:
+    def _run_by_region(
+        self,
+        step: Callable[[Chunk], Tensor],
+        source: LazyRows,
+        index: np.ndarray,
+        regions: np.ndarray,
+        transductive: bool,
+    ) -> np.ndarray:
         group = self.network.size.constants.peer_group
-        size = max(self.network.chunk_size() // group, 1) * group
+        size, tasks = max(self.network.chunk_size() // group, 1) * group, []
         for number, slots in by_region(regions):
-            region = self.region(number)
-            yield from ((slots[start : start + size], region) for start in range(0, len(slots), size))
+            # A region that is not kept is one task, so that it is encoded once.
+            length = size if number in self._encoded else len(slots)
+            tasks += [(number, slots[start : start + length]) for start in range(0, len(slots), length)]
+
+        def run(task: tuple[int, np.ndarray]) -> np.ndarray:
+            region, slots = self.region(task[0]), task[1]
+            chunks = (index[slots[start : start + size]] for start in range(0, len(slots), size))
+            return np.concatenate([self._run(step, source, chunk, region, transductive) for chunk in chunks])
+
+        answers = np.concatenate(in_threads(run, tasks, "Predicting"))
+        return answers[np.argsort(np.concatenate([slots for _, slots in tasks]))]
 
     def _run(
         self,

@@ -5,8 +5,10 @@ Numbers get a weighted mean, and probabilities a weighted geometric mean. Held-o
 
 import math
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,6 +19,7 @@ from .._plan import Plan
 from .._saved import saved
 from .._settings import Settings
 from .._table.split import Evaluation
+from .._threads import in_threads
 from ..nn._layers import full_precision
 from .kernels import ColumnKernel, Kernel, KeyKernel, Solution
 from .regions import Regions, by_region
@@ -133,21 +136,35 @@ class ReadOut:
         answered = torch.zeros_like(held_out.weights[: len(held_out.ensembles)], dtype=torch.bool)
         work = plan.answering()
         wanted = work.steps / len(held_out.ensembles)
-        for number, members in enumerate(held_out.ensembles):
+
+        def questions(number: int) -> list[tuple[int, Tensor, Tensor]]:
+            """Enough of this ensemble's regions, each with the held-out rows that fall in it."""
+            members = held_out.ensembles[number]
             keys, queries = network.context_keys(held_out.context)[members], held_out.output.keys[members]
-            weights, rows = held_out.context_weights[members[0]], held_out.rows[members[0]]
-            regions = Regions.of_points(side_by_side(keys).cpu(), weights.cpu() > 0, settings)
+            useful = held_out.context_weights[members[0]].cpu() > 0
+            regions = Regions.of_points(side_by_side(keys).cpu(), useful, settings)
             held = (held_out.weights[members[0]] > 0).nonzero()[:, 0].cpu()
-            for place, slots in by_region(regions.partition.place(side_by_side(queries).cpu()[held]).numpy()):
-                if answered[number].sum() >= wanted or (answered.any() and work.is_late):
-                    break
-                index, inside = regions.rows[place], held[slots]
-                context = network.for_read_out(held_out.context_rows[index], members)
-                solved = self.solve(network, context, keys[:, index], weights[index])
-                output = Output(*(part[members][:, inside] for part in held_out.output))
-                own = held_out.answers[number, inside]
-                each[:, number, inside] = self._each(network.schema, solved, rows[inside], output, own)
-                answered[number, inside] = True
+            found = list(by_region(regions.partition.place(side_by_side(queries).cpu()[held]).numpy()))
+            n_needed = np.searchsorted(np.cumsum([len(slots) for _, slots in found]), wanted) + 1
+            return [(number, regions.rows[place], held[slots]) for place, slots in found[:n_needed]]
+
+        def answer(question: tuple[int, Tensor, Tensor]) -> None:
+            number, index, inside = question
+            if answered.any() and work.is_late:
+                return
+            members = held_out.ensembles[number]
+            keys, weights = (
+                network.context_keys(held_out.context)[:, index],
+                held_out.context_weights[members[0]],
+            )
+            context = network.for_read_out(held_out.context_rows[index], members)
+            solved = self.solve(network, context, keys[members], weights[index])
+            output = Output(*(part[:, inside][members] for part in held_out.output))
+            rows, own = held_out.rows[members[0]][inside], held_out.answers[number, inside]
+            each[:, number, inside] = self._each(network.schema, solved, rows, output, own)
+            answered[number, inside] = True
+
+        in_threads(answer, chain.from_iterable(in_threads(questions, range(len(held_out.ensembles)))))
         return each, answered
 
     @torch.enable_grad()

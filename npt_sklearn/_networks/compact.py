@@ -16,6 +16,7 @@ Only a model of format 1 has `peers`, which are never trained again.
 """
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import torch
@@ -23,6 +24,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .._frozen import CELLS_PER_ROW, KEY_WIDTH
+from .._threads import in_threads
 from ..nn._layers import Linear, full_precision, uniform
 from .attention_between_attributes import PoolingABA
 from .attention_between_datapoints import DistanceABD, PeerAttention, key_bias
@@ -32,6 +34,7 @@ from .monotone import MonotoneEffect
 from .network import Network, Size
 from .rows import NetworkInput, Output, Rows, Schema
 
+PIECE_FLOATS = 700_000  # a piece of a step must hold so many, or a thread would cost more than it saves
 BLOCK_ROWS = 64  # in training, rows attend within blocks of at least this size
 
 
@@ -165,8 +168,14 @@ class CompactNetwork(Network):
     def floats_to_attend(self, batch_size: int) -> int:
         return 3 * batch_size**2 // _count_blocks(batch_size)
 
+    def pieces(self, n_rows: int, count: int) -> list[slice]:
+        n_blocks = _count_blocks(n_rows)
+        count = max(min(count, n_blocks, n_rows * self.floats_per_row() // PIECE_FLOATS), 1)
+        edges = [n_blocks * i // count * (n_rows // n_blocks) for i in range(count + 1)]
+        return [slice(*each) for each in pairwise(edges)]
+
     def describe(self, rows: Rows) -> Tensor:
-        return torch.cat([self._encode(chunk) for chunk in rows.split(self.chunk_size())], 1)
+        return torch.cat(in_threads(self._encode, rows.split(self.chunk_size())), 1)
 
     def cells_of(self, rows: Rows) -> Tensor:
         numbers = rows.numbers.index_fill(-2, self.monotone.positions, 0) if self.monotone else rows.numbers

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from .._frozen import KNOTS
 from .._saved import saved
+from .._threads import in_threads
 from ..nn._layers import Linear
 from .cells import LevelIndex
 from .rows import NetworkInput, Output, Rows, Schema
@@ -172,7 +173,7 @@ class Network(nn.Module, ABC):
         if self.training:
             self.eval()
         chunks = rows.split(self.chunk_size())
-        return torch.cat([side_by_side(self.embed(chunk)) for chunk in chunks]).to(self.dtype)
+        return torch.cat(in_threads(lambda chunk: side_by_side(self.embed(chunk)), chunks)).to(self.dtype)
 
     def chunk_size(self) -> int:
         """How many rows to pass at once outside training: on a CPU, few enough to stay near its caches."""
@@ -183,6 +184,10 @@ class Network(nn.Module, ABC):
         """How many rows may attend over a context at once. On a GPU, float64 holds all their scores."""
         is_unfused = self.device.type == "cuda" and self.dtype == torch.float64
         return min(max(2**26 // (self.size.members * n_context), 1), 1024) if is_unfused else 1024
+
+    def pieces(self, n_rows: int, count: int) -> list[slice]:
+        """Up to `count` stretches of a batch, whose rows do not read each other in training."""
+        return [slice(None)]
 
     def floats_to_attend(self, batch_size: int) -> int:
         """Roughly how many numbers the masks of a training step take."""

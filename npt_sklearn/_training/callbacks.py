@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from .net import NPTNet
 
 TOLERANCE = 0.01  # later weights replace earlier ones unless their score is worse by more than this share
+NOISY_SHARE = 0.3  # a table is noisy while this share of the first step's loss is left
+LEAST_GAIN = (
+    0.003  # on such a table, a check is a miss unless the members' mean loss has fallen by this share
+)
 COOL_DOWN = 0.5  # after a rewind, as a share of the steps that the best weights have had
 PATIENCE = 2  # epochs in a row in which no member improves
 
@@ -39,7 +43,7 @@ class Steering(Callback):
         self.scores_ = torch.full((net.settings.n_estimators,), math.inf)
         self.steps_ = torch.zeros_like(self.scores_)  # that each member's kept weights have had
         self.scorer_best_, self.misses_ = -self.scores_, 0
-        self.first_strength_ = net.schedule_.strength
+        self.first_strength_, self.loss_ = net.schedule_.strength, math.inf
 
     def on_epoch_end(self, net: "NPTNet", **_: Any) -> None:
         schedule = net.schedule_
@@ -65,7 +69,15 @@ class Steering(Callback):
         for kept, weights in zip(self.weights_, current, strict=True):
             kept[keep] = weights[keep]
         self.steps_[keep] = net.schedule_.step
-        self.misses_ = 0 if (good_enough | keep).any() else self.misses_ + 1
+        gains = (good_enough | keep).any()
+        # On a clean table, the loss may rest on a plateau while the keys still improve.
+        is_noisy = epoch.get("valid_loss", 0) > NOISY_SHARE * net.history[0, "batches", 0, "train_loss"]
+        if net.settings.rewinds and is_noisy and "member_scores" not in epoch:
+            gains, self.loss_ = (
+                epoch["valid_loss"] < (1 - LEAST_GAIN) * self.loss_,
+                min(self.loss_, epoch["valid_loss"]),
+            )
+        self.misses_ = 0 if gains else self.misses_ + 1
         if self.misses_ >= PATIENCE or not finite.any():
             net.schedule_.stop()
         elif self.misses_ and net.settings.rewinds and not net.schedule_.finished:

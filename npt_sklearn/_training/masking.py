@@ -29,6 +29,15 @@ class MaskedBatch(NamedTuple):
     label_weights: Tensor  # (members, rows): 0 where a label is not scored
     class_factors: Tensor | None = None  # (classes,), as in `TrainingTable`
 
+    def piece(self, rows: slice) -> "MaskedBatch":
+        inputs = self.inputs._replace(
+            rows=self.inputs.rows[rows], bias=self.inputs.bias[:, rows], groups=self.inputs.groups[rows]
+        )
+        chosen, weights = None if self.chosen is None else self.chosen[rows], self.row_weights[:, rows]
+        return MaskedBatch(
+            inputs, self.truth[rows], chosen, weights, self.label_weights[:, rows], self.class_factors
+        )
+
 
 def mask_batch(
     table: TrainingTable,

@@ -18,6 +18,7 @@ from .._networks.network import Network
 from .._plan import Plan
 from .._settings import Settings
 from .._targets.target import Target
+from .._threads import in_threads, n_threads
 from ..nn._layers import drawing_from
 from .batches import TrainingTable, draw_batches
 from .callbacks import Progress, Steering, WarnOfTrouble
@@ -157,22 +158,53 @@ class NPTNet(NeuralNet):
         masked, network = batch[0], self.module_
         if not network.training:
             network.train()
+        pieces = network.pieces(len(masked.truth), n_threads())
+        if len(pieces) == 1:
+            objective, *results = self._objective(masked)
+            objective.sum().backward()
+        else:
+            results = self._backward_in_pieces(masked, pieces)
+        loss, task_loss, scores = results
+        y_pred = self.target.average(scores) if self.callbacks else None
+        return {"loss": loss.mean(), "task_loss": task_loss.mean(), "y_pred": y_pred}
+
+    def _objective(self, masked: MaskedBatch) -> list[Tensor]:
+        """For each member: what it minimises, its λ loss, the term that validation scores, and its scores."""
+        network = self.module_
         with self.hardware_.autocast():
             output = network(masked.inputs)
-            feature_weight = self.schedule_.rates(self.settings).feature_weight
-            losses = self.criterion_(network, output, masked, feature_weight)
-            total = losses.total.sum()  # so that a member's gradient does not depend on how many there are
+            losses = self.criterion_(
+                network, output, masked, self.schedule_.rates(self.settings).feature_weight
+            )
+            objective = losses.total
             learns_quantiles = network.has_quantiles and network.quantile_head.weight.requires_grad
             if learns_quantiles and self._trains_side_tasks():
                 # Unlike the main loss, the pinball's gradient stays large as errors shrink. So it is scaled.
                 pinball = quantile_loss(network, output, masked.truth, masked.label_weights)
-                total = total + (pinball * losses.task.detach().sqrt()).sum()
-        total.backward()
-        return {
-            "loss": losses.total.detach().mean(),
-            "task_loss": losses.task.detach().mean(),
-            "y_pred": self.target.average(output.scores.detach()) if self.callbacks else None,
-        }
+                objective = objective + pinball * losses.task.detach().sqrt()
+        return [objective, losses.total.detach(), losses.task.detach(), output.scores.detach()]
+
+    def _backward_in_pieces(self, masked: MaskedBatch, pieces: list[slice]) -> list[Tensor]:
+        """A thread takes each piece, with its own random numbers. The gradients are summed in one order."""
+        weights = [weight for weight in self.module_.parameters() if weight.requires_grad]
+        seeds = torch.randint(2**62, (len(pieces),), generator=self.generator_).tolist()
+        row_weights = masked.label_weights if self.target.n_outputs else masked.row_weights
+
+        def backward(number: int) -> tuple[Any, ...]:
+            share = row_weights[:, pieces[number]].sum(1) / row_weights.sum(1).clamp(min=1e-20)
+            with drawing_from(torch.Generator().manual_seed(seeds[number])):
+                objective, loss, task_loss, scores = self._objective(masked.piece(pieces[number]))
+            return (
+                torch.autograd.grad((objective * share).sum(), weights, allow_unused=True),
+                loss * share,
+                task_loss * share,
+                scores,
+            )
+
+        gradients, losses, task_losses, scores = zip(*in_threads(backward, range(len(pieces))), strict=True)
+        for weight, first, *others in zip(weights, *gradients, strict=True):
+            weight.grad = None if first is None else sum(others, first).contiguous()
+        return [torch.stack(losses).sum(0), torch.stack(task_losses).sum(0), torch.cat(scores, 1)]
 
     def _train_epoch(self, table: TrainingTable) -> None:
         losses, task_losses, some_unlabelled = [], [], not table.rows.labelled.all()

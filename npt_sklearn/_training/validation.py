@@ -12,6 +12,7 @@ from .._networks.rows import Output
 from .._plan import ENOUGH_ANSWERS, FINAL_SHARE
 from .._settings import Settings
 from .._table.split import Evaluation
+from .._threads import in_threads
 from .batches import TrainingTable
 from .objectives import feature_loss, label_loss
 
@@ -68,7 +69,7 @@ class Validation:
     def predict(self, network: Network) -> tuple[Output, Context]:
         context = network.eval().encode_context(self.context, self.context_weights.log())
         size = min(network.chunk_size(), network.attending_rows(len(self.context)))
-        chunks = [network.predict(rows, context) for rows in self.rows.split(size)]
+        chunks = in_threads(lambda rows: network.predict(rows, context), self.rows.split(size))
         return Output(*(torch.cat(parts, 1) for parts in zip(*chunks, strict=True))), context
 
     @torch.no_grad()

@@ -118,7 +118,7 @@ class Pooling(Derived):
         return self._filled(rows, torch.cat(parts, 1).double().numpy().T)
 
     def refit(self, draft: Draft) -> tuple["Pooling", Draft]:
-        """It is not trained further. A row that it has learnt from is still pooled by the member that did not."""
+        """It trains no further. A row that it has learnt from is still pooled by the member that did not."""
         device, (hashes, members) = next(self.networks.parameters()).device, self.trained_rows
         pairs = zip(draft.cells.children, self.child_scalers, strict=True)
         answering = np.append(members, POOLING_MEMBERS)[pd.Index(hashes).get_indexer(draft.hashes)]

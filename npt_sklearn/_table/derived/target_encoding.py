@@ -371,8 +371,8 @@ class CrossFit:
     def _with_penalties(self, encoder: TargetEncoder) -> TargetEncoder:
         """Each penalty in turn gets the value with the least error on the last fold of training rows.
 
-        Character n-grams help with short and misspelt text, and only blur long text. Hundreds of numbers, as in
-        an embedding, would drown the words.
+        Character n-grams help with short and misspelt text, and only blur long text. Hundreds of numbers, as
+        in an embedding, would drown the words.
         """
         own, others = [fold for fold in self.folds if self.folds.visible[fold[0][0]]][-1]
         labels = encoder.less_monotone_effects(self._labels(encoder.projection, own), self.rows[own])
