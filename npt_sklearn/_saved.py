@@ -87,7 +87,11 @@ def restore_weights(state: State, like: torch.nn.Module) -> dict[str, torch.Tens
 @cache
 def _field_types(kind: type) -> dict[str, Any]:
     hints = get_type_hints(kind)
-    return {field.name: hints[field.name] for field in fields(kind) if field.init}
+    return {
+        field.name: hints[field.name]
+        for field in fields(kind)
+        if field.init and field.metadata.get("saved", True)
+    }
 
 
 def _options(annotation: Any) -> list[Any]:

@@ -212,6 +212,10 @@ def _check_combination(settings: Settings, schema: Schema, given: Mapping[str, A
             "monotonic_cst needs architecture='compact': in 'paper', every column takes part in the "
             "attention between datapoints, which cannot be made monotone."
         )
+    if schema.mean_value and settings.architecture == "paper":
+        raise ValueError(
+            "offset_feature needs architecture='compact'. Set that, or leave offset_feature=None."
+        )
     if settings.p_target == 0 and not _ARCHITECTURES[settings.architecture].network.scores_context:
         raise ValueError(
             f"p_target must be above 0 with architecture={settings.architecture!r}, which learns only from "

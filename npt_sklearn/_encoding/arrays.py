@@ -44,6 +44,11 @@ def target_array(y: Any, name: str) -> np.ndarray:
     if y is None:
         raise ValueError(f"This estimator requires {name} to be passed, but the target {name} is None.")
     array = as_array(y, name)
+    if array.dtype.names:
+        raise ValueError(
+            f"{name} is a structured array, with the fields {array.dtype.names}. For events and their censored "
+            "times, use NPTSurvival. Otherwise pass plain columns."
+        )
     if array.size == 0 or array.ndim > 2:
         raise ValueError(
             f"{name} must have a value, or a row of values, for each row; got shape {array.shape}."

@@ -42,9 +42,16 @@ class Declared(NamedTuple):
         tags = dict.fromkeys(directions, Quantity.tag) | dict.fromkeys(
             categorical | typed | {*keys}, Vocabulary.tag
         )
-        tags |= dict.fromkeys(text, Text.tag) | ({} if time is None else {time: Quantity.tag})
+        numeric = {time, offset_position(params, frame)}
+        tags |= dict.fromkeys(text, Text.tag) | {j: Quantity.tag for j in numeric if j is not None}
         names_time, known_ahead = params.get("time_feature") not in (None, "auto"), params.get("known_ahead")
         return cls(tags, directions, time, names_time, () if known_ahead is None else tuple(known_ahead))
+
+
+def offset_position(params: Mapping[str, Any], frame: pd.DataFrame) -> int | None:
+    if (feature := params.get("offset_feature")) is None:
+        return None
+    return column_position(feature, {name: j for j, name in enumerate(frame.columns)}, "offset_feature")
 
 
 def directions_of(monotonic_cst: Any, names: list[Hashable]) -> dict[int, int]:

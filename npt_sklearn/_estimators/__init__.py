@@ -10,13 +10,16 @@ from .classifier import NPTClassifier
 from .imputer import NPTImputer
 from .parameters import check_parameters
 from .regressor import NPTRegressor
+from .survival import NPTSurvival
 
-__all__ = ["NPTClassifier", "NPTImputer", "NPTRegressor", "load"]
+__all__ = ["NPTClassifier", "NPTImputer", "NPTRegressor", "NPTSurvival", "load"]
 
-ESTIMATORS: tuple[Any, ...] = NPTClassifier, NPTImputer, NPTRegressor
+ESTIMATORS: tuple[Any, ...] = NPTClassifier, NPTImputer, NPTRegressor, NPTSurvival
 
 
-def load(path: str | os.PathLike[str], device: str = "auto") -> NPTClassifier | NPTRegressor | NPTImputer:
+def load(
+    path: str | os.PathLike[str], device: str = "auto"
+) -> NPTClassifier | NPTRegressor | NPTSurvival | NPTImputer:
     """Read an estimator that `save` wrote. No code in the file is run.
 
     Parameters

@@ -1,4 +1,4 @@
-"""What all three estimators share: their parameters, their fitted attributes, and pickling."""
+"""What all the estimators share: their parameters, their fitted attributes, and pickling."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -91,6 +91,12 @@ class BaseNPT(BaseEstimator):
         if callable(params.get("scoring")):
             warn("save leaves out scoring, which is code. Set it again to refit.", UserWarning)
             params["scoring"] = None
+        if callable(params.get("loss")):
+            warn(
+                "save leaves out loss, which is code. The model still predicts. Set it again to refit.",
+                UserWarning,
+            )
+            params["loss"] = "squared_error"
         with self._running(self._model.network.device):
             dtype = torch.float64 if self.precision == "float64" else torch.float32
             model = self._model.each_changed(lambda each: each.with_regions(self._max_context(each), dtype))
@@ -225,8 +231,9 @@ class BaseNPT(BaseEstimator):
 
 def check_fitted(estimator: Any, *kinds: type) -> None:
     if not isinstance(estimator, kinds):
+        expected = " or ".join(kind.__name__ for kind in kinds).replace("BaseNPT", "an NPT estimator")
         raise TypeError(
-            f"Expected an NPT classifier or regressor, got {type(estimator).__name__}. From a Pipeline, "
+            f"Expected {expected}, got {type(estimator).__name__}. From a Pipeline, "
             "pass the last step, and X as the earlier steps transform it."
         )
     check_is_fitted(estimator)

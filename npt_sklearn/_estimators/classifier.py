@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
 
 from .._encoding.declared import directions_of
 from .._encoding.values import listing
 from .._model.model import FittedModel
 from .._table.inputs import FitInputs
 from .._targets.classes import Classes
+from .._targets.labels import Labels
 from .._warnings import warn
 from .parameters import documented
 from .supervised import SupervisedNPT
@@ -44,15 +46,16 @@ class NPTClassifier(ClassifierMixin, SupervisedNPT):
     """
 
     class_weight: dict[Any, float] | str | None = None
+    offset_feature: Any = None
 
-    _targets = Classes
+    _targets = Classes, Labels
 
     def predict(self, X: Any) -> np.ndarray:
-        """The likeliest class of each row."""
+        """The likeliest class of each row or, of several labels, 1 for each that is likely and else 0."""
         return self._decode(self.predict_proba(X))
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Probabilities of shape (rows, classes), in the order of `classes_`."""
+        """Probabilities of shape (rows, classes), in the order of `classes_`; or (rows, labels)."""
         answers = self._ask(X, FittedModel.predict)
         return self._model.encoder.target.decode(answers)
 
@@ -70,7 +73,11 @@ class NPTClassifier(ClassifierMixin, SupervisedNPT):
         """
         self._to_onnx(path, X)
 
-    def _target(self, inputs: FitInputs, earlier: FittedModel | None) -> Classes:
+    def _target(self, inputs: FitInputs, earlier: FittedModel | None) -> Classes | Labels:
+        if earlier and isinstance(earlier.encoder.target, Labels):
+            return earlier.encoder.target
+        if not earlier and inputs.y.ndim == 2 and inputs.y.shape[1] > 1:
+            return Labels.fit(inputs.y, inputs.relative_weights)
         if earlier and isinstance(earlier.encoder.target, Classes):
             _warn_of_absent_classes(earlier.encoder.target, inputs.y)
             return earlier.encoder.target
@@ -84,7 +91,14 @@ class NPTClassifier(ClassifierMixin, SupervisedNPT):
         return encoder
 
     def _decode(self, outputs: np.ndarray) -> np.ndarray:
+        if isinstance(self._model.encoder.target, Labels):
+            return (outputs > 0.5).astype(int)
         return self.classes_[outputs.argmax(1)]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
 
 def _warn_of_absent_classes(encoder: Classes, y: np.ndarray | pd.Series) -> None:

@@ -97,10 +97,15 @@ monotonic_cst : array-like, dict or None, default=None
     For each column, or by name in a dict: 1 if the answer must never fall as it rises, -1 if it must never
     rise, and 0 for no constraint. For numbers, dates, booleans and ordered categories. Of two classes, the
     answer is the probability of `classes_[1]`. Not for more classes, nor for "paper".
-loss : {"squared_error", "absolute_error", "quantile", "poisson", "gamma", "tweedie"}, default="squared_error"
-    "absolute_error" predicts the median, and resists outliers. "quantile" predicts the one in `quantile`. The
-    last three predict the mean through a log link: "poisson" for counts and rates, with the exposure as
-    `sample_weight`, "gamma" for amounts above 0, and "tweedie" for amounts with many zeros.
+loss : str or callable, default="squared_error"
+    "absolute_error" predicts the median, and resists outliers. "quantile" predicts the one in `quantile`. 
+    Three predict the mean through a log link: "poisson" for counts and rates, "gamma" for amounts above 0,
+    and "tweedie" for amounts with many zeros. A function gets `(prediction, y)` as tensors in the units of
+    `y`, and gives a loss for each row. A pickle keeps it, and `save` does not.
+offset_feature : str, int or None, default=None
+    The name or position of a column that is added to the answer on the scale of the link: the log of an
+    exposure, or another model's logit. It is no feature, and `predict` needs it too. For regressors and for two
+    classes, in "compact".
 quantile : float or None, default=None
     Strictly between 0 and 1. Only for `loss="quantile"`.
 tweedie_power : float, default=1.5
@@ -250,7 +255,8 @@ _RULES = {
     "categorical_features": _COLUMNS | _AUTO,
     "text_features": _COLUMNS | _AUTO,
     "monotonic_cst": _Rule("1, -1 or 0 for each column, or a dict of those by name", _are_directions) | _NONE,
-    "loss": _one_of(*LOSSES),
+    "loss": _one_of(*LOSSES) | _Rule("a function of (prediction, y)", callable),
+    "offset_feature": _Rule("the name or position of one column", _is_column) | _NONE,
     "quantile": _number("a number strictly between 0 and 1", lambda v: 0 < v < 1) | _NONE,
     "tweedie_power": _number("a number from 1 to 2", lambda v: 1 <= v <= 2),
     "scoring": _Rule("a scorer, a name from sklearn.metrics.get_scorer_names()", _is_scorer) | _NONE,

@@ -1,19 +1,22 @@
 """NPTRegressor."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
 
 from .._model.calibration import check_levels
 from .._model.model import FittedModel
 from .._table.inputs import FitInputs
 from .._targets import LOSSES
+from .._targets.custom import Custom
 from .._targets.numbers import Numbers
 from .._warnings import unchangeable, warn
 from .parameters import documented
@@ -41,11 +44,10 @@ class NPTRegressor(RegressorMixin, SupervisedNPT):
     (3, 2)
     """
 
-    loss: Literal["squared_error", "absolute_error", "quantile", "poisson", "gamma", "tweedie"] = (
-        "squared_error"
-    )
+    loss: str | Callable[[Tensor, Tensor], Tensor] = "squared_error"
     tweedie_power: float = 1.5
     quantile: float | None = None
+    offset_feature: Any = None
 
     _targets = Numbers
 
@@ -69,7 +71,8 @@ class NPTRegressor(RegressorMixin, SupervisedNPT):
         if quantiles is None:
             return self._decode(self._ask(X, FittedModel.predict))
         check_is_fitted(self)
-        return self._decode(self._ask(X, partial(FittedModel.quantiles, levels=self._levels(quantiles))))
+        found = self._decode(self._ask(X, partial(FittedModel.quantiles, levels=self._levels(quantiles))))
+        return found.round() if self._numbers.is_count else found
 
     def to_onnx(self, path: str | os.PathLike[str], X: Any = None, quantiles: Any = None) -> None:
         """Write the model as one ONNX file, with the output `prediction`, of shape (rows, targets).
@@ -98,17 +101,34 @@ class NPTRegressor(RegressorMixin, SupervisedNPT):
         return check_levels(quantiles)
 
     def _target(self, inputs: FitInputs, earlier: FittedModel | None) -> Numbers:
-        kind = LOSSES[self.loss]
-        parameter = kind.parameter_in(self._own_params())
-        if not (earlier and isinstance(target := earlier.encoder.target, Numbers)):
-            target = kind.fit(inputs.y, inputs.weights, self.loss, parameter)
-        elif (self.loss, parameter) != (target.loss, target.parameter):
-            raise unchangeable("loss, quantile and tweedie_power")
+        target = self._continued() if earlier else self._fresh(inputs)
         target = target.admitting(inputs.y)
         return target if inputs.y_val is None else target.admitting(inputs.y_val, "y_val")
 
+    def _fresh(self, inputs: FitInputs) -> Numbers:
+        if callable(self.loss):
+            return Custom.of(self.loss, inputs.y, inputs.relative_weights)
+        kind = LOSSES[self.loss]
+        return kind.fit(inputs.y, inputs.weights, self.loss, kind.parameter_in(self._own_params()))
+
+    def _continued(self) -> Numbers:
+        target, loss = self._numbers, self.loss
+        if callable(loss) and isinstance(target, Custom):
+            return replace(target, function=loss)
+        if callable(loss) or (loss, LOSSES[loss].parameter_in(self._own_params())) != (
+            target.loss,
+            target.parameter,
+        ):
+            raise unchangeable("loss, quantile and tweedie_power")
+        return target
+
+    @property
+    def _numbers(self) -> Numbers:
+        assert isinstance(self._model.encoder.target, Numbers)
+        return self._model.encoder.target
+
     def _decode(self, outputs: np.ndarray) -> np.ndarray:
-        return self._model.encoder.target.decode(outputs)
+        return self._numbers.decode(outputs)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

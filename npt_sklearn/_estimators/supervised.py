@@ -1,4 +1,4 @@
-"""What the classifier and the regressor share."""
+"""What the estimators with labels share."""
 
 import os
 from dataclasses import dataclass
@@ -43,8 +43,9 @@ class SupervisedNPT(BaseNPT):
         ----------
         X : DataFrame, array or sparse matrix of shape (rows, columns)
             Numbers, text, categories, IDs, dates, booleans, vectors and sets of child rows, with any gaps.
-        y : array-like of shape (rows,), or (rows, targets) for a regressor
-            Labels of any type, or numbers, without gaps.
+        y : array-like of shape (rows,) or (rows, columns)
+            Labels of any type, or numbers, without gaps. Several columns are several targets, several labels of
+            0 and 1 with NaN for an unknown one, or for `NPTSurvival` the events and their times.
         sample_weight : array-like of shape (rows,), optional
             Weighs a row in the loss and in the context. A weight of 0 drops it.
         groups : array-like of shape (rows,), optional
@@ -171,14 +172,14 @@ class SupervisedNPT(BaseNPT):
             model.predictor(options).warm_up()
         return self._with_model(model)
 
-    def _to_onnx(self, path: str | os.PathLike[str], X: Any, levels: np.ndarray | None = None) -> None:
+    def _to_onnx(self, path: str | os.PathLike[str], X: Any, asked: np.ndarray | None = None) -> None:
         with self._predicting() as options:
             try:
                 from .._export.file import write_onnx
             except ImportError as error:
                 fix = "Install it with: pip install onnx onnxscript"
                 raise ImportError(f"to_onnx needs the `onnx` extra ({error}). {fix}") from error
-            write_onnx(Path(path), self._model, options, None if X is None else self._frame(X), levels)
+            write_onnx(Path(path), self._model, options, None if X is None else self._frame(X), asked)
 
 
 def _require(y: Any) -> None:

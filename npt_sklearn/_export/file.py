@@ -30,10 +30,12 @@ def write_onnx(
     model: FittedModel,
     options: PredictOptions,
     frame: pd.DataFrame | None,
-    levels: np.ndarray | None,
+    asked: np.ndarray | None,
 ) -> None:
+    """`asked` has the levels of a regressor's quantiles, or the times of survival curves."""
     _check_exportable(model)
     graph, target = Graph(), model.encoder.target
+    levels = asked if target.n_distributions else None
     # 1. Encode the columns, as each kind says.
     models = [model, model.for_new_entities] if model.for_new_entities else [model]
     inputs = Inputs(graph, models, frame, list(target.onnx_outputs))
@@ -47,7 +49,7 @@ def write_onnx(
     results = found[0] if len(found) == 1 else _by_entity(graph, model, inputs.tensors[0], *found)
     answers, *quantiles = (graph.Slice(each, [0], inputs.n_rows) for each in results)
     # 3. Turn the answers into the user's classes or units.
-    outputs = Outputs(graph, refused=inputs.has_infinity)
+    outputs = Outputs(graph, inputs.has_infinity, asked)
     target.to_onnx(outputs, answers)
     if levels is not None:
         outputs.add_quantiles(target, quantiles[0], levels)
@@ -85,7 +87,7 @@ def _answer(
 
     def as_rows(given: list[Tensor]) -> Rows:
         rows = _as_rows(like, tensors, given)
-        return model.encoder.trend.take_out(rows) if model.encoder.trend else rows
+        return model.encoder.trend.take_out(rows, model.encoder.target) if model.encoder.trend else rows
 
     def locate(given: list[Tensor], _: list[Tensor]) -> tuple[Tensor, Tensor]:
         rows = predictor.with_states(as_rows(given))

@@ -45,7 +45,11 @@ class Inputs:
         self, model: FittedModel, names: dict[int, str], frame: pd.DataFrame | None
     ) -> dict[str, Value]:
         graph, features, history, tensors = self._graph, model.encoder.features, model.encoder.history, {}
-        parts = [features.columns[j].to_onnx(graph, names[j]) for j in _used(model)]
+        parts = [
+            features.columns[j].to_onnx(graph, names[j])
+            for j in _used(model)
+            if features.columns[j].kind != "ignored"
+        ]
         if numbers := [value for part in parts for value in part.numbers or []]:
             tensors["numbers"] = features.scaler.to_onnx(graph, self._side_by_side(numbers))
         if levels := [part.levels for part in parts if part.levels is not None]:
@@ -57,6 +61,11 @@ class Inputs:
         if history:
             time = history.time.to_onnx(graph, names[history.time_position]).numbers[0]
             tensors["times"] = self._side_by_side([time])
+        if offset := model.encoder.offset:
+            scores = graph.Mul(
+                graph.Sub(self._side_by_side([names[offset.position]]), offset.centre), offset.factors
+            )
+            tensors["offsets"] = graph.cast(scores, np.float32)
         return tensors
 
     def count_unknown(self) -> list[Any]:
@@ -75,8 +84,9 @@ class Inputs:
 
 def _used(model: FittedModel) -> list[int]:
     sources, history = model.encoder.features.sources, model.encoder.history
-    time = [history.time_position] if history else []
-    return sorted({*sources.numbers, *sources.levels, *sources.terms, *_matched_ids(model), *time})
+    others = [history.time_position] if history else []
+    others += [model.encoder.offset.position] if model.encoder.offset else []
+    return sorted({*sources.numbers, *sources.levels, *sources.terms, *_matched_ids(model), *others})
 
 
 def _matched_ids(model: FittedModel) -> set[int]:

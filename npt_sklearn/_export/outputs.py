@@ -18,9 +18,9 @@ def calibrated(graph: Graph, model: FittedModel, knots: Value, levels: np.ndarra
 
 
 class Outputs:
-    def __init__(self, graph: Graph, refused: Value | None) -> None:
+    def __init__(self, graph: Graph, refused: Value | None, asked: np.ndarray | None) -> None:
         """`refused`, (rows, 1), marks the rows that get NaN."""
-        self.graph, self.refused = graph, refused
+        self.graph, self.refused, self.asked = graph, refused, asked
         self.declared: list[Any] = []
         self.metadata: dict[str, Any] = {}
 
@@ -38,7 +38,11 @@ class Outputs:
     def add_quantiles(self, target: Any, scaled: Value, levels: np.ndarray) -> None:
         graph = self.graph
         quantiles = graph.Transpose(target.decode_in_onnx(graph, scaled), perm=[0, 2, 1])
-        self.add("quantiles", quantiles, [target.n_outputs, len(levels)])
+        self.add(
+            "quantiles",
+            graph.Round(quantiles) if target.is_count else quantiles,
+            [target.n_outputs, len(levels)],
+        )
         self.metadata["quantiles"] = levels.tolist()
 
     def add(self, name: str, value: Value, shape: list[int]) -> None:

@@ -7,6 +7,7 @@ from scipy import sparse
 from torch import Tensor
 
 from .._encoding.columns.children import Children
+from .._encoding.declared import offset_position
 from .._encoding.features import Cells
 from .._networks.rows import Rows
 from .._plan import Plan
@@ -50,10 +51,10 @@ def prepare(given: FitInputs, target: Target, start: Start, plan: Plan) -> Prepa
     weights = inputs.row_weights(rows, class_weights)
 
     # 3. Add what is learnt from other rows' labels.
-    hashes = row_hashes(rows)
+    hashes, offset = row_hashes(rows), offset_position(params, inputs.frame)
     split = start.narrowed(replace(split, inputs=inputs), hashes[: len(inputs.frame)])
     draft = Draft(
-        encoder.features, encoder.schema, batches, cells, rows, weights, split, plan, timeline, hashes
+        encoder.features, encoder.schema, batches, cells, rows, weights, split, plan, timeline, offset, hashes
     )
     for name in DERIVED:
         part, draft = start.derive(name, draft)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from sklearn.utils import check_random_state
 
-from .._encoding.declared import directions_of
+from .._encoding.declared import directions_of, offset_position
 from .._encoding.features import FeatureEncoder
 from .._legacy.model import made_current
 from .._model.calibration import Calibration
@@ -51,6 +51,12 @@ class FreshStart:
         weights = ~split.shared * inputs.relative_weights
         position, keys = timeline.position, timeline.keys or ()
         features = FeatureEncoder.fit(inputs.frame, self.params, values, weights, position, keys)
+        if (offset := offset_position(self.params, inputs.frame)) is not None:
+            if getattr(features.columns[offset], "measure", None) != "number" or offset == position:
+                raise ValueError(
+                    f"offset_feature names {features.names[offset]!r}, which must hold plain numbers."
+                )
+            features = features.ignoring(inputs.frame, [offset])
         if values is None or timeline.in_order:
             return features
         return features.ignoring(inputs.frame, row_numbers(features, inputs.frame, values))
@@ -107,6 +113,10 @@ class WarmStart:
         """In time order, the time's scale grows to these rows."""
         features = self.earlier.encoder.features
         wanted = directions_of(self.params.get("monotonic_cst"), features.names)
+        if offset_position(self.params, inputs.frame) != getattr(
+            self.earlier.encoder.offset, "position", None
+        ):
+            raise unchangeable("offset_feature")
         for j, column in enumerate(features.columns):
             if column.kind != "ignored" and getattr(column, "direction", 0) != wanted.get(j, 0):
                 raise unchangeable("monotonic_cst")

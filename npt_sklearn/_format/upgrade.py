@@ -25,6 +25,7 @@ ADDED_PARAMETERS: dict[str, Any] = {
     "monotonic_cst": None,
     "known_ahead": None,
     "quantile": None,
+    "offset_feature": None,
     "series_features": "auto",
     "horizon": "auto",
 }
@@ -223,11 +224,11 @@ def _from_format_3(state: State) -> State:
     parts["best_score"] = pack_value(min(losses, default=None))
     if encoder["target"]["type"] in ("classes", "none"):  # Only numbers were bounded by it.
         parts["label_range"] = None
-    return state | parts | {"encoder": encoder | {"history": None}}
+    return state | parts | {"encoder": encoder | {"history": None, "offset": None}}
 
 
 def _with_rows_of_format_3(part: State) -> State:
-    return part | {"rows": part["rows"] | {"dates": None, "baseline": None}}
+    return part | {"rows": part["rows"] | {"offsets": None, "dates": None, "baseline": None}}
 
 
 def _column_of_format_3(column: State) -> State:
@@ -256,7 +257,13 @@ def _target_of_format_3(target: State | None) -> State:
     if loss["power"]:
         kind = "narrow tweedie" if target["moments"][0].any() else "tweedie"
     piles = np.zeros(target["extremes"].shape, dtype=bool)
-    return target | {"type": kind, "piles": piles, "loss": loss["name"], "parameter": loss["power"]}
+    return target | {
+        "type": kind,
+        "piles": piles,
+        "is_count": False,
+        "loss": loss["name"],
+        "parameter": loss["power"],
+    }
 
 
 _STEPS: dict[int, Callable[[State], State]] = {1: _from_format_1, 2: _from_format_2, 3: _from_format_3}

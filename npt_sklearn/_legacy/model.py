@@ -1,6 +1,7 @@
 """The models of formats 1 and 2, and how a warm start makes a current one of them."""
 
 from dataclasses import fields, replace
+from typing import Any
 
 from .._model.model import FittedModel
 from .._model.read_out import ReadOut
@@ -28,7 +29,7 @@ def made_current(model: FittedModel) -> FittedModel:
     network = saved_network(state_of(model.network), settings, model.encoder.schema)
     read_out = ReadOut().trained_on(len(model.table.own)) if network.attends_locally else ReadOut()
     kept = {each.name: getattr(model, each.name) for each in fields(model) if each.init}
-    renewed = {
+    renewed: dict[str, Any] = {
         "settings": settings,
         "network": network,
         "read_out": read_out,

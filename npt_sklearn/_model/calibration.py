@@ -34,7 +34,7 @@ class Calibration:
         knots = network.quantiles(held_out.output, held_out.answers)
         knots = torch.stack([knots[members].mean(0) for members in held_out.ensembles])
         labels, weights = held_out.rows.labels[: len(knots)], held_out.weights[: len(knots)]
-        held = weights > 0
+        held, labels = weights > 0, labels[..., : knots.shape[-2]]
         scores = normal_scores(knots[held], labels[held], weights[held], held_out.n_distinct)
         if len(held_out.ensembles) > 1:  # each row was answered by one member, and a new row meets them all
             medians = np.median(scores, 1, keepdims=True)
@@ -53,7 +53,7 @@ class Calibration:
         useful, row = informative(rows, weights), rows[:1].to(network.device, network.dtype)
         context = network.eval().encode_context(row, row.labels.new_zeros(network.size.members, 1))
         knots = network.quantiles(network.predict(row.without_labels(), context)).mean(0).cpu()
-        labels = rows.labels[useful].to(knots)
+        labels = rows.labels[useful, : knots.shape[-2]].to(knots)
         return cls(normal_scores(knots.expand(len(labels), -1, -1), labels, weights[useful], len(labels)))
 
     def with_extent_of(self, rows: Rows, network: Network) -> "Calibration":

@@ -155,7 +155,8 @@ class ColumnKernel(Kernel):
     @classmethod
     def learn(cls, held_out: Evaluation, schema: Schema, settings: Settings, plan: Plan) -> "ColumnKernel":
         """Maximise the marginal likelihood of random blocks of context rows, from `for_read_out`."""
-        rows, weights = held_out.context_rows, held_out.context_weights.amax(0)
+        rows = held_out.context_rows
+        weights = schema.weights(rows, held_out.context_weights.amax(0))
         rng, index = np.random.default_rng(settings.seed), (weights * rows.labelled).nonzero()[:, 0]
         work = plan.kernel(settings, len(index))
         sample = rows[index[: settings.constants.solved_rows]]

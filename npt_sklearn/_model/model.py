@@ -149,7 +149,11 @@ class FittedModel:
 
     def answer(self, predictor: Predictor, spreader: Spreader | None, chunk: Chunk) -> Tensor:
         # 4. Target-encode the IDs, run the network over the region, and blend in the read-out.
-        _, answers = predictor.attend(chunk)
+        # An offset is added last, so that neither averaging nor a floor can bend it.
+        offsets = chunk.rows.offsets
+        rows = chunk.rows if offsets is None else replace(chunk.rows, offsets=0 * offsets)
+        _, answers = predictor.attend(chunk._replace(rows=rows))
+        answers = answers if offsets is None else self.encoder.target.shift(answers, offsets)
         # 5. Mix a class's probability with the unlabelled rows'. Add what was taken out of a label.
         answers = spreader.with_stored_rows(predictor.network, chunk.rows, answers) if spreader else answers
         if factors := self.calibration.factors:

@@ -61,7 +61,7 @@ class ReadOut:
 
     def solve(self, network: Network, rows: Rows, keys: Tensor, weights: Tensor) -> list[Solution]:
         """For one region, whose rows come from `Network.for_read_out`. `keys` is (members, rows, width)."""
-        labels, weights = rows.labels.nan_to_num(), weights * rows.labelled
+        labels, weights = rows.labels.nan_to_num(), network.schema.weights(rows, weights) * rows.labelled
         return [kernel.solve(kernel.points(rows, keys), labels, weights) for kernel in self.kernels]
 
     def answer(
@@ -89,7 +89,7 @@ class ReadOut:
         """(1 + kernels, rows, outputs): the network's answers, and then each kernel's."""
         pairs = zip(self.kernels, solved or (), strict=True)
         answers = [kernel.predict(solution, kernel.points(rows, output.keys)) for kernel, solution in pairs]
-        if schema.constraints:
+        if schema.constraints or schema.mean_value:
             answers = [schema.target.shift(each.to(own.dtype), output.effects.mean(0)) for each in answers]
         return torch.stack([own, *(each.to(own.dtype) for each in answers)])
 
@@ -180,7 +180,7 @@ class ReadOut:
         optimiser = torch.optim.LBFGS(parameters, max_iter=20, line_search_fn="strong_wolfe")
 
         def calibration() -> tuple[Tensor, Tensor]:
-            if not (schema.target.can_sharpen or schema.has_baseline):
+            if schema.mean_value or not (schema.target.can_sharpen or schema.has_baseline):
                 return 1 + 0 * log_sharpness, 0 * offsets if in_time_order else offsets
             if in_time_order:  # never sharpen or shift: what suited the last period may not hold after drift
                 return log_sharpness.clamp(max=0).exp(), 0 * offsets

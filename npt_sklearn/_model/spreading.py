@@ -58,6 +58,7 @@ class SpreadingGuard:
             or held_out.rows.dates is not None
             or schema.n_target_encodings
             or schema.constraints
+            or schema.mean_value
         ):
             return None
         some = slice(None), slice(GRAPH_ROWS // 10)

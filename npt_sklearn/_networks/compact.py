@@ -91,7 +91,7 @@ class CompactNetwork(Network):
         values = self._values(batch.rows, effects.detach()) * batch.bias.isfinite()[..., None]
         for layer in self._datapoint_layers():
             keys = layer.keys(h)
-            memory = torch.cat([keys, key_bias(keys, batch.bias)], -1)
+            memory = torch.cat([keys, key_bias(keys, self._bias(batch.rows, batch.bias))], -1)
             if layer is self.last:
                 memory = torch.cat([memory, values.expand(len(h), -1, -1)], -1)
                 h = self.target_encodings(h, batch.rows, batch.dropout_scale) if self.target_encodings else h
@@ -104,7 +104,7 @@ class CompactNetwork(Network):
         positions, memories = torch.arange(len(rows), device=h.device), []
         for layer in self._datapoint_layers():
             keys = layer.keys(h)
-            memories.append(torch.cat([keys, key_bias(keys, bias)], -1))
+            memories.append(torch.cat([keys, key_bias(keys, self._bias(rows, bias))], -1))
             if layer is not self.last:
                 parts = [
                     layer(h[:, part], keys[:, part], memories[-1], part[None, :, None] != positions)[0]
@@ -182,7 +182,16 @@ class CompactNetwork(Network):
         return self.cells(self.basis(numbers), rows.levels, self.basis.weigh(self.cells.weight))
 
     def _effects(self, h: Tensor, rows: Rows) -> Tensor:
-        return self.monotone(h, rows.numbers) if self.monotone else h[..., :0]
+        if rows.offsets is None:
+            return self.monotone(h, rows.numbers) if self.monotone else h[..., :0]
+        return (
+            self.monotone(h, rows.numbers) + rows.offsets
+            if self.monotone
+            else rows.offsets.expand(len(h), -1, -1)
+        )
+
+    def _bias(self, rows: Rows, bias: Tensor) -> Tensor:
+        return bias if rows.offsets is None else bias + self.schema.target.precision(rows.offsets).log()
 
     def _encode(self, rows: Rows, dropout_scale: float = 0.0) -> Tensor:
         """(members, rows, width), from each row's own features."""
@@ -210,8 +219,7 @@ class CompactNetwork(Network):
         if not self.schema.n_outputs:
             z = rows.numbers[..., 0]
             return torch.cat([z.nan_to_num(), ~z.isnan()], 1)
-        target = self.schema.target
-        values = self.monotone.values(rows.labels, effects) if self.monotone else target.values(rows.labels)
+        values = self.monotone.values(rows.labels, effects) if self.monotone else self.schema.values(rows)
         return torch.cat([values.nan_to_num(), rows.labelled[:, None].expand_as(values[..., :1])], -1)
 
     def _output(self, h: Tensor, vote: Tensor, keys: Tensor, effects: Tensor) -> Output:
@@ -219,7 +227,7 @@ class CompactNetwork(Network):
             return Output(h[..., :0], torch.cat([h, vote], -1), keys, effects)
         with full_precision(h):
             scores = self.label_head(h) + self.vote_scale * self.schema.target.vote_scores(vote)
-            return Output(scores + effects if self.monotone else scores, h, keys, effects)
+            return Output(scores + effects if effects.shape[-1] else scores, h, keys, effects)
 
     def _datapoint_layers(self) -> list[DistanceABD]:
         return [layer for layer in (*self.early, self.last) if isinstance(layer, DistanceABD)]

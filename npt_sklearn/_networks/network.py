@@ -103,7 +103,7 @@ class Network(nn.Module, ABC):
 
     def for_read_out(self, rows: Rows, members: list[int] | slice = slice(None)) -> Rows:
         """The rows with values for labels, and without their monotone columns and those columns' effect."""
-        return replace(rows, labels=self.schema.target.values(rows.labels))
+        return replace(rows, labels=self.schema.values(rows))
 
     @abstractmethod
     def attention(self, rows: Rows, context: Context) -> Tensor:

@@ -27,6 +27,7 @@ class Schema:
     target: Target
     n_target_encodings: int = 0
     constraints: tuple[tuple[int, int], ...] = ()  # each monotone number's position, and its direction
+    mean_value: tuple[float, ...] = ()  # of the labels, in a table with offsets
     has_baseline: bool = False  # whether labels are distances from a forecast
     is_cross_fitted: bool = False  # whether some features are made of other rows' labels
 
@@ -42,6 +43,16 @@ class Schema:
     @property
     def rows_per_block(self) -> int:
         return max(BLOCK_CELLS // max(self.n_columns, 32), 1)
+
+    def values(self, rows: "Rows") -> Tensor:
+        """What other rows read of these rows' labels, without their offsets."""
+        if rows.offsets is None:
+            return self.target.values(rows.labels)
+        return self.target.values_without(rows.labels, rows.offsets, rows.offsets.new_tensor(self.mean_value))
+
+    def weights(self, rows: "Rows", weights: Tensor) -> Tensor:
+        """How much each of those values counts. A rate counts by its exposure."""
+        return weights if rows.offsets is None else weights * self.target.precision(rows.offsets)
 
     def blank_constrained(self, rows: "Rows") -> "Rows":
         """With 0 for the monotone numbers, which nothing but their own effect may depend on."""
@@ -70,6 +81,8 @@ class Rows:
     ids: Tensor | None = field(default=None, metadata={"hidden": NEW_ID, "hashes": True})
     # (rows, text columns, width): a linear model's prediction of the label from each text
     text_scores: Tensor | None = field(default=None, metadata={"hidden": 0})
+    # (rows, outputs): the scores that its offset adds
+    offsets: Tensor | None = field(default=None, metadata={"hidden": 0})
     # (rows, 2): in a table of series, the row's period, and the latest one whose labels it may read
     dates: Tensor | None = field(default=None, metadata={"hidden": 0})
     # (rows, targets, terms), always in float64: the forecast that its labels are measured from

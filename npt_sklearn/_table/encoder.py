@@ -16,6 +16,7 @@ from .._saved import State, restore_fields, saved
 from .._targets.target import Target
 from .derived import Batch, Derived
 from .derived.history import History
+from .derived.offset import Offset
 from .derived.pooling import Pooling
 from .derived.target_encoding import TargetEncoder
 from .derived.trend import Trend
@@ -23,6 +24,7 @@ from .inputs import check_length
 
 #: The fields of `RowEncoder` that are learnt from other rows' labels, in the order in which they apply.
 DERIVED: dict[str, type[Derived]] = {
+    "offset": Offset,
     "history": History,
     "trend": Trend,
     "pooling": Pooling,
@@ -35,6 +37,7 @@ DERIVED: dict[str, type[Derived]] = {
 class RowEncoder:
     features: FeatureEncoder
     target: Target
+    offset: Offset | None = None
     history: History | None = None
     trend: Trend | None = None
     pooling: Pooling | None = None
@@ -48,19 +51,22 @@ class RowEncoder:
             self.target,
             n_target_encodings=self.target_encoder.moments.shape[1] if self.target_encoder else 0,
             constraints=self.features.constraints,
+            mean_value=tuple(self.offset.mean_value.tolist()) if self.offset else (),
             has_baseline=bool(self.history and self.history.is_baseline),
             is_cross_fitted=bool(self.target_encoder or self.pooling),
         )
 
     @property
     def has_no_features(self) -> bool:
-        return not self.schema.n_columns and self.target_encoder is None
+        return not self.schema.n_columns and self.target_encoder is None and self.offset is None
 
     @cached_property
     def sources(self) -> dict[str, np.ndarray]:
         """For each field of `Rows` that the model reads, the positions of the columns that it comes from."""
         numbers, levels, ids, texts, _ = self.features.sources
         matched = {"ids": ids, "text_scores": texts} if self.target_encoder else {}
+        if self.offset:
+            matched |= {"offsets": np.full(self.target.n_outputs, self.offset.position)}
         if history := self.history:
             numbers = np.concatenate([numbers, history.sources])
             matched |= (
@@ -122,7 +128,8 @@ class RowEncoder:
         return self.plain_rows(self.features.transform(self._gaps()), None)
 
     def _gaps(self) -> pd.DataFrame:
-        return frame_by_name([dict.fromkeys(self.features.names)], self.features.kinds)
+        offset = {self.features.names[self.offset.position]: 0.0} if self.offset else {}
+        return frame_by_name([dict.fromkeys(self.features.names) | offset], self.features.kinds)
 
     @classmethod
     def from_state(cls, state: State) -> "RowEncoder":

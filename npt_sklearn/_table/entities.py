@@ -42,7 +42,7 @@ def find_entities(
         return ()
 
     # A category with many levels is left out of the linear model, where it would explain its own effect.
-    labels = encoder.target.values(rows.labels).numpy() @ label_projection(encoder.target.n_outputs)
+    labels = encoder.schema.values(rows).numpy() @ label_projection(encoder.target.n_outputs)
     levels = rows.levels.numpy()[:, np.array(features.level_counts, dtype=int) < MIN_ENTITIES]
     residuals = Residuals.after(rows.numbers.numpy(), levels, labels, evened(weights[index].numpy()))
     found: dict[int, float] = {}

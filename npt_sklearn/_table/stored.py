@@ -97,8 +97,8 @@ class StoredTable:
         if encoder.target_encoder is None:
             return None
         useful = slice(None) if self.informative.all() else self.informative
-        rows, weights = self.rows[useful], self.weights[useful]
-        labels = encoder.target_encoder.labels_of(rows, encoder.target)
+        rows, weights = self.rows[useful], encoder.schema.weights(self.rows, self.weights)[useful]
+        labels = encoder.target_encoder.labels_of(rows, encoder.schema)
         rows = encoder.schema.blank_constrained(rows)
         statistics = TargetStatistics.count(encoder.target_encoder, rows, labels, weights)
         return statistics.with_state(saved_ridge) if saved_ridge else statistics.solve(rows, labels, weights)

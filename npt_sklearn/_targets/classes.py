@@ -114,6 +114,13 @@ class Classes(Target):
             )
         return np.array([self._positions[value] for value in values])[codes]
 
+    def for_offsets(
+        self, y: Any, offsets: np.ndarray, weights: np.ndarray
+    ) -> tuple[Target, float, np.ndarray]:
+        if self.n_outputs != 2:
+            return super().for_offsets(y, offsets, weights)
+        return self, float(np.average(offsets, weights=weights)), np.array([-0.5, 0.5])
+
     def vote_scores(self, vote: Tensor) -> Tensor:
         return (vote.clamp(min=0) + 1e-3).log()
 
@@ -237,8 +244,8 @@ def _read_labels(labels: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray,
     """The labels as a 1-D array, their codes, and the canonical value of each code."""
     if labels.shape[1:] not in ((), (1,)):
         raise ValueError(
-            f"{name} should be a 1d array with one label for each row; got shape {labels.shape}. Turn "
-            "one-hot rows into labels with argmax, or use MultiOutputClassifier for several labels."
+            f"{name} should be a 1d array with one label for each row; got shape {labels.shape}. "
+            "Give it in the form that fit had."
         )
     labels = labels.ravel()
     codes, values = factorize(labels)

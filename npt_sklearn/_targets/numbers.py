@@ -33,6 +33,7 @@ class Numbers(Target):
     piles: (
         np.ndarray
     )  # (2, targets): whether many labels lie on each extreme, which then bounds every answer.
+    is_count: bool  # Whether the labels are counts, whose quantiles are whole numbers.
 
     tag, is_least_squares, onnx_outputs = "numbers", True, ("prediction", "quantiles")
 
@@ -54,7 +55,10 @@ class Numbers(Target):
         exponents = np.array([binary_exponent(target) for target in targets.T], dtype=np.int32)
         extremes = np.stack([targets.min(0), targets.max(0)])
         piles = (targets == extremes[:, None]).sum(1) >= max(PILE_SHARE * len(targets), PILE_ROWS)
-        unscaled = cls(loss, parameter, array.ndim == 1, exponents, np.zeros_like(extremes), extremes, piles)
+        is_count = loss == "poisson" and bool((targets % 1 == 0).all())
+        unscaled = cls(
+            loss, parameter, array.ndim == 1, exponents, np.zeros_like(extremes), extremes, piles, is_count
+        )
         unscaled.check(targets, "y")
         weights = np.ones(len(array)) if weights is None else weights / weights.max()
         return replace(unscaled, moments=unscaled.moments_of(np.ldexp(targets, -exponents), weights))
@@ -112,6 +116,18 @@ class Numbers(Target):
         self.encode(y, name)  # This checks it.
         targets = np.concatenate([self.read(y, name), self.extremes])
         return replace(self, extremes=np.stack([targets.min(0), targets.max(0)]))
+
+    def for_offsets(
+        self, y: Any, offsets: np.ndarray, weights: np.ndarray
+    ) -> tuple[Target, float, np.ndarray]:
+        """The scale is that of what the offsets leave. No bound may stop an answer from following its offset."""
+        centre = float(np.average(offsets, weights=weights))
+        moments = self.moments_of(
+            np.ldexp(self.read(y) - (offsets - centre)[:, None], -self.exponents), weights
+        )
+        moments[1] = np.where(moments[1] > 0, moments[1], 1)
+        target = replace(self, moments=moments, piles=np.zeros_like(self.piles))
+        return target, centre, 1 / np.ldexp(moments[1], self.exponents)
 
     def tracked(self, y: Any) -> np.ndarray:
         return np.ldexp(self.read(y), -self.exponents)

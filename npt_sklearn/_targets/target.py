@@ -96,6 +96,20 @@ class Target(ABC):
         """The target whose labels are distances from a baseline of each row's own, if it can have one."""
         return None
 
+    def rebased(self, labels: Tensor, centres: Tensor, scales: Tensor, scaled: Tensor) -> Tensor:
+        """The labels, once their numbers have become `scaled` by taking out these centres and scales."""
+        return scaled
+
+    def for_offsets(
+        self, y: Any, offsets: np.ndarray, weights: np.ndarray
+    ) -> tuple["Target", float, np.ndarray]:
+        """The target to learn beside these offsets; and the centre and the factors that make scores of them."""
+        raise ValueError("offset_feature is for a regressor, or for a classifier of two classes.")
+
+    def precision(self, offsets: Tensor) -> Tensor:
+        """How much more a label's value tells, (rows,), for the scores that its offset adds."""
+        return torch.ones_like(offsets[..., 0])
+
     # In the network
 
     def values(self, labels: Any) -> Any:

@@ -2,9 +2,11 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import logsumexp
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
@@ -12,6 +14,7 @@ from .._frozen import MAX_SCORE, VOTE_FLOOR
 from .._saved import saved
 from .._warnings import warn
 from .numbers import Numbers
+from .target import Target
 
 NARROW = 0.1  # A target is narrow if its standard deviation is under this share of its mean.
 MIN_EVEN_SHARE = 0.03  # Kernels need labels whose total is spread as if over this share of the rows.
@@ -40,6 +43,15 @@ class NarrowTweedie(Numbers):
                 f"loss={self.loss!r} needs targets {domain}, but {name} has {targets[row].min():g} in row "
                 f"{row}, and such values in {outside.sum()} row(s). Correct them, or use loss={other}."
             )
+
+    def for_offsets(
+        self, y: Any, offsets: np.ndarray, weights: np.ndarray
+    ) -> tuple[Target, float, np.ndarray]:
+        """An offset is added to the log, so the link stays, however narrow the targets are."""
+        target = replace(Tweedie(**vars(self)), piles=np.zeros_like(self.piles))
+        moments = target.moments_of(np.ldexp(self.read(y), -self.exponents), weights)
+        centre = float(logsumexp(offsets, b=weights / weights.sum()))
+        return replace(target, moments=moments), centre, np.ones(self.n_outputs)
 
 
 @saved
@@ -74,6 +86,9 @@ class Tweedie(NarrowTweedie):
     def relative(self) -> Numbers:
         """A distance from a baseline, in units of the series' own deviation, needs no link."""
         return NarrowTweedie(**vars(self)).relative()
+
+    def precision(self, offsets: Tensor) -> Tensor:
+        return self.answers(offsets[..., 0]) ** (2 - self.parameter)
 
     def cell_values(self, values: Tensor) -> Tensor:
         return values.asinh()

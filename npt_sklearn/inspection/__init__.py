@@ -3,11 +3,13 @@
 from ._corruption import row_corruption
 from ._displays import ExplanationDisplay, NeighborsDisplay, TrainingHistoryDisplay
 from ._forecast import ForecastDisplay
+from ._survival import SurvivalDisplay
 
 __all__ = [
     "ExplanationDisplay",
     "ForecastDisplay",
     "NeighborsDisplay",
+    "SurvivalDisplay",
     "TrainingHistoryDisplay",
     "row_corruption",
 ]

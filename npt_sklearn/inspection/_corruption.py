@@ -50,7 +50,7 @@ def row_corruption(
         answers = model.with_table(context).predict(source, options._replace(transductive=False))
         if isinstance(estimator, NPTRegressor):
             return float(root_mean_squared_error(y, estimator._decode(answers)))
-        return float(-np.log((answers * truth).sum(1).clip(1e-7)).mean())
+        return float(model.encoder.target.errors(torch.from_numpy(answers), torch.from_numpy(truth)).mean())
 
     with estimator._predicting() as options:
         source, truth = estimator._source(X), model.encoder.encode(estimator._frame(X), y).labels.numpy()

@@ -10,6 +10,7 @@ from .._encoding.frames import as_frame
 from .._estimators.base import BaseNPT, check_fitted
 from .._estimators.classifier import NPTClassifier
 from .._estimators.regressor import NPTRegressor
+from .._estimators.survival import NPTSurvival
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -92,10 +93,12 @@ class NeighborsDisplay:
         if (n_rows := len(as_frame(X))) != 1:
             raise ValueError(f"X must hold one row, such as X.iloc[[0]] or X[:1], but it has {n_rows}.")
         (weights,), (indices,) = estimator.neighbors(X, n_neighbors)
-        table = estimator._model.table
+        table, width = estimator._model.table, estimator._model.encoder.target.n_outputs
         with estimator._predicting():
             rows = table.rows[np.searchsorted(table.positions.numpy(), indices)]
-            labels = estimator._decode(estimator._model.encoder.put_back(rows.labels, rows).numpy())
+            labels = estimator._decode(
+                estimator._model.encoder.put_back(rows.labels[:, :width], rows).numpy()
+            )
         display = cls(weights=weights, indices=indices, labels=labels, prediction=estimator.predict(X)[0])
         return display.plot(ax=ax)
 
@@ -161,7 +164,7 @@ class ExplanationDisplay:
         `target` is a class, or the position of one of several targets. By default it is the first target, the
         second of two classes, or the class that is likeliest over the rows.
         """
-        check_fitted(estimator, NPTClassifier, NPTRegressor)
+        check_fitted(estimator, NPTClassifier, NPTRegressor, NPTSurvival)
         frame = estimator._frame(X)
         contributions, base = (np.atleast_3d(part) for part in estimator.explain(frame, background))
         base = base.reshape(len(frame), -1)

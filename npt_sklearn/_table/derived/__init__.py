@@ -5,11 +5,12 @@ way to encode the training rows, in `fit`, and a plain one for later rows, in `a
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from ..._encoding.features import Cells, FeatureEncoder
@@ -42,12 +43,25 @@ class Draft:
     split: Split
     plan: Plan
     timeline: Timeline
+    offset_position: int | None
     hashes: np.ndarray  # Those of the plain rows.
 
     @property
     def visible(self) -> np.ndarray:
         """A mask of the rows whose labels a part may learn from."""
         return self.split.visible(self.rows, self.weights)
+
+    def with_target(self, target: Target) -> "Draft":
+        """The table with its labels encoded anew."""
+        batches, labels = [batch._replace(target=target) for batch in self.batches], self.rows.labels.clone()
+        encoded = [target.encode(batch.y) for batch in batches if batch.y is not None]
+        labels[self.rows.labelled] = torch.from_numpy(np.concatenate(encoded))
+        return replace(
+            self,
+            schema=replace(self.schema, target=target),
+            batches=batches,
+            rows=replace(self.rows, labels=labels),
+        )
 
 
 class Derived(ABC):

@@ -79,7 +79,7 @@ class History(Derived):
         if timeline.keys is None or timeline.position is None or timeline.calendar is None:
             return None, draft
         position, keys, sources = timeline.position, tuple(timeline.keys), features.sources
-        relative = draft.schema.target.relative()
+        relative = draft.schema.target.relative() if rows.offsets is None else None
         values = _tracked(draft.batches)
         in_logs = tuple(bool(relative and np.nanmin(track) > 0) for track in values.T)
         key_ids = tuple(_place(sources.ids, j) for j in keys)
@@ -108,9 +108,7 @@ class History(Derived):
             new_series,
             torch.empty(2, 0),
         )
-        return history._in_training(
-            replace(draft, schema=replace(draft.schema, target=relative or draft.schema.target)), guesses
-        )
+        return history._in_training(draft.with_target(relative) if relative else draft, guesses)
 
     def refit(self, draft: Draft) -> tuple["History", Draft]:
         """What was observed before these rows begin is still their past."""
@@ -208,7 +206,7 @@ class History(Derived):
             centre, scale = self._line(rows)
             limits = torch.tensor([LABEL_LIMITS[in_logs] for in_logs in self.in_logs])
             labels = ((torch.from_numpy(_tracked(batches)) - centre) / scale).clamp(-limits, limits)
-            rows = replace(rows, labels=labels.float())
+            rows = replace(rows, labels=batches[0].target.rebased(rows.labels, centre, scale, labels).float())
         return rows, features
 
     def series_of(self, rows: Rows) -> Tensor:

@@ -90,7 +90,9 @@ class Pooling(Derived):
         scaled = [_Scaled.of(each, scaler, device) for each, scaler in zip(children, scalers, strict=True)]
         is_own = torch.from_numpy(~np.isin(features.sources.numbers, list(features.of_kind(Sets))))
         is_own = F.pad(is_own, (0, draft.schema.n_numbers - len(is_own)), value=True)  # A history adds some.
-        own = Rows(rows.numbers[:, is_own], rows.levels, rows.labels).to(device, torch.float32)
+        own = Rows(rows.numbers[:, is_own], rows.levels, rows.labels, offsets=rows.offsets).to(
+            device, torch.float32
+        )
         with drawing_from(torch.Generator().manual_seed(plan.seed)):
             networks = _networks(features, attends=plan.children_attend)
             learner = _Learner(networks, len(_places(features)), int(is_own.sum()), draft.schema)
@@ -177,6 +179,7 @@ class _Learner(nn.Module):
         outputs = self.head(torch.cat([own, *pooled], -1))
         for each in pooled:
             outputs = outputs + F.pad(each, (0, outputs.shape[-1] - each.shape[-1]))
+        outputs = outputs if rows.offsets is None else outputs + rows.offsets
         return self.schema.target.losses(outputs, rows.labels)
 
 

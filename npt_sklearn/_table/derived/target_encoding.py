@@ -33,7 +33,6 @@ from ..._hardware import moved_tensors
 from ..._networks.rows import Rows, Schema
 from ..._progress import progress
 from ..._saved import State, restore, saved
-from ..._targets.target import Target
 from ..split import Folds
 from . import Batch, Derived, Draft
 
@@ -97,9 +96,9 @@ class TargetEncoder(Derived):
         sizes = rows.levels.new_tensor(self.level_counts) + 1
         return rows.levels + sizes.cumsum(0) - sizes
 
-    def labels_of(self, rows: Rows, target: Target) -> Tensor:
+    def labels_of(self, rows: Rows, schema: Schema) -> Tensor:
         """(rows, width): the numbers that are averaged."""
-        labels = target.values(rows.labels)
+        labels = schema.values(rows)
         labels = labels if self.max_label is None else labels.clamp(max=self.max_label)
         return self.less_monotone_effects(labels @ self.projection, rows)
 
@@ -258,7 +257,14 @@ class CrossFit:
     @classmethod
     def of(cls, draft: Draft) -> "CrossFit":
         folds = draft.split.folds(draft.visible)
-        return cls(draft.rows, draft.cells.terms, draft.weights, draft.features, draft.schema, folds)
+        return cls(
+            draft.rows,
+            draft.cells.terms,
+            draft.schema.weights(draft.rows, draft.weights),
+            draft.features,
+            draft.schema,
+            folds,
+        )
 
     def choose_encoder(self) -> TargetEncoder | None:
         """Choose the keys and the ridge, if there is anything to read. `run` adds the rest."""
@@ -294,7 +300,7 @@ class CrossFit:
             encodings[own] = part
         assert encodings is not None
         if encoder.link == "log":
-            encoder = replace(encoder, max_label=self.rows.labels.nan_to_num().max().item())
+            encoder = replace(encoder, max_label=self.schema.values(self.rows).nan_to_num().max().item())
         if not encoder.moments.numel():
             deviation, mean = torch.std_mean(encodings[self.folds.visible], 0, correction=0)
             factors = (1 / deviation).where(deviation > 1e-6, 0)
@@ -305,7 +311,7 @@ class CrossFit:
         return encoder, replace(self.rows, text_scores=scores).working(target_encodings=encodings)
 
     def _labels(self, projection: Tensor, index: np.ndarray) -> Tensor:
-        return self.schema.target.values(self.rows.labels[index]) @ projection
+        return self.schema.values(self.rows[index]) @ projection
 
     def _statistics(self, encoder: TargetEncoder, index: np.ndarray) -> TargetStatistics:
         rows = self.schema.blank_constrained(self.rows[index])  # so the ridge has no coefficient for those

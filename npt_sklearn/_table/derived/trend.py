@@ -15,6 +15,7 @@ from ..._encoding.parsing import DAY
 from ..._networks.rows import Rows, Schema
 from ..._saved import saved
 from ..._targets.numbers import Numbers
+from ..._targets.target import Target
 from ..split import N_PERIODS
 from . import Batch, Derived, Draft
 from .regressions import indicators
@@ -41,7 +42,8 @@ class Trend(Derived):
         if draft.timeline.orders is None or draft.timeline.keys is not None or not draft.schema.n_outputs:
             return None, draft
         weights = draft.weights.numpy() * draft.visible
-        trend = cls._along(draft.rows, weights, draft.timeline.orders, draft.features, draft.schema, earlier)
+        plain = replace(draft.rows, labels=draft.rows.labels[:, : draft.schema.n_outputs])
+        trend = cls._along(plain, weights, draft.timeline.orders, draft.features, draft.schema, earlier)
         return (trend, trend._taken_out_of(draft)) if trend else (None, draft)
 
     def refit(self, draft: Draft) -> tuple["Trend | None", Draft]:
@@ -49,7 +51,7 @@ class Trend(Derived):
         return (self, self._taken_out_of(draft)) if draft.timeline.orders is None else self.fit(draft, self)
 
     def _taken_out_of(self, draft: Draft) -> Draft:
-        rows = self.take_out(draft.rows)
+        rows = self.take_out(draft.rows, draft.schema.target)
         return replace(draft, rows=rows, weights=self.usable_weights(rows, draft.weights))
 
     @classmethod
@@ -73,7 +75,11 @@ class Trend(Derived):
         slopes = np.zeros(schema.n_outputs, dtype=np.float32)
         if earlier and earlier.number == number:
             slopes = earlier.slopes.copy()
-        if isinstance(target := schema.target, Numbers) and len(sample) >= 2 * N_PERIODS:
+        if (
+            isinstance(target := schema.target, Numbers)
+            and rows.offsets is None
+            and len(sample) >= 2 * N_PERIODS
+        ):
             covariates = _covariates(rows[sample], weights[sample], features)
             for j, labels in enumerate(rows.labels[sample].numpy().T.astype(np.float64)):
                 slope = _steady_slope(time[sample], covariates, labels, weights[sample], target)
@@ -84,26 +90,33 @@ class Trend(Derived):
         trend = cls(number, slopes, target.link == "log", limits, moments, float(latest), 1.0)
         if not (isinstance(target, Numbers) and slopes.any()):
             return trend
-        left = trend.take_out(rows[index]).labels.numpy().astype(np.float64)
+        left = trend.take_out(rows[index], None).labels.numpy().astype(np.float64)
         centres, scales = target.moments_of(left, weights[index])
         moments = np.stack([centres, np.where(scales > 0, scales, 1)], dtype=np.float32)
         undated_weight = min(float(np.min((left.std(0) / rows.labels[index].numpy().std(0)) ** 2)), 1.0)
         return replace(trend, moments=moments, undated_weight=undated_weight)
 
     def apply(self, rows: Rows, batch: Batch) -> Rows:
-        return self.take_out(rows)
+        return self.take_out(rows, batch.target)
 
     def usable_weights(self, rows: Rows, weights: Tensor) -> Tensor:
         """The weights of new context rows. How much of the trend an undated label holds is unknown."""
         undated = rows.numbers[:, self.number, 0].isnan() & rows.labelled
         return weights.where(~undated, weights * self.undated_weight)
 
-    def take_out(self, rows: Rows) -> Rows:
+    def take_out(self, rows: Rows, target: Target | None) -> Rows:
         """A label without a time is placed in the middle of the training period."""
         numbers = rows.numbers.clone()
         offset, factor = self._line(numbers, undated=0.0 if self.undated_weight else self.undated)
         numbers[:, self.number, 1].clamp_(*self.limits.tolist())
-        return replace(rows, numbers=numbers, labels=(rows.labels - offset) / factor)
+        if not self.slopes.any():
+            return replace(rows, numbers=numbers)
+        scaled = (rows.labels[:, : len(self.slopes)] - offset) / factor
+        return replace(
+            rows,
+            numbers=numbers,
+            labels=target.rebased(rows.labels, offset, factor, scaled) if target else scaled,
+        )
 
     def put_back(self, answers: Tensor, numbers: Tensor) -> Tensor:
         """`answers` is (..., rows, targets), and `numbers` as in `Rows`."""
