@@ -29,14 +29,19 @@ plugins:
 nav:
   - Getting started: index.md
   - Tutorial: tutorial.md
-  - Guides:
-      - input.md
+  - Jobs:
       - forecast.md
       - children.md
-      - tuning.md
-      - explain.md
-      - uncertainty.md
+      - churn.md
+      - pricing.md
+      - entities.md
       - review.md
+  - Guides:
+      - input.md
+      - targets.md
+      - tuning.md
+      - uncertainty.md
+      - explain.md
       - serving.md
       - large.md
   - Results:

@@ -1,6 +1,10 @@
-"""The README's and the manual's code runs as written, and the manual builds."""
+"""The README's and the manual's code runs as written, and the manual builds.
+
+With REDRAW=1 in the environment, each page's last figure replaces the picture that has the page's name.
+"""
 
 import copy
+import os
 import re
 import runpy
 import subprocess
@@ -21,7 +25,22 @@ START = ROOT / "docs" / "index.md"
 OUTCOMES = {
     "children.md": [
         "f'# {model.column_kinds_}' in code and 0.72 < model.score(X[1200:], y[1200:]) < 0.9",
-        "np.abs(contributions[..., 1]).mean(0).argmax() == 2",
+        "np.abs(contributions[..., 1]).mean(0).argmax() == 2 and np.corrcoef(spent, contributions[:, 2, 1])[0, 1] > 0.6",
+    ],
+    "churn.md": [
+        "0.3 < y['event'].mean() < 0.7 and model.score(X_test, y_test) > 0.68",
+        "(curves[:, 0] == 1).all() and (np.diff(curves) <= 1e-12).all() and len(display.lines_) == 4",
+        # Of the subscribers who could be followed for 90 days, about as many left as their curves say.
+        "abs((churn_in_90_days - (y_test['days'] <= 90))[X_test['trial_ended'] < '2025-10'].mean()) < 0.05",
+        "days_paid_in_first_year[risk.argmin()] > days_paid_in_first_year[risk.argmax()] + 100",
+        "(display.curves[:2, 365] > display.curves[2:, 365] + 0.2).all()",
+        "np.allclose(base + contributions.sum(1), risk[:5], atol=1e-4)",
+    ],
+    "entities.md": [
+        "f'# {model.entity_features_}' in code",
+        "answers.eval('low <= truth <= high').groupby(is_new).mean().between(0.78, 0.98).tolist() == [True] * 2",
+        "answers.eval('high - low')[is_new].mean() > 1.6 * answers.eval('high - low')[is_known].mean()",
+        "8.5 < -search.best_score_ < 13",  # The patients' own levels and the noise have a deviation of 10.4.
     ],
     "explain.md": [
         "np.allclose(base + contributions.sum(1), model.predict(X_test))",
@@ -40,8 +59,14 @@ OUTCOMES = {
         "X.isna().any(axis=None) and filled.notna().all(axis=None)",
     ],
     "method.md": ["printed == 'torch.Size([8, 1, 10])'"],
+    "pricing.md": [
+        "np.allclose(expected, per_year * test['vehicle_years'], rtol=1e-4)",
+        "abs(expected.sum() / test['claims'].sum() - 1) < 0.1 and abs(premium.sum() / test['cost'].sum() - 1) < 0.15",
+        "rates['expected'].iloc[0] > 1.4 * rates['expected'].iloc[5]",
+        "(high % 1 == 0).all() and test['claims'].between(low, high).mean() > 0.85",
+    ],
     "review.md": [
-        "(with_a_raise - risk).max() < 1e-6 and np.abs(observed - predicted).max() < 0.12",
+        "(with_a_raise - risk).max() < 1e-6 and np.abs(calibration.prob_true - calibration.prob_pred).max() < 0.12",
         "base[0, 1] < 0.2 < base[0, 1] + contributions[0, :, 1].sum() and reasons.iloc[0] > 0",
         "np.allclose(probabilities, model.predict_proba({k: v[0] for k, v in request.items()}), atol=1e-3)",
     ],
@@ -52,11 +77,15 @@ OUTCOMES = {
         "np.allclose(load('diabetes.npt').predict(X_test), model.predict(X_test))",
         "len(updated.neighbors()[1]) == len(X) and len(replaced.neighbors()[1]) == 100",
     ],
+    "targets.md": [
+        "0.72 < (days['baked'] > days['demand']).mean() < 0.88",
+        "model.predict(X.drop(columns='s5')).shape == (len(X), 2)",
+        "chances.shape == (92, 3) and np.corrcoef(chances['worse'], y[350:])[0, 1] > 0.4",
+        "abs(chances['worse'].mean() - (y > 140).mean()) < 0.12",  # Reading NaN as 0 would halve it.
+    ],
     "tuning.md": [
         "all(getattr(model, name) == best[name] and model.n_steps_ for name in space)",
         "len(study.trials) == 3 and 0.3 < study.best_value < 0.8",
-        "np.isfinite(grouped.cv_results_['mean_test_score']).all()",
-        "model.predict(X.drop(columns='s5')).shape == (len(X), 2)",
     ],
     "tutorial.md": [
         "f'# {model.column_kinds_}' in code",
@@ -97,12 +126,16 @@ def test_the_readme_stands_alone():
 def test_a_page_runs_and_does_what_it_says(page, started, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     plt.close("all")
-    for name in "listings", "orders", "shops":
+    for name in "listings", "orders", "policies", "shops", "subscribers", "visits":
         runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
     names = {key: copy.deepcopy(v) if isinstance(v, BaseEstimator) else v for key, v in started.items()}
     code = code_of(page)
     exec(code, names)
     names |= {"np": np, "plt": plt, "code": code, "printed": capsys.readouterr().out.strip()}
+    if (picture := page.parent / "images" / f"{page.stem}.png").name in page.read_text(encoding="utf-8"):
+        assert plt.gcf().axes[0].has_data()
+        if os.environ.get("REDRAW"):
+            plt.savefig(picture, dpi=100)
     assert not [outcome for outcome in OUTCOMES[page.name] if not eval(outcome, names)]
 
 
