@@ -13,7 +13,7 @@ import pandas as pd
 import torch
 from numpy.testing import assert_allclose
 
-from npt_sklearn import NPTClassifier, NPTImputer, NPTRegressor, load
+from npt_sklearn import NPTClassifier, NPTImputer, NPTRegressor, NPTSurvival, load
 
 close = partial(assert_allclose, atol=5e-3)
 SMALL: dict[str, Any] = {
@@ -156,6 +156,69 @@ def child_rows_and_monotone_columns(device: str) -> None:
     close(here.explain(X[:20])[0], cpu.explain(X[:20])[0])
 
 
+def forecasts_of_series(device: str) -> None:
+    rng = np.random.default_rng(0)
+    shop, month = np.divmod(np.arange(8 * 60), 60)
+    X = pd.DataFrame(
+        {"shop": [f"s{i}" for i in shop], "month": pd.date_range("2020", periods=60, freq="MS")[month]}
+    )
+    y = 3.0**shop * (2 + np.sin(month * np.pi / 6) + 0.1 * rng.normal(size=len(X)))
+    past, next_months, later = month < 54, (month >= 54) & (month < 57), month >= 57
+    here, cpu = on_both(NPTRegressor(device=device, time_feature="month", **SMALL).fit(X[past], y[past]))
+    assert here.series_features_ == ["shop"] and np.abs(here.predict(X[~past]) / y[~past] - 1).mean() < 0.15
+    quantiles = [each.predict(X[~past], quantiles=[0.1, 0.9]) for each in (here, cpu)]
+    assert_allclose(quantiles[0], quantiles[1], rtol=5e-3)
+    here, cpu = (each.with_context(X[next_months], y[next_months], append=True) for each in (here, cpu))
+    assert_allclose(here.predict(X[later]), cpu.predict(X[later]), rtol=5e-3)
+
+
+def known_and_new_entities(device: str) -> None:
+    rng, patient = np.random.default_rng(0), np.arange(600) // 6
+    X = pd.DataFrame({"patient": [f"p{i}" for i in patient], "dose": rng.normal(size=600)})
+    y = 2 * rng.normal(size=100)[patient] + X["dose"] + 0.2 * rng.normal(size=600)
+    known = patient < 80
+    here, cpu = on_both(NPTRegressor(device=device, **SMALL).fit(X[known], y[known]))
+    widths = np.diff(here.predict(X, quantiles=[0.1, 0.9]))
+    assert here.entity_features_ == ["patient"] and widths[~known].mean() > 1.5 * widths[known].mean()
+    close(here.predict(X), cpu.predict(X))
+    close(widths, np.diff(cpu.predict(X, quantiles=[0.1, 0.9])))
+
+
+def censored_times(device: str) -> None:
+    X, y = table()
+    X, times = X[["size", "noise"]], np.exp(-y) * np.random.default_rng(1).exponential(size=len(y))
+    observed = np.c_[times < 2, times.clip(max=2)]
+    here, cpu = on_both(NPTSurvival(device=device, **SMALL).fit(X, observed))
+    assert here.score(X, observed) > 0.7
+    close(*(each.predict_survival_function(X, [0.1, 1]) for each in (here, cpu)))
+
+
+def offsets(device: str) -> None:
+    rng, X = np.random.default_rng(1), table()[0][["size"]]
+    X = X.assign(offset=rng.normal(size=len(X)))
+    expected = np.exp(1 + X["size"] / 2 + X["offset"])
+    model = NPTRegressor(device=device, loss="poisson", offset_feature="offset", **SMALL)
+    here, cpu = on_both(model.fit(X, rng.poisson(expected)))
+    assert np.abs(np.log(here.predict(X) / expected)).mean() < 0.2
+    assert_allclose(here.predict(X.assign(offset=X["offset"] + np.log(2))), 2 * cpu.predict(X), rtol=5e-3)
+
+
+def several_labels_and_a_callable_loss(device: str) -> None:
+    X = table()[0][["size", "noise"]]
+    labels = X > 0
+    model = NPTClassifier(device=device, **SMALL).fit(X, labels.astype(float).mask(X.abs() < 0.1).to_numpy())
+    here, cpu = on_both(model)
+    assert ((here.predict_proba(X) > 0.5) == labels).mean(axis=None) > 0.85
+    assert np.abs(here.predict_proba(X) - cpu.predict_proba(X)).mean() < 1e-3
+
+    def mostly_above(prediction: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        return torch.maximum(0.9 * (y - prediction), 0.1 * (prediction - y))
+
+    y = X["size"] + X["noise"]
+    answers = NPTRegressor(device=device, loss=mostly_above, **SMALL).fit(X[["size"]], y).predict(X[["size"]])
+    assert (answers > y).mean() > 0.75
+
+
 CHECKS: dict[str, Callable[[str], None]] = {
     **{
         check.__name__: check
@@ -164,6 +227,11 @@ CHECKS: dict[str, Callable[[str], None]] = {
             log_link_time_order_and_lamb,
             callers_autocast_and_default_device,
             child_rows_and_monotone_columns,
+            forecasts_of_series,
+            known_and_new_entities,
+            censored_times,
+            offsets,
+            several_labels_and_a_callable_loss,
         )
     },
     **{
