@@ -2,8 +2,8 @@
 
     python benchmarks/fetch_tables.py data/
 
-That makes the folders everyday, classic, workplace, nested, panels, survival and papers in data/,
-and keeps the sources in downloads.
+That makes the folders everyday, classic, workplace, nested, panels, survival, entities, text and papers
+in data/, and keeps the sources in downloads.
 Each table is its authors' work, under their terms: see public_tables/sources.toml.
 """
 

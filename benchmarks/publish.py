@@ -1,205 +1,220 @@
-"""Write the figures and plots of docs/benchmarks.md and the README from the scores in benchmarks/scores.
+"""Write the figures of docs/benchmarks.md and the README from the scores in benchmarks/scores.
 
     python benchmarks/publish.py                     # after a change to the scores
     python benchmarks/publish.py classic results/    # first take in a run of openml_benchmark.py
 
-A run replaces the scores of its own models and seed on its own tables, and leaves the others.
+A run replaces the scores of its own models, seed and threads on its own tables. It also removes those that
+other code of ours gave in that suite, so that a mean over seeds is never one over versions.
 """
 
 import argparse
-import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
-from harness import InputError
-from harness.baselines import TIMES
+from harness import InputError, scores
 from harness.plot import plot_error_against_time
-from harness.summary import errors_of, geometric_mean, ratio_table, summarize
-from harness.text import csv_cell, markdown_table
+from harness.scores import Comparison, means
+from harness.summary import geometric_mean, ratio_table
+from harness.text import figure, markdown_table
 from public_tables.sources import SOURCES
 
-SCORES = Path(__file__).with_name("scores")
 DOCS = Path(__file__).parents[1] / "docs"
 PAGES = DOCS / "benchmarks.md", DOCS.parent / "README.md"
-RUN = ["table", "model", "seed"]
+PLOT = "images/error_vs_time.png"
+ABSENT = "not measured"
 
-#: For each study, the name of its peer with the defaults, and of that stopped early.
-PEERS = {
-    "everyday": {"default": "catboost", "stopped": "catboost-stopped"},
-    "classic": {"default": "catboost", "stopped": "catboost-stopped"},
-    "workplace": {"default": "catboost-prepared", "stopped": "catboost-prepared-stopped"},
-    "nested": {"default": "catboost", "stopped": "catboost-stopped"},
-    "effort": {"default": "catboost"},
-    "panels": {"default": "ets"},
-    "survival": {"default": "cox"},
+#: For each suite of tables, the peer that a practised user would pick. Of several, the better one counts.
+PICKS = {
+    "everyday": ("catboost-stopped",),
+    "classic": ("catboost-stopped",),
+    "workplace": ("catboost-prepared-stopped",),
+    "nested": ("catboost-stopped",),
+    "panels": ("ets",),
+    "survival": ("cox", "survival-forest"),
+    "effort": ("catboost-stopped",),
 }
-#: In these studies, models are compared with the best of several peers on each table.
-BEST_OF = {"everyday": ["catboost", "catboost-stopped", "linear"], "survival": ["cox", "survival-forest"]}
-PLOTS = {"classic": "error_vs_time.png", "effort": "effort.png"}
+SET_ASIDE = frozenset(name for name, source in SOURCES.items() if source.set_aside)
+TUNED_ON = frozenset(SOURCES) - SET_ASIDE
 
 
-class Group(NamedTuple):
-    studies: tuple[str, ...]
-    set_aside: bool
+def beside_pick(suite: str, tables: frozenset[str] | None = None, ours: str = "npt") -> Comparison:
+    return Comparison(suite, PICKS[suite], tables, ours)
 
 
-SET_ASIDE = Group(("everyday", "classic"), True)
+HEADLINE = {
+    "Small, noisy tables ÷ stopped CatBoost": beside_pick("everyday", SET_ASIDE),
+    "Classic tables ÷ stopped CatBoost": beside_pick("classic", SET_ASIDE),
+    "Child rows ÷ stopped CatBoost on a group-by †": beside_pick("nested"),
+    "Forecasts ÷ AutoETS †": beside_pick("panels"),
+    "Censored times ÷ the better of Cox and a forest †": beside_pick("survival"),
+}
 GROUPS = {
-    "Set aside: everyday": Group(("everyday",), True),
-    "Set aside: classic": Group(("classic",), True),
-    "Tuned on: everyday": Group(("everyday",), False),
-    "Tuned on: classic": Group(("classic",), False),
-    "Tuned on: workplace": Group(("workplace",), False),
-    "Tuned on: child rows": Group(("nested",), False),
+    "Set aside: everyday": beside_pick("everyday", SET_ASIDE),
+    "Set aside: classic": beside_pick("classic", SET_ASIDE),
+    "Tuned on: everyday": beside_pick("everyday", TUNED_ON),
+    "Tuned on: classic": beside_pick("classic", TUNED_ON),
+    "Tuned on: workplace": beside_pick("workplace"),
+    "Tuned on: child rows": beside_pick("nested"),
+    "Tuned on: forecasts": beside_pick("panels"),
+    "Tuned on: censored times": beside_pick("survival"),
+}
+OTHER_PEERS = {
+    "Everyday ÷ default CatBoost": Comparison("everyday", ("catboost",), SET_ASIDE),
+    "Everyday ÷ a linear model": Comparison("everyday", ("linear",), SET_ASIDE),
+    "Everyday ÷ the best of these and stopped CatBoost": Comparison(
+        "everyday", ("catboost", "linear", "catboost-stopped"), SET_ASIDE
+    ),
+    "Classic ÷ default CatBoost": Comparison("classic", ("catboost",), SET_ASIDE),
+    "Classic ÷ bagged CatBoost": Comparison("classic", ("catboost-bagged",), SET_ASIDE),
+    "Classic ÷ RealMLP": Comparison("classic", ("realmlp",), SET_ASIDE),
+    "Classic ÷ XGBoost": Comparison("classic", ("xgboost",), SET_ASIDE),
+    "Classic ÷ LightGBM": Comparison("classic", ("lightgbm",), SET_ASIDE),
+    "Workplace ÷ default CatBoost †": Comparison("workplace", ("catboost-prepared",)),
+    "Child rows ÷ default CatBoost †": Comparison("nested", ("catboost",)),
+    "Forecasts ÷ LightGBM with lags †": Comparison("panels", ("lightgbm-lags",)),
+    "Forecasts ÷ last season †": Comparison("panels", ("last-season",)),
+    "Censored times ÷ Cox †": Comparison("survival", ("cox",)),
+    "Censored times ÷ the forest †": Comparison("survival", ("survival-forest",)),
+}
+EFFORTS = {
+    "0.25": beside_pick("effort", ours="npt(effort=0.25)"),
+    "1": beside_pick("effort"),
+    "4": beside_pick("effort", ours="npt(effort=4)"),
 }
 
 
-def record(study: str, run: Path) -> None:
-    results = pd.read_csv(run / "results.csv").rename(columns={"dataset": "table"})
-    if failed := list(results["table"][results["status"] == "failed"].unique()):
-        raise InputError(f"The run has failures on {', '.join(failed)}. Run it again until it has none.")
-    results = results[results["status"] == "ok"]
-    seeds = [json.loads(params).get("random_state", 0) for params in results["params"]]
-    results = results.assign(seed=seeds, error=errors_of(results))
-    new = results[[*RUN, "fold", "error", *TIMES, "fit_s", "versions"]].set_index(RUN)
-    path = SCORES / f"{study}.csv"
-    kept = pd.read_csv(path).set_index(RUN) if path.exists() else new
-    scores = pd.concat([kept[~kept.index.isin(new.index)], new]).reset_index().sort_values([*RUN, "fold"])
-    scores = scores.round(dict.fromkeys(TIMES, 4)).map(csv_cell)
-    scores.to_csv(path, index=False, float_format="%.6g")
+def median_time(ratios: pd.Series) -> str:
+    return f"{ratios.median():.1f}" if ratios.count() else "–"
 
 
-def means(study: str, column: str) -> pd.DataFrame:
-    """Over the seeds and the folds: a row for each table, and a column for each model."""
-    scores = pd.read_csv(SCORES / f"{study}.csv")
-    if column in TIMES:
-        scores = scores[scores["seed"] == 0]  # That is the one run that has every model, side by side.
-    return scores.groupby(["table", "model"])[column].mean().unstack()
+#: What a line of a summary can show.
+CELLS: dict[str, Callable[[Comparison], str]] = {
+    "Error: mean": lambda each: f"{geometric_mean(each.ratios()):.3f}",
+    "Error: median": lambda each: f"{each.ratios().median():.3f}",
+    "Worst": lambda each: f"{each.ratios().max():.3f}",
+    "Wins": lambda each: f"{(each.ratios() < 1).sum()} of {len(each.ratios())}",
+    "Time: one thread": lambda each: median_time(each.ratios("cpu_s")),
+    "Time: default threads": lambda each: median_time(each.ratios("wall_s", "default")),
+    "Seeds": lambda each: " / ".join(map(each.seeds, [[each.ours], each.peers])),
+}
 
 
-def against(group: Group, peer: str, column: str = "error") -> pd.Series:
-    """For each table of the group, our mean over that of the "default" or the "stopped" CatBoost."""
-    of_studies = {study: means(study, column) for study in group.studies}
-    ratios = pd.concat(mean["npt"] / mean[PEERS[study][peer]] for study, mean in of_studies.items())
-    return ratios[[SOURCES[name].set_aside == group.set_aside for name in ratios.index]]
-
-
-def wins(ratios: pd.Series) -> str:
-    return f"{(ratios < 1).sum()} of {ratios.count()}"
-
-
-def summary(ratios: pd.Series) -> list[str]:
-    figures = geometric_mean(ratios), ratios.median(), ratios.max()
-    return [wins(ratios), *(f"{figure:.3f}" for figure in figures)]
-
-
-SUMMARY = ["Wins", "Geometric mean", "Median", "Worst"]
-
-
-def headline() -> str:
-    def cells(group: Group, peer: str) -> list[str]:
-        errors, times = against(group, peer), against(group, peer, "fit_cpu_s")
-        return [f"{geometric_mean(errors):.3f} (wins {wins(errors)})", f"{times.median():.1f}"]
-
-    lines = [[name, *cells(group, "stopped"), *cells(group, "default")] for name, group in GROUPS.items()]
-    header = ["Tables", "Error ÷ stopped", "Time ÷ stopped", "Error ÷ default", "Time ÷ default"]
-    return markdown_table(header, lines)
-
-
-def by_group(peer: str) -> str:
+def summary(title: str, comparisons: dict[str, Comparison], leave_out: Iterable[str] = ()) -> str:
+    columns = [name for name in CELLS if name not in leave_out]
+    unmeasured = [ABSENT] + ["–"] * (len(columns) - 1)
     lines = [
-        [name, *summary(against(group, peer)), f"{against(group, peer, 'fit_cpu_s').median():.1f}"]
-        for name, group in GROUPS.items()
+        [name, *([CELLS[column](each) for column in columns] if len(each.ratios()) else unmeasured)]
+        for name, each in comparisons.items()
     ]
-    return markdown_table(["Tables", *SUMMARY, "Fit time"], lines)
+    return markdown_table([title, *columns], lines)
 
 
-def ratios(study: str) -> pd.DataFrame:
-    """Each model's error over the default peer's, or over the best peer's."""
-    errors = means(study, "error")
-    if study in BEST_OF:
-        return errors.div(errors[BEST_OF[study]].min(axis=1), axis=0)
-    return ratio_table(errors, PEERS[study]["default"])
-
-
-def by_model(study: str) -> str:
-    errors, seconds, reference = ratios(study), means(study, "fit_cpu_s"), PEERS[study]["default"]
-    times = seconds.div(seconds[reference], axis=0).median().map("{:.2f}".format).replace("nan", "–")
-    models = [model for model in summarize(errors).index if model != reference or study in BEST_OF]
-    lines = [[model, *summary(errors[model]), times[model]] for model in models]
-    return markdown_table(["Model", *SUMMARY, "Fit time"], lines)
-
-
-def by_table(study: str) -> str:
-    errors, seconds = means(study, "error"), means(study, "fit_cpu_s")
-    peers = [PEERS[study][peer] for peer in ("stopped", "default")]
+def by_table(suite: str) -> str:
+    comparison = beside_pick(suite)
+    errors, seconds = comparison.pairs("error"), comparison.pairs("cpu_s")
     lines = [
         [
-            name + " (set aside)" * SOURCES[name].set_aside,
-            np.format_float_positional(errors.loc[name, "npt"], 4, fractional=False, trim="-"),
-            *(f"{errors.loc[name, 'npt'] / errors.loc[name, peer]:.3f}" for peer in peers),
-            " / ".join(f"{seconds.loc[name, model]:.1f}" for model in ("npt", *peers)),
+            name + " (set aside)" * (name in SET_ASIDE and suite in ("everyday", "classic")),
+            figure(errors["ours"][name]),
+            f"{ratio:.3f}",
+            " / ".join(map("{:.1f}".format, seconds.loc[name])).replace("nan", "–"),
             SOURCES[name].credit,
         ]
-        for name in (errors["npt"] / errors[peers[0]]).sort_values().index
+        for name, ratio in comparison.ratios().sort_values().items()
     ]
-    header = ["Table", "Our error", "÷ stopped", "÷ default", "Seconds: ours / stopped / default", "From"]
-    return markdown_table(header, lines)
+    header = ["Table", "Our error", "÷ the peer's", "Seconds: ours / the peer's", "From"]
+    return markdown_table(header, lines) if lines else ""
+
+
+def forecast_intervals() -> str:
+    models = {"npt": "Ours", "ets": "AutoETS"}
+    pinball, *coverages = (
+        means("panels", column).reindex(columns=models).dropna()
+        for column in ("pinball", "coverage", "coverage_late")
+    )
+    if pinball.empty:
+        return ""
+    lines = [
+        [
+            name,
+            f"{geometric_mean(pinball[model] / pinball['ets']):.3f}",
+            *(f"{coverage[model].mean():.0%}" for coverage in coverages),
+        ]
+        for model, name in models.items()
+    ]
+    return markdown_table(["Model", "Pinball loss ÷ AutoETS's", "Coverage", "In the last third"], lines)
+
+
+def study_table(name: str) -> str:
+    rows = scores.of_study(name).drop(columns="version", errors="ignore")
+    header = [column[0].upper() + column[1:] for column in rows]
+    return markdown_table(header, rows.map(figure).to_numpy()) if len(rows) else ""
+
+
+def timed_models() -> list[str]:
+    """The models in the plot. There are none until ours has been timed."""
+    timed = list(means("everyday", "fit_cpu_s").dropna(axis=1))
+    return timed if {"npt", *PICKS["everyday"]} <= set(timed) else []
+
+
+def predict_time() -> str:
+    ratios = pd.concat(each.ratios("predict_cpu_s") for each in list(GROUPS.values())[:2])
+    return f"{ratios.median():.0f}" if ratios.count() else ""
 
 
 TABLES: dict[str, Callable[[], str]] = {
-    "headline": headline,
-    **{peer: partial(by_group, peer) for peer in ("stopped", "default")},
-    **{f"{study}_models": partial(by_model, study) for study in PEERS},
-    **{study: partial(by_table, study) for study in PEERS if "stopped" in PEERS[study]},
+    "headline": partial(summary, "Job ÷ peer", HEADLINE, ["Worst", "Seeds"]),
+    "groups": partial(summary, "Tables", GROUPS),
+    "other-peers": partial(
+        summary, "Tables ÷ peer", OTHER_PEERS, ["Time: one thread", "Time: default threads"]
+    ),
+    "forecast-intervals": forecast_intervals,
+    "plot": lambda: f"![Error against fit time on the everyday tables]({PLOT})" if timed_models() else "",
+    **{suite: partial(by_table, suite) for suite in PICKS},
+    "effort": partial(summary, "effort", EFFORTS, ["Time: default threads"]),
 }
-
 #: These figures stand within a sentence.
 FIGURES: dict[str, Callable[[], str]] = {
-    "wins_stopped": lambda: wins(against(SET_ASIDE, "stopped")),
-    "gain_stopped": lambda: f"{1 - geometric_mean(against(SET_ASIDE, 'stopped')):.1%}",
-    "gain_default": lambda: f"{1 - geometric_mean(against(SET_ASIDE, 'default')):.1%}",
-    "fit_stopped": lambda: f"{against(SET_ASIDE, 'stopped', 'fit_cpu_s').median():.1f}",
-    "fit_default": lambda: f"{against(SET_ASIDE, 'default', 'fit_cpu_s').median():.1f}",
-    "predict_stopped": lambda: f"{against(SET_ASIDE, 'stopped', 'predict_cpu_s').median():.0f}",
-    "predict_protein": lambda: f"{against(GROUPS['Tuned on: classic'], 'default', TIMES[1])['protein']:.0f}",
+    "predict-time": predict_time,
+    "versions": lambda: ", ".join(scores.our_versions()),
 }
 
 
 def fill(page: str) -> str:
-    """Each table or figure stands between `<!-- scores: NAME -->` and `<!-- end -->`."""
+    """A figure stands between `<!-- scores: NAME -->` or `<!-- study: NAME -->`, and `<!-- end -->`."""
 
     def written(match: re.Match[str]) -> str:
-        start, name, end = match.groups()
-        return start + (FIGURES[name]() if name in FIGURES else f"\n\n{TABLES[name]()}\n\n") + end
+        start, kind, name, end = match.groups()
+        if kind == "scores" and name in FIGURES:
+            return start + (FIGURES[name]() or f"({ABSENT})") + end
+        table = study_table(name) if kind == "study" else TABLES[name]()
+        return f"{start}\n\n{table or ABSENT.capitalize() + '.'}\n\n{end}"
 
-    return re.sub(r"(<!-- scores: (\w+) -->).*?(<!-- end -->)", written, page, flags=re.DOTALL)
+    return re.sub(r"(<!-- (scores|study): ([\w-]+) -->).*?(<!-- end -->)", written, page, flags=re.DOTALL)
 
 
 def publish() -> None:
     for page in PAGES:
         page.write_text(fill(page.read_text(encoding="utf-8")), encoding="utf-8")
-    for study, name in PLOTS.items():
-        seconds = means(study, "fit_cpu_s").dropna(axis=1)
-        figure = plot_error_against_time(ratios(study)[seconds.columns], seconds, PEERS[study]["default"])
-        figure.savefig(DOCS / "images" / name, dpi=110)
+    if models := timed_models():
+        (peer,) = PICKS["everyday"]
+        ratios = ratio_table(means("everyday", "error")[models], peer)
+        plot_error_against_time(ratios, means("everyday", "fit_cpu_s"), peer).savefig(DOCS / PLOT, dpi=110)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("study", nargs="?", choices=PEERS)
-    parser.add_argument("run", nargs="?", type=Path, help="the --out of the run")
+    parser.add_argument("suite", nargs="?", choices=PICKS)
+    parser.add_argument("runs", nargs="*", type=Path, help="the --out of each run")
     args = parser.parse_args(argv)
-    if args.study and not args.run:
-        parser.error(f"Name the run to take {args.study} from: the folder that was its --out.")
+    if args.suite and not args.runs:
+        parser.error(f"Name the run to take {args.suite} from: the folder that was its --out.")
     try:
-        if args.study:
-            record(args.study, args.run)
+        for run in args.runs:
+            scores.record(args.suite, run)
     except (InputError, OSError) as error:
         parser.error(str(error))
     publish()

@@ -2,7 +2,7 @@
 
 ``local`` and ``openml_tasks`` give datasets, ``models`` names the estimators, ``fitting`` scores one
 model on one fold, ``runner`` does so for many with the help of ``store`` and ``cluster``, and
-``summary``, ``report`` and ``plot`` present the results.
+``summary``, ``report`` and ``plot`` present the results. ``scores`` keeps those that the docs publish.
 """
 
 import logging

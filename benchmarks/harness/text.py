@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+import numpy as np
 from tabulate import tabulate
 
 
@@ -18,6 +19,19 @@ def markdown(text: str) -> str:
     text = " ".join(text.split()).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     # An underscore inside a word marks no emphasis.
     return re.sub(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+
+
+def figure(value: object) -> str:
+    """A float with three digits that count, or four from 1 up, and never an exponent."""
+    if not isinstance(value, float):
+        return str(value)
+    if np.isnan(value):
+        return "–"
+    if value.is_integer():
+        return str(int(value))
+    return np.format_float_positional(value, 3 + (abs(value) >= 1), unique=False, fractional=False).rstrip(
+        "."
+    )
 
 
 def markdown_table(header: Iterable[str], lines: Iterable[Iterable[object]]) -> str:

@@ -59,6 +59,20 @@ def _censored(time: str, event: str, drop: str, path: Path) -> pd.DataFrame:
     return X.assign(event=table.eval(event), time=table[time].astype(float))
 
 
+def _entities(path: Path, entity: str, target: str, drop: str) -> pd.DataFrame:
+    """`target` is an expression of the columns. The entity's number becomes a name, as IDs usually are."""
+    table = pd.read_csv(path)
+    y = table.eval(target)
+    X = _classic(table.assign(y=y), "y", y.dtype == bool, drop=["rownames", entity, *drop.split()])
+    X.insert(X.shape[1] - 1, "entity", "e" + table[entity].astype(str))
+    return X
+
+
+def _fine_foods(train: Path, test: Path) -> pd.DataFrame:
+    table = pd.concat([pd.read_csv(train).assign(test=False), pd.read_csv(test).assign(test=True)])
+    return _target_last(table.drop(columns="rownames"), "score", True)
+
+
 def _arff(path: Path, classes: bool = True, drop: Sequence[str] = ()) -> pd.DataFrame:
     content = arff.loads(path.read_text(encoding="utf-8"))
     table = pd.DataFrame(content["data"], columns=[name for name, _ in content["attributes"]])
@@ -210,6 +224,11 @@ RECIPES: dict[str, Callable[..., pd.DataFrame]] = {
     "movielens": _movielens,
     "nyc_flights": _nyc_flights,
     "wine_prices": _wine_prices,
+    "dietox": partial(_entities, entity="Pig", target="Weight", drop="Weight Feed"),
+    "empluk": partial(_entities, entity="firm", target="log(emp)", drop="emp"),
+    "males": partial(_entities, entity="nr", target="wage", drop="wage"),
+    "pbcseq": partial(_entities, entity="id", target="status == 2", drop="status futime"),
+    "fine_foods": _fine_foods,
 }
 SURVIVAL_RECIPES: dict[str, Callable[..., pd.DataFrame]] = {
     "ebmt3": partial(_censored, "rfstime", "rfsstat == 1", "rfsstat id prtime prstat"),

@@ -2,43 +2,17 @@
 
 from dataclasses import replace
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from harness.datasets import Dataset, Fold
-from harness.fitting import evaluate, over_folds
+from harness.fitting import evaluate
 from harness.local import as_frame
 from harness.models import get_model
-from harness.study import Rows, Split, study
+from harness.study import Rows, study
 
 from npt_sklearn import nest
-from studies.scale import in_new_process, peak_gigabytes
-
-
-def no_attention(_: Any, h: Any, parents: Any, n_parents: int) -> Any:
-    return h.new_zeros(len(h), n_parents, h.shape[2])
-
-
-#: Each change replaces a name in npt_sklearn by a value.
-PARTS: dict[str, tuple[str, Any]] = {
-    "aggregates alone": ("_encoding.columns.sets.N_POOLED", 0),
-    "learnt pooling alone": ("_encoding.columns.sets.select", lambda *_: [0]),
-    "no pooling by attention": ("_networks.sets.SetNetwork._attended", no_attention),
-    "with attention between children": ("_plan.ATTENDING_EFFORT", 1),
-}
-
-
-@study("qm7,baseball,formula1,icu,cdnow")
-def child_parts(split: Split) -> Rows:
-    """The error without each part of the pooling, over the default's, and in brackets the fit time."""
-    usual, row = over_folds(get_model("npt"), split.dataset), {}
-    for part, (name, value) in PARTS.items():
-        with patch(f"npt_sklearn.{name}", value):
-            ratios = over_folds(get_model("npt"), split.dataset) / usual
-        row[part] = f"{ratios[split.dataset.metric]:.3f} ({ratios['fit_cpu_s']:.1f})"
-    yield row
 
 
 def customers(sizes: np.ndarray, seed: int = 0) -> tuple[pd.DataFrame, np.ndarray]:
@@ -62,7 +36,7 @@ def child_targets(n_train: int = 2_500, n_test: int = 1_000) -> Rows:
 
     def compared(table: Dataset, peers_error: float) -> dict[str, Any]:
         ours, variance = error(table), table.y[n_train:].var(ddof=0)
-        return {"table": table.name, "R²": 1 - ours**2 / variance, "error ÷ the peer's": ours / peers_error}
+        return {"target": table.name, "R²": 1 - ours**2 / variance, "error ÷ the peer's": ours / peers_error}
 
     rng, n_rows = np.random.default_rng(0), n_train + n_test
     X, y = customers(rng.poisson(15, n_rows))
@@ -79,16 +53,3 @@ def child_targets(n_train: int = 2_500, n_test: int = 1_000) -> Rows:
         for form, cells in ("lists", lists), ("strings", list(map("|".join, lists))):
             name = f"{chance * n_tags:.0f} of {n_tags} tags, as {form}"
             yield compared(replace(table, name=name, X=pd.DataFrame({"tags": cells})), theirs)
-
-
-def peak_of_a_fit(sizes: np.ndarray) -> dict[str, Any]:
-    X, y = customers(sizes)
-    get_model("npt", max_steps=50).build(False).fit(X, y).predict(X)
-    return {"parents": len(sizes), "children": sizes.sum(), "peak GB": peak_gigabytes()}
-
-
-@study()
-def child_memory() -> Rows:
-    """The peak memory with two million children, and with one parent that has 100,000."""
-    for sizes in np.full(100_000, 20), np.r_[[5] * 10_000, 100_000]:
-        yield in_new_process(peak_of_a_fit, sizes)

@@ -1,4 +1,4 @@
-"""Other losses and rare classes, on generated tables."""
+"""Other losses, on generated tables."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 from harness.models import get_model
 from harness.study import Rows, study
-from scipy.optimize import brentq
-from scipy.special import expit
 from sklearn import metrics
 
 #: For each loss, a function that draws targets around a signal, and the metric.
@@ -50,19 +48,3 @@ def losses(n_train: int = 4_000) -> Rows:
             ours, theirs = (metric(y[n_train:], model.predict(X[n_train:])) for model in fits)
             row[f"seed {seed}"] = ours / theirs
         yield row
-
-
-@study()
-def rare(n_train: int = 100_000) -> Rows:
-    """A class of 0.5% in 100,000 rows, beside CatBoost."""
-    rng = np.random.default_rng(0)
-    X, signal = generate(2 * n_train, rng)
-    chances = expit(2.5 * signal + brentq(lambda shift: expit(2.5 * signal + shift).mean() - 0.005, -20, 0))
-    y = rng.random(len(X)) < chances
-    for name in "npt", "catboost":
-        predicted = get_model(name).build(True).fit(X[:n_train], y[:n_train]).predict_proba(X[n_train:])[:, 1]
-        yield {
-            "model": name,
-            "average precision": metrics.average_precision_score(y[n_train:], predicted),
-            "mean probability ÷ the true one": predicted.mean() / chances[n_train:].mean(),
-        }

@@ -1,16 +1,12 @@
-"""What each part of the model is worth, and whether repeated rows or a search explain its results."""
+"""What each part of the model is worth, and what a search adds."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from harness.datasets import Fold
-from harness.fitting import over_folds
-from harness.models import get_model
 from harness.study import Rows, Split, study
-from public_tables.sources import SOURCES
 from sklearn.model_selection import GridSearchCV
 from skorch.callbacks import Callback
 
@@ -20,7 +16,6 @@ DATAPOINTS = ("last.read", "vote_scale")
 ATTRIBUTES = ("attributes.0.mix",)
 SEARCH_ROWS = 800
 SPACE = {"dropout": ["auto", 0.0, 0.25], "learning_rate": [0.01, 0.02]}
-CLASSIC = ",".join(name for name, source in SOURCES.items() if "classic" in source.folders)
 
 
 class HoldAtZero(Callback):
@@ -63,23 +58,7 @@ def regions(split: Split) -> Rows:
     yield {name: split.error_of(choice) / whole for name, choice in choices.items()}
 
 
-@study(CLASSIC)
-def twins(split: Split) -> Rows:
-    """Our error over CatBoost's, with and without the test rows that have a twin in training."""
-    table, cells = split.dataset, pd.util.hash_pandas_object(split.dataset.X, index=False).to_numpy()
-    twinless = [Fold(train, test[~np.isin(cells[test], cells[train])]) for train, test in table.folds]
-    share = 1 - sum(len(fold.test) for fold in twinless) / sum(len(fold.test) for fold in table.folds)
-    if share:
-        row = {"test rows with a twin, %": 100 * share}
-        for name, folds in {"error ÷ CatBoost's": table.folds, "without twins": twinless}.items():
-            ours, theirs = (
-                over_folds(get_model(m), replace(table, folds=folds)) for m in ("npt", "catboost")
-            )
-            row[name] = ours[table.metric] / theirs[table.metric]
-        yield row
-
-
-@study("phoneme,satimage,cpu_act,power_plant,magic_telescope,california_housing")
+@study("phoneme,cpu_act,california_housing")
 def search(split: Split) -> Rows:
     """The error after a grid search on 800 training rows, over the default's."""
     train, test = split.dataset.folds[0]

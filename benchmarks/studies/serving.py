@@ -12,15 +12,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from harness import inputs
-from harness.datasets import Fold
 from harness.models import get_model
 from harness.study import Rows, Split, study
-from public_tables.sources import SOURCES
 
 from studies.onnx_feed import feed
-from studies.poker import poker_hands
 
-FLAT = [name for name, source in SOURCES.items() if {"everyday", "classic", "workplace"} & {*source.folders}]
 #: Each defines `predict`, from the file at `path`.
 LOADERS = {
     "onnx": """
@@ -86,27 +82,17 @@ def serving(split: Split) -> Rows:
         yield {"measure": name, "ours": own, "CatBoost": other, "ratio": own / other}
 
 
-def compare(model: Any, X: pd.DataFrame, X_test: pd.DataFrame) -> Rows:
-    with tempfile.TemporaryDirectory() as folder:
-        session = exported(model, X, path := Path(folder, "model"))
-        name = "probabilities" if hasattr(model, "classes_") else "prediction"
-        found, megabytes = session.run([name], feed(session, X_test))[0], path.stat().st_size / 1e6
-    expected = getattr(model, "predict_proba", model.predict)(X_test).reshape(found.shape)
-    largest = np.abs(found - expected).max() / expected.std(0).max()
-    yield {"largest difference, in deviations": largest, "file, MB": megabytes}
-
-
-@study(",".join(FLAT))
+@study("credit_g,house_prices,sick,vehicle,phoneme,california_housing")
 def onnx_agreement(split: Split) -> Rows:
-    """How far an ONNX file's answers lie from those of `predict`, on tables without text."""
-    split = Split(split.dataset, Fold(*(rows[:30_000] for rows in split.dataset.folds[0])))
+    """How far an ONNX file's answers lie from those of `predict`, and the file's size."""
     model = split.fit(effort=0.25, transductive=False)
-    if "text" not in model.column_kinds_.values():
-        yield from compare(model, split.X_train, split.X_test)
-
-
-@study()
-def onnx_million() -> Rows:
-    """The same, for a context of a million poker hands."""
-    (X, y), X_test = poker_hands(1_000_000, 0), poker_hands(10_000, 1)[0]
-    yield from compare(get_model("npt", max_steps=500, transductive=False).build(True).fit(X, y), X, X_test)
+    with tempfile.TemporaryDirectory() as folder:
+        session = exported(model, split.X_train, path := Path(folder, "model"))
+        name = "probabilities" if split.is_classification else "prediction"
+        found, megabytes = session.run([name], feed(session, split.X_test))[0], path.stat().st_size / 1e6
+    expected = getattr(model, "predict_proba", model.predict)(split.X_test).reshape(found.shape)
+    yield {
+        "training rows": len(split.X_train),
+        "file, MB": megabytes,
+        "largest difference, in deviations": np.abs(found - expected).max() / expected.std(0).max(),
+    }

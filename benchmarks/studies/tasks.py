@@ -23,10 +23,8 @@ from npt_sklearn import NPTImputer
 CONSTRAINTS = {
     "sacramento": {"sqft": 1},
     "california_housing": {"median_income": 1},
-    "diamonds": {"carat": 1},
     "lending_club": {"int_rate": -1},
     "credit_g": {"duration": -1},
-    "be_mtpl_claims": {"bm": 1},
 }
 
 
@@ -40,13 +38,14 @@ def monotone(split: Split) -> Rows:
     ours, free = (over_folds(get_model("npt", monotonic_cst=each), table) for each in (directions, None))
     theirs = over_folds(replace(trees, stopping_share=STOPPING_SHARE), table)
     yield {
+        "column": ", ".join(CONSTRAINTS[table.name]),
         "error ÷ LightGBM's": ours[table.metric] / theirs[table.metric],
         "error ÷ ours without": ours[table.metric] / free[table.metric],
         "fit time ÷ ours without": ours["fit_cpu_s"] / free["fit_cpu_s"],
     }
 
 
-@study("abalone,cpu_act,power_plant,california_housing,protein,diamonds")
+@study("abalone,cpu_act,power_plant,california_housing")
 def intervals(split: Split) -> Rows:
     """The coverage and pinball loss of 90% intervals, beside HistGradientBoosting's quantile models."""
     levels, y = [0.05, 0.5, 0.95], split.y_test.to_numpy()
@@ -79,7 +78,7 @@ def imputation(split: Split) -> Rows:
     }
 
 
-@study("letter,satimage,splice,spambase,phoneme,magic_telescope,power_plant,cpu_act")
+@study("letter,splice,spambase,phoneme,power_plant")
 def batch(split: Split) -> Rows:
     """With 300 labels, the error of test rows in several kinds of company, over that of each row alone."""
     table, ratios = split.dataset, []
@@ -105,7 +104,9 @@ def batch(split: Split) -> Rows:
             (few.predict(model, X), slice(1000)),
         )
         ratios.append([few.error(answers, rows) / few.error(alone, rows) for answers, rows in cases])
-    yield dict(zip(["together", "among junk", "one class", "X_unlabeled"], np.mean(ratios, 0), strict=True))
+    yield dict(
+        zip(["together", "among junk", "one class", "with X_unlabeled"], np.mean(ratios, 0), strict=True)
+    )
 
 
 @study("california_housing,credit_g")

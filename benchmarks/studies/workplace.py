@@ -2,19 +2,25 @@
 
 import time
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from harness import inputs
 from harness.fitting import finish_importing_torch
 from harness.study import Rows, Split, study
 from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import mean_poisson_deviance
+from sklearn.pipeline import make_pipeline
 
 N_STEPS = 5
+TEXT = "review"
+EXPOSURE_ROWS = 40_000
 
 
-@study("king_county,bank_marketing,movielens,nyc_flights")
+@study("king_county,bank_marketing")
 def append(split: Split) -> Rows:
     """The error over a test period of five steps, with the model appended to, or refitted, after each."""
     X, y, split = split.dataset.X, split.dataset.y, Split(split.dataset.split_last())
@@ -38,37 +44,40 @@ def append(split: Split) -> Rows:
     yield row
 
 
-@study("employee_salaries,wine_prices")
+@study("fine_foods")
 def embeddings(split: Split) -> Rows:
-    """Our own reading of text, beside vectors from sentence-transformers, which must be installed."""
+    """Our own reading of text, beside TF-IDF, and with vectors. It needs sentence-transformers."""
     from sentence_transformers import SentenceTransformer
 
-    model = split.fit()
-    texts = [name for name, kind in model.column_kinds_.items() if kind == "text"]
-    joined = split.dataset.X[texts].fillna("").agg(". ".join, axis=1)
-    codes, distinct = pd.factorize(joined)
-    vectors = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2").encode(list(distinct))[codes]
-    X = split.dataset.X.assign(embedding=list(vectors))
-    row = {}
-    for name, table in {"vectors in place of the text": X.drop(columns=texts), "both": X}.items():
+    texts = split.dataset.X[[TEXT]]
+    vectors = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2").encode(list(texts[TEXT]))
+    both = texts.assign(embedding=list(vectors))
+    words = make_pipeline(
+        TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True), LogisticRegression(C=10)
+    )
+    words.fit(split.X_train[TEXT], split.y_train)
+    row = {"logistic regression on TF-IDF": split.error(split.predict(words, split.X_test[TEXT]))}
+    for name, table in {"ours: text": texts, "vectors": both.drop(columns=TEXT), "both": both}.items():
         other = Split(replace(split.dataset, X=table))
-        row[name] = other.error_of(other.fit()) / split.error_of(model)
+        row[name] = other.error_of(other.fit())
     yield row
 
 
 @study("be_mtpl_claims")
 def exposure(split: Split) -> Rows:
-    """The Poisson deviance of claims for each year of exposure, beside HistGradientBoosting's."""
-    (X, years), (X_test, test_years) = (
-        (X.drop(columns="expo"), X["expo"]) for X in (split.X_train, split.X_test)
-    )
-    models = (
-        (split.npt(loss="poisson"), inputs.raw),
-        (HistGradientBoostingRegressor(loss="poisson", random_state=0), inputs.coded_255),
-    )
-    deviances = []
-    for model, prepare in models:
-        train, test = prepare(X, X_test)
-        rates = model.fit(train, split.y_train / years, sample_weight=years).predict(test)
-        deviances.append(mean_poisson_deviance(split.y_test / test_years, rates, sample_weight=test_years))
-    yield {"deviance": deviances[0], "÷ HGB's": deviances[0] / deviances[1]}
+    """The Poisson deviance with the exposure as an offset or a weight, over HistGradientBoosting's."""
+    X = split.X_train.sample(min(len(split.X_train), EXPOSURE_ROWS), random_state=0)
+    claims, X_test = split.y_train[X.index], split.X_test
+
+    def weighted(model: Any, prepare: inputs.InputForm) -> np.ndarray:
+        train, test = prepare(X.drop(columns="expo"), X_test.drop(columns="expo"))
+        return model.fit(train, claims / X["expo"], sample_weight=X["expo"]).predict(test) * X_test["expo"]
+
+    train, test = (rows.assign(expo=np.log(rows["expo"])) for rows in (X, X_test))
+    ours = {
+        "as an offset": split.npt(loss="poisson", offset_feature="expo").fit(train, claims).predict(test),
+        "as a weight": weighted(split.npt(loss="poisson"), inputs.raw),
+    }
+    theirs = weighted(HistGradientBoostingRegressor(loss="poisson", random_state=0), inputs.coded_255)
+    deviance = partial(mean_poisson_deviance, split.y_test)
+    yield {name: deviance(counts) / deviance(theirs) for name, counts in ours.items()}

@@ -352,3 +352,13 @@ def test_one_source_gives_a_table_of_classes_and_one_of_censored_times(serve, fe
         "event": [True, False],
         "time": [85, 9],
     }
+
+
+def test_a_table_of_entities_names_them_and_drops_what_gives_its_target_away(serve, fetch, tmp_path):
+    serve("pbcseq", b"rownames,id,futime,status,age\n1,7,400,2,58.5\n2,7,400,2,58.5\n3,8,90,1,61\n")
+    assert fetch(["pbcseq"]) == 0
+    assert pd.read_parquet(tmp_path / "data" / "entities" / "pbcseq.parquet").to_dict("list") == {
+        "age": [58.5, 58.5, 61],
+        "entity": ["e7", "e7", "e8"],
+        "target": ["True", "True", "False"],
+    }

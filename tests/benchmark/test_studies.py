@@ -1,24 +1,24 @@
 """Each study runs from end to end on a tiny table, with tiny models."""
 
-import pkgutil
 import re
 import sys
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
 import gpu
 import numpy as np
 import pandas as pd
+import publish
 import pytest
 import study
-from harness import models
-from harness.datasets import Dataset
-from harness.local import load_table, scored_folds
+from harness import models, scores
+from harness.local import load_table
 from harness.study import STUDIES, Split, print_rows
-from studies import children, generated, parts, poker, scale, serving, tasks, workplace
+from studies import children, entities, parts, poker, scale, serving, tasks, workplace
 from support import ROOT, tiny
 
-from npt_sklearn import NPTImputer, NPTRegressor
+from npt_sklearn import NPTImputer, NPTRegressor, __version__
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -60,15 +60,32 @@ def test_a_study_of_a_table_gives_finite_figures(measure, split):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("measure", [children.child_targets, generated.rare], ids=["children", "rare"])
-def test_a_study_of_generated_tables_gives_finite_figures(measure, split):
-    assert_finite(measure(n_train=600))
+def test_a_study_of_generated_tables_gives_finite_figures(split):
+    assert_finite(children.child_targets(n_train=600))
 
 
-def test_the_command_finds_a_table_below_the_folder_and_names_one_that_is_absent(split, tmp_path, capsys):
-    study.main(["regions", f"--data-dir={tmp_path}", "--datasets=product"])
+def test_new_entities_are_never_trained_on_and_known_ones_are(split, monkeypatch):
+    seen = {}
+
+    def scored(table, tested, seed, groups=None):
+        shared = names[tested].isin(names[~tested]).mean()
+        seen[seed, "entity" in table.X, groups is not None, round(shared)] = shared
+        return pd.Series({"error": 2.0 if groups is not None else 3 - round(shared), "coverage": 80 + seed})
+
+    names = pd.Series(np.arange(300) // 10)
+    monkeypatch.setattr(entities, "scored", scored)
+    rows = list(entities.entities(Split(replace(split.dataset, X=split.dataset.X.assign(entity=names)))))
+    assert len(seen) == 3 * 2 * 3 and all(share == 0 or share > 0.9 for share in seen.values())
+    assert [list(row.values()) for row in rows] == [[has_id, 3, 1.5, 81, 2, 81] for has_id in ("yes", "no")]
+
+
+def test_the_command_finds_its_table_and_saves_for_the_page(split, tmp_path, capsys, monkeypatch):
+    study.main(["regions", f"--data-dir={tmp_path}", "--datasets=product", f"--out={tmp_path / 'studies'}"])
     header, _, line = capsys.readouterr().out.splitlines()
     assert "by nearness" in header and line.startswith("| product")
+    monkeypatch.setattr(scores, "FOLDER", tmp_path)
+    assert "|product|" in publish.fill("<!-- study: regions --><!-- end -->").replace(" ", "")
+    assert scores.our_versions() == [__version__]
     with pytest.raises(SystemExit):
         study.main(["regions", f"--data-dir={tmp_path}"])
     assert "has no table phoneme" in capsys.readouterr().err
@@ -76,13 +93,7 @@ def test_the_command_finds_a_table_below_the_folder_and_names_one_that_is_absent
 
 def test_the_docs_name_every_study_and_no_other():
     page = (ROOT / "docs" / "benchmarks.md").read_text(encoding="utf-8")
-    assert set(re.findall(r"study\.py ([a-z-]+)", page)) == set(STUDIES)
-
-
-def test_all_that_the_studies_replace_in_the_package_exists():
-    assert all(
-        pkgutil.resolve_name(f"npt_sklearn.{name}") != value for name, value in children.PARTS.values()
-    )
+    assert set(re.findall(r"<!-- study: ([a-z-]+)", page)) == set(STUDIES)
 
 
 def test_rows_show_as_they_come_and_their_text_stays_text(capsys):
@@ -130,7 +141,7 @@ def test_a_scale_case_reports_its_error_and_the_peak_after_each_stage(monkeypatc
 
     monkeypatch.setattr("npt_sklearn.NPTRegressor", Hungry)
     monkeypatch.setattr(pytest.importorskip("resource"), "getrusage", lambda who: usage)
-    row = scale.measure("friedman1", 300, 100, "npt", {"max_steps": 60, "n_estimators": 2})
+    row = scale.measure("friedman1", 300, 100, {"max_steps": 60, "n_estimators": 2})
     assert row["error"] < 4 and (row["peak GB after fit"], row["after predict"]) == (2, 3)
 
 
@@ -179,17 +190,6 @@ def test_poker_hands_come_as_often_as_they_should():
         [1] * 7, rel=0.2
     )
     assert hands.shape == (120_000, 10) and len(hands.select_dtypes("category").columns) == 5
-
-
-def test_twins_are_counted_and_left_out(monkeypatch):
-    """The tree answers the rows with a twin exactly, so they alone flatter it."""
-    monkeypatch.setitem(models.BUILT_IN, "npt", models.get_model("sklearn.tree:DecisionTree"))
-    monkeypatch.setitem(models.BUILT_IN, "catboost", models.get_model("sklearn.dummy:DummyRegressor"))
-    x = np.r_[np.zeros(50), np.arange(1.0, 51)]
-    y = pd.Series(np.where(x, np.random.default_rng(0).normal(size=100), 3))
-    (row,) = parts.twins(Split(Dataset("half", pd.DataFrame({"x": x}), y, scored_folds(y))))
-    assert row["test rows with a twin, %"] == pytest.approx(50)
-    assert row["without twins"] > 1.1 * row["error ÷ CatBoost's"]
 
 
 @pytest.mark.slow
