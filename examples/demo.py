@@ -74,7 +74,7 @@ def child_rows() -> None:
 
 
 if __name__ == "__main__":
-    with threadpool_limits(1):  # tables this small gain nothing from threads, which stall on a busy machine
+    with threadpool_limits(1):  # The boosting's threads would stall on a busy machine.
         clean_table()
         raw_table()
         forecast()

@@ -10,7 +10,7 @@ EXPORTED = pd.Timestamp("2026-01-01")
 
 
 def subscribers_and_lessons(n_subscribers: int = 1_500) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Those who practised speaking in their trial stay longer. Few leave a yearly plan in its first months."""
+    """Those who practised speaking in their trial stay longer. Few leave a yearly plan early."""
     rng = np.random.default_rng(0)
     trial_ended = EXPORTED - pd.to_timedelta(rng.integers(30, 1_000, n_subscribers), "D")
     owners = np.repeat(np.arange(n_subscribers), rng.poisson(5, n_subscribers))

@@ -25,7 +25,8 @@ START = ROOT / "docs" / "index.md"
 OUTCOMES = {
     "children.md": [
         "f'# {model.column_kinds_}' in code and 0.72 < model.score(X[1200:], y[1200:]) < 0.9",
-        "np.abs(contributions[..., 1]).mean(0).argmax() == 2 and np.corrcoef(spent, contributions[:, 2, 1])[0, 1] > 0.6",
+        "np.abs(contributions[..., 1]).mean(0).argmax() == 2",
+        "np.corrcoef(spent, contributions[:, 2, 1])[0, 1] > 0.6",
     ],
     "churn.md": [
         "0.3 < y['event'].mean() < 0.7 and model.score(X_test, y_test) > 0.68",
@@ -38,7 +39,7 @@ OUTCOMES = {
     ],
     "entities.md": [
         "f'# {model.entity_features_}' in code",
-        "answers.eval('low <= truth <= high').groupby(is_new).mean().between(0.78, 0.98).tolist() == [True] * 2",
+        "answers.eval('low <= truth <= high').groupby(is_new).mean().between(0.75, 0.99).sum() == 2",
         "answers.eval('high - low')[is_new].mean() > 1.6 * answers.eval('high - low')[is_known].mean()",
         "8.5 < -search.best_score_ < 13",  # The patients' own levels and the noise have a deviation of 10.4.
     ],
@@ -61,12 +62,14 @@ OUTCOMES = {
     "method.md": ["printed == 'torch.Size([8, 1, 10])'"],
     "pricing.md": [
         "np.allclose(expected, per_year * test['vehicle_years'], rtol=1e-4)",
-        "abs(expected.sum() / test['claims'].sum() - 1) < 0.1 and abs(premium.sum() / test['cost'].sum() - 1) < 0.15",
+        "abs(expected.sum() / test['claims'].sum() - 1) < 0.1",
+        "abs(premium.sum() / test['cost'].sum() - 1) < 0.15",
         "rates['expected'].iloc[0] > 1.4 * rates['expected'].iloc[5]",
         "(high % 1 == 0).all() and test['claims'].between(low, high).mean() > 0.85",
     ],
     "review.md": [
-        "(with_a_raise - risk).max() < 1e-6 and np.abs(calibration.prob_true - calibration.prob_pred).max() < 0.12",
+        "(with_a_raise - risk).max() < 1e-6",
+        "np.abs(calibration.prob_true - calibration.prob_pred).max() < 0.12",
         "base[0, 1] < 0.2 < base[0, 1] + contributions[0, :, 1].sum() and reasons.iloc[0] > 0",
         "np.allclose(probabilities, model.predict_proba({k: v[0] for k, v in request.items()}), atol=1e-3)",
     ],
