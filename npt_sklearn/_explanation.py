@@ -74,9 +74,8 @@ def _against_training_rows(model: FittedModel, options: PredictOptions, decodes:
     table, own = model.table, model.table.own
     rows = LazyRows(len(own), lambda index: table.rows[own[index]].without_labels())
     background = Background(rows, table.sample_weights[own].double().numpy())
-    return (_ExplainerOfBlankRow if isinstance(model, OldModel) else Explainer)(
-        model, options, background, decodes
-    )
+    kind = _ExplainerOfBlankRow if isinstance(model, OldModel) else Explainer
+    return kind(model, options, background, decodes)
 
 
 class Explainer:
@@ -178,9 +177,8 @@ def _around(predictor: Predictor, rows: Rows, weights: Tensor) -> Predictor:
     def around(kernel: Kernel) -> Kernel:
         if not isinstance(kernel, ColumnKernel):
             return kernel
-        return _KernelAround(
-            **vars(kernel), mean_point=(shares[:, None] * kernel.points(rows, shares)).sum(0)
-        )
+        mean_point = (shares[:, None] * kernel.points(rows, shares)).sum(0)
+        return _KernelAround(**vars(kernel), mean_point=mean_point)
 
     view.network = copy.copy(network)
     vars(view.network)["cells_of"] = cells_of

@@ -28,12 +28,11 @@ POOLING_MEMBERS = 4
 MONOTONE_UNITS = 16
 OUT_OF_REACH = -1e20  # stands for -inf inside a dot product, where real logits can lie far below -1e4
 VOTE_FLOOR = 0.25  # keeps the log of the attended mean label finite when all the labels are 0
-INTERVAL_FREEDOM = 0.3  # scales how far an interval's log hazard ratio lies from the row's mean one
-MAX_SCORE = 30.0  # keeps the exponential of a score finite
+INTERVAL_FREEDOM = 0.3  # This scales how far an interval's log hazard ratio lies from the row's mean one.
+MAX_SCORE = 30.0  # This keeps the exponential of a score finite.
 KNOTS = (-2.1, -1.4, -0.7, 0.0, 0.7, 1.4, 2.1)  # the quantiles that a network predicts, as normal scores
-EXTRAPOLATION_DOUBT = (
-    0.5  # the deviation of an effect beyond the training range, over its straight continuation
-)
+# Beyond the training range, an effect's deviation is this share of its straight continuation.
+EXTRAPOLATION_DOUBT = 0.5
 CALIBRATED_LEVELS = tuple(i / 1000 for i in range(1, 1000))
 
 # Target encoding
@@ -43,19 +42,23 @@ PRIOR_ROWS = (1.0, 5.0)  # a value's mean label is shrunk to the overall mean wi
 MAX_RIDGE_CELLS = 20_000_000  # of the ridge's design matrix. A larger context is sampled
 
 # Entities
-ENTITY_RESOLUTION = 2.0**20  # numbers that name an entity are told apart by this many steps to a deviation
+ENTITY_RESOLUTION = 2.0**20  # Numbers that name an entity are told apart by this many steps to a deviation.
 
 # Series
-LEVEL_RATES, SLOPE_RATES = (0.05, 0.15, 0.35, 0.6, 1.0), (0.0, 0.03, 0.15)  # the grid of smoothers
-DAMPING = 0.97  # the share of a slope that is left after each period
-SEASONS_READ, SEASON_DECAY = 10, 0.85  # so many past seasons are averaged, each with this much less weight
-SEASON_PRIOR = 0.7  # the share of a seasonal pattern that is trusted before there is evidence
-MISS_LIMIT = 4.0  # deviations. A smoother takes a larger miss for one of this size
-MEMORY = 40  # observations over which misses are averaged, or four seasons if that is more
-SHARPNESS = 22.0  # a smoother's weight falls with this power of its usual miss
-POOLED_OBSERVATIONS = 25  # what all the series show together counts for so many of a series' own
-YOUTH = 8  # observations
-LABEL_LIMITS = (8.0, 4.0)  # units from its baseline, within which a label lies; and if it is in logs
+# There is a smoother for each pair of these rates.
+LEVEL_RATES, SLOPE_RATES = (0.05, 0.15, 0.35, 0.6, 1.0), (0.0, 0.03, 0.15)
+DAMPING = 0.97  # This share of a slope is left after each period.
+# This many past seasons are averaged, each with this share of the weight of the next.
+SEASONS_READ, SEASON_DECAY = 10, 0.85
+SEASON_PRIOR = 0.7  # This share of a seasonal pattern is trusted before there is evidence.
+MISS_LIMIT = 4.0  # A smoother takes a larger miss for one of this many deviations.
+MEMORY = 40  # Misses are averaged over this many observations, or over four seasons if that is more.
+SHARPNESS = 22.0  # A smoother's weight falls with this power of its usual miss.
+# What all the series show together counts for this many of a series' own observations.
+POOLED_OBSERVATIONS = 25
+YOUTH = 8  # The network is told a series' age only up to this many observations.
+# A label lies within this many units of its baseline. The second limit is for logs.
+LABEL_LIMITS = (8.0, 4.0)
 
 # Regions and the read-out
 MAX_CENTRES = 1_024

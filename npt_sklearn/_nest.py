@@ -21,7 +21,7 @@ from ._encoding.spelling import plain_spelling
 from ._encoding.values import as_text, factorize, listing, object_array
 from ._warnings import warn
 
-BYTES_PER_PAIR = 48  # for the positions of a parent and of its child, and for sorting them
+BYTES_PER_PAIR = 48  # These hold the positions of a parent and of its child, and room to sort them.
 MANY_ORPHANS = 10
 
 
@@ -65,9 +65,8 @@ def nest(
     own_codes, child_codes = _key_codes(parents, children, own_keys, keys)
     earlier, later = np.zeros(len(children)), np.ones(len(parents))
     if before is not None:
-        earlier, later = _times(
-            _column(children, before[0], "children"), _column(parents, before[1], "parents")
-        )
+        theirs, own = _column(children, before[0], "children"), _column(parents, before[1], "parents")
+        earlier, later = _times(theirs, own)
     index, counts = _matches(own_codes, child_codes, later, earlier)
     if library_of(parents) == "polars":
         return parents.with_columns(_polars_lists(children.drop(keys), index, counts).alias(name))
@@ -78,7 +77,8 @@ def nest(
 
 
 def _key_names(on: Any, left_on: Any, right_on: Any) -> tuple[list[Hashable], list[Hashable]]:
-    if not (left_on is None) == (right_on is None) != (on is None):
+    are_given = [names is not None for names in (on, left_on, right_on)]
+    if are_given not in ([True, False, False], [False, True, True]):
         raise ValueError("Name the key either in on, or in both left_on and right_on.")
     given = (left_on, right_on) if on is None else (on, on)
     left, right = (list(names) if pd.api.types.is_list_like(names) else [names] for names in given)
@@ -122,10 +122,8 @@ def _key_codes(
     codes = parts.groupby(list(parts.columns)).ngroup().where((parts >= 0).all(axis=1), -1).to_numpy()
     own_codes, child_codes = np.split(codes, [len(parents)])
     orphans, n_keyed = (child_codes >= 0) & ~np.isin(child_codes, own_codes), (child_codes >= 0).sum()
-    are_many = orphans.sum() >= min(MANY_ORPHANS, n_keyed) and not nine_in_ten(
-        n_keyed - orphans.sum(), n_keyed
-    )
-    if are_many and orphans.any() and len(parents):
+    are_few = orphans.sum() < min(MANY_ORPHANS, n_keyed) or nine_in_ten(n_keyed - orphans.sum(), n_keyed)
+    if orphans.any() and not are_few and len(parents):
         first = listing(raw.cells.iloc[[orphans.argmax()]].item() for _, raw in pairs)
         warn(
             f"{orphans.sum():,} of the {len(children):,} children match no parent in {listing(keys)}, such "
@@ -190,9 +188,8 @@ def _times(theirs: RawColumn, own: RawColumn) -> tuple[np.ndarray, np.ndarray]:
     if not child.is_date or np.nanmax(starts % DAY):
         return child.amounts(theirs), times
     days = pd.DatetimeIndex(starts.astype("M8[s]"))
-    periods = days.to_period(
-        _period_of(theirs.cells.iloc[days.argmin()], days.dropna(), child.notation.formats)
-    )
+    length = _period_of(theirs.cells.iloc[days.argmin()], days.dropna(), child.notation.formats)
+    periods = days.to_period(length)
     ends = (periods + 1).start_time.to_numpy("M8[s]").astype(np.float64) - 1e-6
     return np.where(np.isnan(starts), np.nan, ends), on_the_clock(child.zone or "UTC", times, own.cells)
 

@@ -87,11 +87,8 @@ def restore_weights(state: State, like: torch.nn.Module) -> dict[str, torch.Tens
 @cache
 def _field_types(kind: type) -> dict[str, Any]:
     hints = get_type_hints(kind)
-    return {
-        field.name: hints[field.name]
-        for field in fields(kind)
-        if field.init and field.metadata.get("saved", True)
-    }
+    kept = (field.name for field in fields(kind) if field.init and field.metadata.get("saved", True))
+    return {name: hints[name] for name in kept}
 
 
 def _options(annotation: Any) -> list[Any]:

@@ -58,9 +58,8 @@ def doubt_about(raw: RawColumn, has_few_values: bool = False) -> str | None:
         extent = f"from {lengths[lengths >= 0].min()} to {lengths.max()} numbers a cell"
         return f"has {extent}, as in {odd}; pad them with NaN to one length, and put None for other cells"
     if _are_many((printed := column.matches(_PRINTED_VECTOR)).sum(), filled.sum()):
-        return (
-            f"has printed vectors cut short or of several lengths, as in {column.quote(printed)}; pass lists"
-        )
+        example = column.quote(printed)
+        return f"has printed vectors cut short or of several lengths, as in {example}; pass lists"
     if not raw.readings:
         return None
     reading = raw.readings[0]
@@ -72,7 +71,7 @@ def doubt_about(raw: RawColumn, has_few_values: bool = False) -> str | None:
         return f"{looks}, but {column.quote(codes)} looks like a code; if not, {conversion(raw)}"
     is_prose = len(reading.notation.patterns[0].split()) > 3
     if is_prose or (reading.notation.is_compound and (reading.holds or has_few_values)):
-        return None  # it has few values, or holds text, names or IDs
+        return None  # It has few values, or holds text, names or IDs.
     has_only_symbols = reading.notation.decimal and not reading.notation.patterns[0][-1].isalpha()
     if has_few_values and reading.measure == "number" and not has_only_symbols:
         return None  # "1st" and "2nd", or "2" and "more", do well as levels

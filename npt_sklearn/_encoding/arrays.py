@@ -46,8 +46,8 @@ def target_array(y: Any, name: str) -> np.ndarray:
     array = as_array(y, name)
     if array.dtype.names:
         raise ValueError(
-            f"{name} is a structured array, with the fields {array.dtype.names}. For events and their censored "
-            "times, use NPTSurvival. Otherwise pass plain columns."
+            f"{name} is a structured array, with the fields {array.dtype.names}. For events and their "
+            "censored times, use NPTSurvival. Otherwise pass plain columns."
         )
     if array.size == 0 or array.ndim > 2:
         raise ValueError(

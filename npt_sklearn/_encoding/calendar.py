@@ -13,7 +13,7 @@ import pandas as pd
 from .parsing import DAY
 from .values import as_text
 
-OWN_CLOCK = "own"  # stands for the zone of a column in which the cells have different offsets from UTC
+OWN_CLOCK = "own"  # This stands for the zone of a column whose cells have different offsets from UTC.
 ZONE_NAME = re.compile(r"[A-Z][\w/+:-]*")
 _OFFSET = re.compile(r"(?:\d|M) ?([+-])(\d\d):?(\d\d)?$")
 
@@ -30,7 +30,7 @@ def _wave(turns: np.ndarray) -> np.ndarray:
 
 
 class Cycle(NamedTuple):
-    days: float  # its length. Dates that span less never repeat it, and do not get it
+    days: float  # This is its length. Dates that span less never repeat it, and do not get it.
     compute: Callable[[np.ndarray], np.ndarray]
 
 
@@ -117,6 +117,6 @@ def _clock_changes(zone: str) -> tuple[np.ndarray, np.ndarray]:
     weeks = np.arange("1900", "2200", 7 * int(DAY), dtype="M8[s]").astype(np.int64)
     last = weeks[:-1][np.diff(offsets(weeks)) != 0]
     before = offsets(last)
-    for bit in reversed(range(20)):  # bisection finds the last second of that week with the earlier offset
+    for bit in reversed(range(20)):  # Bisection finds the last second of that week with the earlier offset.
         last += 2**bit * (offsets(last + 2**bit) == before)
     return last + 1.0, np.append(before, offsets(weeks[-1:]))

@@ -39,9 +39,8 @@ class Declared(NamedTuple):
             )
         directions = directions_of(params.get("monotonic_cst"), names)
         typed = {j for j, dtype in enumerate(frame.dtypes) if isinstance(dtype, pd.CategoricalDtype)}
-        tags = dict.fromkeys(directions, Quantity.tag) | dict.fromkeys(
-            categorical | typed | {*keys}, Vocabulary.tag
-        )
+        tags = dict.fromkeys(directions, Quantity.tag)
+        tags |= dict.fromkeys(categorical | typed | set(keys), Vocabulary.tag)
         numeric = {time, offset_position(params, frame)}
         tags |= dict.fromkeys(text, Text.tag) | {j: Quantity.tag for j in numeric if j is not None}
         names_time, known_ahead = params.get("time_feature") not in (None, "auto"), params.get("known_ahead")

@@ -16,14 +16,15 @@ from .columns.quantity import Quantity
 from .columns.vocabulary import Vocabulary
 from .values import Distinct, canonical
 
-MIN_BATCH_ROWS = 100  # fewer rows may well be alike, or in order, without a fault
-MIN_VALUES = 10  # a few new IDs or words, or a few wild numbers, are no sign of a fault
-DRIFT_ROWS = 1_024  # the sample that stands for a large table
-MARKED_SHARE = 0.2  # a share that grows by this much, or a size that shrinks to it, has clearly changed
-COMMON_SHARE = 0.05  # a whole batch may have a value that is so common in training, as when asking "what if"
+MIN_BATCH_ROWS = 100  # Fewer rows may well be alike, or in order, without a fault.
+MIN_VALUES = 10  # A few new IDs or words, or a few wild numbers, are no sign of a fault.
+DRIFT_ROWS = 1_024  # A sample of this size stands for a large table.
+MARKED_SHARE = 0.2  # A share that grows by this much, or a size that shrinks to it, has clearly changed.
+# A whole batch may have a value that is this common in training, as when asking "what if".
+COMMON_SHARE = 0.05
 CHANCE = 0.01
 
-Findings = Iterator[tuple[int, str]]  # a column's position, and what is wrong with it
+Findings = Iterator[tuple[int, str]]  # Each is a column's position, and what is wrong with it.
 
 
 def sample_of(n_rows: int) -> np.ndarray:
@@ -61,7 +62,7 @@ class Batch(NamedTuple):
         cells[..., columns] = self.numbers[..., firsts]
         cells[..., self.sources.ids] = np.where(self.ids, self.ids, np.nan)
         is_set = np.array([column.kind == "set" for column in self.columns], dtype=bool)
-        return np.where(is_set & (cells == 0), np.nan, cells)  # a set's first number is its size
+        return np.where(is_set & (cells == 0), np.nan, cells)  # A set's first number is its size.
 
     @property
     def sizes(self) -> np.ndarray:
@@ -102,20 +103,16 @@ class Profile:
         small, large = _quantiles(stretches.sizes, [MARKED_SHARE, 1 - MARKED_SHARE])
         is_time = [j == time or (isinstance(c, Quantity) and c.is_date) for j, c in enumerate(rows.columns)]
         low, high = _quantiles(sample.numbers, [0, 1])
+        categorical = zip(rows.sources.levels, rows.levels.T, strict=True)
         return cls(
-            filled.mean((0, 1)),
-            np.fmin.reduce(others),
-            rows.pace(order),
-            _common(sample.cells),
-            np.where(is_time, _quantiles(sample.cells, [0.99])[0], np.nan),
-            np.array(
-                [
-                    _novelty(rows.columns[j], each)
-                    for j, each in zip(rows.sources.levels, rows.levels.T, strict=True)
-                ]
-            ),
-            np.stack([np.fmin.reduce(small), np.fmax.reduce(large)]),
-            np.stack([np.nextafter(2 * low - high, -np.inf), np.nextafter(2 * high - low, np.inf)]),
+            filled=filled.mean((0, 1)),
+            variety=np.fmin.reduce(others),
+            pace=rows.pace(order),
+            common=_common(sample.cells),
+            latest=np.where(is_time, _quantiles(sample.cells, [0.99])[0], np.nan),
+            novelty=np.array([_novelty(rows.columns[j], codes) for j, codes in categorical]),
+            sizes=np.stack([np.fmin.reduce(small), np.fmax.reduce(large)]),
+            limits=np.stack([np.nextafter(2 * low - high, -np.inf), np.nextafter(2 * high - low, np.inf)]),
         )
 
     def findings(self, frame: pd.DataFrame, rows: Batch, ids: Collection[int] = ()) -> dict[int, str]:
@@ -134,7 +131,7 @@ class Profile:
         is_usual = (commonest > self.latest) | (commonest == self.common).any(0)
         expected = filled.sum(0) * self.variety * self.pace * ~is_usual
         for j in np.flatnonzero(_are_scarce((filled & (cells != commonest)).sum(0), expected)).tolist():
-            values = values_at(frame, j)  # cells that differ may be encoded alike, as rare levels are
+            values = values_at(frame, j)  # Cells that differ may be encoded alike, as rare levels are.
             if _are_scarce((counts := values.counts()).sum() - counts.max(), expected[j]):
                 value, share = values.values[counts.argmax()], counts.max() / counts.sum()
                 yield j, f"is stuck at {value!r:.40} in {share:.0%} of its filled cells. Check its source"

@@ -86,9 +86,8 @@ class FeatureEncoder:
         """An encoder that leaves out these columns of numbers."""
         if not positions:
             return self
-        ignored = {
-            j: replace(column, parts=()) for j, column in self.of_kind(Quantity).items() if j in positions
-        }
+        quantities = self.of_kind(Quantity)
+        ignored = {j: replace(quantities[j], parts=()) for j in positions}
         return self._with_scaler(frame, [ignored.get(j, column) for j, column in enumerate(self.columns)])
 
     def widened(self, frame: pd.DataFrame, position: int) -> "FeatureEncoder":

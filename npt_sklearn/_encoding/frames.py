@@ -13,7 +13,7 @@ from .._warnings import warn
 from .limits import check_room
 from .values import canonical, listing, object_array
 
-TAG = ""  # the name of the one field of children that are bare tags or numbers
+TAG = ""  # Children that are bare tags or numbers have one field, with this name.
 MAX_DENSE_BYTES = 2 * 2**30
 _PLAIN_DTYPES = frozenset(map(np.dtype, (bool, np.int64, np.float32, np.float64, object)))
 

@@ -6,9 +6,9 @@ import torch
 from .._hardware import free_memory
 
 MAX_COLUMNS = 10_000
-BYTES_PER_NUMBER = 36  # three float32, in the encoded rows and in two copies of them
+BYTES_PER_NUMBER = 36  # A number is three float32, in the encoded rows and in two copies of them.
 BYTES_PER_ROW = 96
-SMALL_BYTES = 2**26  # so little is not worth asking the system about
+SMALL_BYTES = 2**26  # So little is not worth asking the system about.
 
 
 def check_width(count: int, unit: str = "columns") -> None:
@@ -24,9 +24,8 @@ def check_table(frame: pd.DataFrame) -> None:
     """Check the rows that a model will keep. The network's needs are checked once its size is known."""
     check_width(frame.shape[1])
     row = BYTES_PER_ROW + sum(BYTES_PER_NUMBER if dtype.kind in "iufmM" else 8 for dtype in frame.dtypes)
-    check_room(
-        len(frame) * row, "{:,} rows of {:,} columns".format(*frame.shape), "Use fewer rows or columns."
-    )
+    what = f"{len(frame):,} rows of {frame.shape[1]:,} columns"
+    check_room(len(frame) * row, what, "Use fewer rows or columns.")
 
 
 def check_children(n_children: int, width: int, unit: str) -> None:

@@ -142,8 +142,8 @@ def check_finite(amounts: np.ndarray, name: Hashable) -> np.ndarray:
 class Notation:
     """How a column's text is read, where it is no plain number or ISO date. By default, it is not."""
 
-    decimal: str = ""  # the mark, if the text holds numbers
-    patterns: tuple[str, ...] = (SLOT,)  # of such text, the commonest first
+    decimal: str = ""  # This is the decimal mark, if the text holds numbers.
+    patterns: tuple[str, ...] = (SLOT,)  # Such text has these patterns. The commonest comes first.
     formats: tuple[str, ...] = ()  # of dates, the commonest first. "%q" is the quarter
     epoch_unit: str = ""  # of numbers that count from 1970
 

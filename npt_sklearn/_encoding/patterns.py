@@ -8,7 +8,7 @@ from .._frozen import GAP_WORDS
 from .values import Distinct, as_text
 
 SLOT = "#"
-MAX_PATTERNS, MIN_PATTERN_CELLS = 10, 3  # a rarer pattern is junk
+MAX_PATTERNS, MIN_PATTERN_CELLS = 10, 3  # A rarer pattern is junk.
 MAX_SLOTS = 6
 
 _CURRENCY = r"[A-Z]{0,2}[$€£¥₹₩₽₺₪฿]|(?:USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|BRL|Rs\.?|kr\.?)"
@@ -63,9 +63,8 @@ def common_patterns(column: Distinct, decimal: str) -> tuple[str, ...]:
     spelt: dict[str, str] = {}
     for pattern in sorted(spellings, key=lambda each: (-spellings[each], each)):
         counts[spelt.setdefault(key_of(pattern), pattern)] += spellings[pattern]
-    word_share = sum(count for pattern, count in counts.items() if SLOT not in pattern) / (
-        counts.total() or 1
-    )
+    n_words = sum(count for pattern, count in counts.items() if SLOT not in pattern)
+    word_share = n_words / (counts.total() or 1)
     has_words = 0.1 < word_share < 2 / 3 and n_amounts > MAX_PATTERNS
     ranked = [pattern for pattern, _ in counts.most_common() if has_words or SLOT in pattern]
     first = next((pattern for pattern in ranked if SLOT in pattern), SLOT)

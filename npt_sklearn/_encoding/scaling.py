@@ -138,13 +138,14 @@ def _knots(seen: np.ndarray) -> np.ndarray:
     mean, unit = seen.mean(), seen.std()
     scores = (points - mean) / unit
     scores = np.concatenate([scores[:1] - 0.01, scores, scores[-1:] + 0.01])
-    grids = np.ldexp(1.0, np.frexp(np.diff(scores))[1] - 2)  # a quarter to a half of each interval
+    # Each grid is a quarter to a half of its interval.
+    grids = np.ldexp(1.0, np.frexp(np.diff(scores))[1] - 2)
     between = mean + unit * grids * np.rint((scores[1:] + scores[:-1]) / 2 / grids)
     low, high = np.append(-np.inf, points), np.append(points, np.inf)
-    middles = np.concatenate(
-        [np.nextafter(points[:1], -2), (low + high)[1:-1] / 2, np.nextafter(points[-1:], 2)]
-    )
-    between = np.where((low < between) & (between < high), between, middles)  # where floats are too coarse
+    first, last = np.nextafter(points[:1], -2), np.nextafter(points[-1:], 2)
+    middles = np.concatenate([first, (low + high)[1:-1] / 2, last])
+    # Where floats are too coarse for that, the middle serves.
+    between = np.where((low < between) & (between < high), between, middles)
     is_single = np.pad(counts == 1, 1)
     beside_singles = np.stack([between, below])[:, is_single[1:] | is_single[:-1]]
     knots = np.hstack([np.stack([points + 0.0, below[1:] - shares / 2])[:, counts > 1], beside_singles])
@@ -154,6 +155,5 @@ def _knots(seen: np.ndarray) -> np.ndarray:
     # These are evenly spaced in rank. The rank jumps at a much repeated value, so its neighbours stay too.
     even = np.searchsorted(knots[1], np.linspace(-0.5, 0.5, MAX_RANK_KNOTS))
     heavy = np.searchsorted(knots[0], points[shares > 3 / MAX_RANK_KNOTS])
-    return knots[
-        :, np.unique(np.concatenate([even, heavy - 1, heavy, heavy + 1]).clip(0, knots.shape[1] - 1))
-    ]
+    kept = np.concatenate([even, heavy - 1, heavy, heavy + 1]).clip(0, knots.shape[1] - 1)
+    return knots[:, np.unique(kept)]

@@ -44,7 +44,7 @@ def time_like(example: Any, seconds: float, measure: str, notation: Notation, st
     if measure == "duration":
         if text:
             return _text_like(example, _duration_like(text, seconds))
-        if abs(seconds) < 1:  # only here can nanoseconds matter, and they cannot count long spans
+        if abs(seconds) < 1:  # Only here can nanoseconds matter, and they cannot count long spans.
             return pd.Timedelta(round(seconds * 1e9))
         return pd.Timedelta(np.timedelta64(round(seconds * 1e6), "us"))
     moment = pd.Timestamp(np.datetime64(round(seconds * 1e6), "us"))

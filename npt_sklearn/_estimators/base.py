@@ -32,16 +32,20 @@ if TYPE_CHECKING:  # skorch is imported only when it is needed, which it is not 
 
 Auto = Literal["auto"]
 
-# Derived from the model by `_adopt`, so a pickle leaves them out.
-_FITTED = {"_model", "net_", "settings_", "history_", "n_steps_"}
-_FITTED |= {
+# `_adopt` derives these from the model, so a pickle leaves them out.
+_FITTED = {
+    "_model",
+    "best_score_",
     "classes_",
     "column_kinds_",
-    "feature_names_in_",
-    "n_features_in_",
-    "series_features_",
     "entity_features_",
-    "best_score_",
+    "feature_names_in_",
+    "history_",
+    "n_features_in_",
+    "n_steps_",
+    "net_",
+    "series_features_",
+    "settings_",
 }
 
 
@@ -92,10 +96,7 @@ class BaseNPT(BaseEstimator):
             warn("save leaves out scoring, which is code. Set it again to refit.", UserWarning)
             params["scoring"] = None
         if callable(params.get("loss")):
-            warn(
-                "save leaves out loss, which is code. The model still predicts. Set it again to refit.",
-                UserWarning,
-            )
+            warn("save leaves out loss, which is code. Set it again to refit.", UserWarning)
             params["loss"] = "squared_error"
         with self._running(self._model.network.device):
             dtype = torch.float64 if self.precision == "float64" else torch.float32
@@ -170,10 +171,8 @@ class BaseNPT(BaseEstimator):
     @contextmanager
     def _running(self, device: torch.device) -> Iterator[None]:
         """The rows of "paper" all attend to each other, so its work cannot be cut into pieces."""
-        with (
-            torch_settings(self.n_jobs, device, self.architecture != "paper"),
-            showing_progress(bool(self.verbose)),
-        ):
+        in_pieces = self.architecture != "paper"
+        with torch_settings(self.n_jobs, device, in_pieces), showing_progress(bool(self.verbose)):
             yield
 
     def _ask(self, X: Any, question: Callable[[FittedModel, LazyRows, PredictOptions], Any]) -> Any:

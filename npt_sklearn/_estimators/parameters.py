@@ -65,9 +65,8 @@ validation_split : {"auto", "random", "last"}, default="auto"
     With child rows, where a time may be named only to age them, it is "last" only if series are found.
 time_feature : str, int, None or "auto", default="auto"
     The name or position of the column of dates or numbers that says when a row happened. In time order,
-    rows are sorted by it, however they come. With `validation_split="last"`, "auto" never
-    reorders: it takes a
-    column that rises down the table, and warns if that is in doubt. None does the same without a warning.
+    rows are sorted by it, however they come. With `validation_split="last"`, "auto" never reorders: it takes
+    a column that rises down the table, and warns if that is in doubt. None does the same without a warning.
     With either split, the ages of child rows are counted from a column of dates that is named here.
 known_ahead : list or None, default=None
     The children's date fields that may lie after their parent's time, such as a due date. Any other such date
@@ -98,14 +97,14 @@ monotonic_cst : array-like, dict or None, default=None
     rise, and 0 for no constraint. For numbers, dates, booleans and ordered categories. Of two classes, the
     answer is the probability of `classes_[1]`. Not for more classes, nor for "paper".
 loss : str or callable, default="squared_error"
-    "absolute_error" predicts the median, and resists outliers. "quantile" predicts the one in `quantile`. 
+    "absolute_error" predicts the median, and resists outliers. "quantile" predicts the one in `quantile`.
     Three predict the mean through a log link: "poisson" for counts and rates, "gamma" for amounts above 0,
     and "tweedie" for amounts with many zeros. A function gets `(prediction, y)` as tensors in the units of
     `y`, and gives a loss for each row. A pickle keeps it, and `save` does not.
 offset_feature : str, int or None, default=None
     The name or position of a column that is added to the answer on the scale of the link: the log of an
-    exposure, or another model's logit. It is no feature, and `predict` needs it too. For regressors and for two
-    classes, in "compact".
+    exposure, or another model's logit. It is no feature, and `predict` needs it too. For regressors and for
+    two classes, in "compact".
 quantile : float or None, default=None
     Strictly between 0 and 1. Only for `loss="quantile"`.
 tweedie_power : float, default=1.5

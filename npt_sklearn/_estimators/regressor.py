@@ -115,10 +115,8 @@ class NPTRegressor(RegressorMixin, SupervisedNPT):
         target, loss = self._numbers, self.loss
         if callable(loss) and isinstance(target, Custom):
             return replace(target, function=loss)
-        if callable(loss) or (loss, LOSSES[loss].parameter_in(self._own_params())) != (
-            target.loss,
-            target.parameter,
-        ):
+        parameter = None if callable(loss) else LOSSES[loss].parameter_in(self._own_params())
+        if (loss, parameter) != (target.loss, target.parameter):
             raise unchangeable("loss, quantile and tweedie_power")
         return target
 

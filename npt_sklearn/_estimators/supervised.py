@@ -44,8 +44,8 @@ class SupervisedNPT(BaseNPT):
         X : DataFrame, array or sparse matrix of shape (rows, columns)
             Numbers, text, categories, IDs, dates, booleans, vectors and sets of child rows, with any gaps.
         y : array-like of shape (rows,) or (rows, columns)
-            Labels of any type, or numbers, without gaps. Several columns are several targets, several labels of
-            0 and 1 with NaN for an unknown one, or for `NPTSurvival` the events and their times.
+            Labels of any type, or numbers, without gaps. Several columns are several targets, several labels
+            of 0 and 1 with NaN for an unknown one, or for `NPTSurvival` the events and their times.
         sample_weight : array-like of shape (rows,), optional
             Weighs a row in the loss and in the context. A weight of 0 drops it.
         groups : array-like of shape (rows,), optional
@@ -162,11 +162,9 @@ class SupervisedNPT(BaseNPT):
         _require(y)
         with self._predicting() as options:
             inputs = FitInputs.read(self._frame(X), y, sample_weight)
-            class_weight = getattr(self, "class_weight", None)
+            class_weight, is_weighted = getattr(self, "class_weight", None), sample_weight is not None
             if append:
-                model = self._model.each_changed(
-                    lambda each: each.with_appended(inputs, sample_weight is not None)
-                )
+                model = self._model.each_changed(lambda each: each.with_appended(inputs, is_weighted))
             else:
                 model = self._model.each_changed(lambda each: each.with_replaced(inputs, class_weight))
             model.predictor(options).warm_up()

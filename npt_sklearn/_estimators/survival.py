@@ -57,7 +57,7 @@ class NPTSurvival(SupervisedNPT):
         return np.minimum(np.exp(np.log(answers) @ self._survival.curve_matrix(_check_times(times))), 1)
 
     def score(self, X: Any, y: Any) -> float:
-        """Harrell's concordance: the share of comparable pairs in which the sooner event has the higher risk."""
+        """Harrell's concordance: the share of comparable pairs whose sooner event has the higher risk."""
         return concordance(*read_survival(y), self.predict(X))
 
     def to_onnx(self, path: str | os.PathLike[str], X: Any = None, times: Any = None) -> None:
@@ -93,7 +93,7 @@ def _check_times(times: Any) -> np.ndarray:
 
 
 def concordance(events: np.ndarray, times: np.ndarray, risks: np.ndarray) -> float:
-    """An event is compared with each row that lasted longer, or was censored at its time. A tie counts half."""
+    """An event is compared with each row that outlasted it, or was censored then. A tie counts half."""
     if len(risks) != len(times):
         raise ValueError(f"y has {len(times)} entries for {len(risks)} rows. Give one for each row.")
     ranks = 2 * np.unique(times, return_inverse=True)[1] + ~events
@@ -106,9 +106,7 @@ def concordance(events: np.ndarray, times: np.ndarray, risks: np.ndarray) -> flo
         # The rows before the block are searched, and those in it are compared one by one.
         inside = (start <= n_longer) & (n_longer < start + COMPARED_ROWS)
         before, block = np.sort(longest_first[:start]), longest_first[start : start + COMPARED_ROWS]
-        halves += (
-            np.searchsorted(before, own[inside]).sum() + np.searchsorted(before, own[inside], "right").sum()
-        )
+        halves += sum(np.searchsorted(before, own[inside], side).sum() for side in ("left", "right"))
         is_longer = start + np.arange(len(block)) < n_longer[inside, None]
         halves += ((1 + np.sign(own[inside, None] - block)) * is_longer).sum()
     return float(halves / 2 / n_longer.sum())

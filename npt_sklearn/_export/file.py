@@ -15,7 +15,7 @@ from .._atomic import write_atomically
 from .._hardware import Hardware
 from .._legacy.model import OldModel
 from .._model.model import FittedModel, PredictOptions
-from .._model.predictor import Chunk
+from .._model.predictor import Chunk, Predictor
 from .._networks.rows import Rows, WorkingRows
 from .._version import __version__
 from .context import StoredRegions, place
@@ -42,9 +42,8 @@ def write_onnx(
     # 2. Send each row to its region, and answer it there by the code that `predict` runs.
     found = []
     for each, tensors in zip(models, inputs.tensors, strict=True):
-        answers, *knots = (
-            graph.cast(x, np.float64) for x in _answer(graph, each, options, tensors, levels is not None)
-        )
+        in_float32 = _answer(graph, each, options, tensors, with_knots=levels is not None)
+        answers, *knots = (graph.cast(value, np.float64) for value in in_float32)
         found.append([answers] if levels is None else [answers, calibrated(graph, each, knots[0], levels)])
     results = found[0] if len(found) == 1 else _by_entity(graph, model, inputs.tensors[0], *found)
     answers, *quantiles = (graph.Slice(each, [0], inputs.n_rows) for each in results)
@@ -110,11 +109,7 @@ def _answer(
         tensors = tensors | {"states": states}
         examples.append(predictor.with_states(like).tensors["states"])
     if predictor.regions.cuts:
-        by_date = trace(
-            lambda given, _: predictor.regions.of_period(given[0][:, 0]), network, [like.tensors["dates"]]
-        )
-        (earlier,) = graph.include(by_date, [tensors["dates"]])
-        places = graph.Where(graph.Less(earlier, 0), places, earlier)
+        places = _unless_past(graph, predictor, tensors["dates"], places)
     traced = trace(answer, network, examples, stored.example)
 
     def step(region: Value, index: Value) -> list[Value]:
@@ -122,6 +117,17 @@ def _answer(
         return graph.include(traced, [*of_rows, *stored.gather(graph, region)])
 
     return graph.by_group(places, step, np.float32)
+
+
+def _unless_past(graph: Graph, predictor: Predictor, dates: Value, places: Value) -> Value:
+    """A row that is not later than all the stored ones goes to the region of its period instead."""
+
+    def of_period(given: list[Tensor], _: list[Tensor]) -> Tensor:
+        return predictor.regions.of_period(given[0][:, 0])
+
+    example = predictor.table.rows[[0, 0, 0]].tensors["dates"]
+    (earlier,) = graph.include(trace(of_period, predictor.network, [example]), [dates])
+    return graph.Where(graph.Less(earlier, 0), places, earlier)
 
 
 def _by_entity(
@@ -151,7 +157,11 @@ def _with_history(graph: Graph, model: FittedModel, tensors: dict[str, Value]) -
     history, like = model.encoder.history, model.encoder.plain_empty_row()[[0, 0, 0]]
     assert history
     names = [name for name in tensors if name != "times"]
-    made = [*names, "dates", *["baseline"] * history.is_baseline, *["numbers"] * ("numbers" not in names)]
+    made = [*names, "dates"]
+    if history.is_baseline:
+        made.append("baseline")
+    if "numbers" not in names:
+        made.append("numbers")
 
     def look_back(given: list[Tensor], _: list[Tensor]) -> list[Tensor]:
         rows = history.at_times(_as_rows(like, names, given[1:]), given[0][:, 0])

@@ -27,8 +27,8 @@ class Graph:
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
-        self.plain: dict[Value, Value] = {}  # the plain form of each input of strings
-        self.unknown: dict[Value, Value] = {}  # for each input that is matched, where nothing was found
+        self.plain: dict[Value, Value] = {}  # Each input of strings has its plain form here.
+        self.unknown: dict[Value, Value] = {}  # Each matched input has a mask of the cells not found.
         self._names = (f"npt/{number}" for number in itertools.count())
 
     def __getattr__(self, operator: str) -> Callable[..., Any]:
@@ -58,11 +58,12 @@ class Graph:
 
     def look_up(self, keys: Value, codes: Mapping[Any, int], default: int) -> Value:
         """From strings or float64 numbers to int64 codes."""
+        are_strings = isinstance(next(iter(codes)), str)
         arrays = {
-            "keys": np.array(list(codes), dtype=object if isinstance(next(iter(codes)), str) else np.float64)
+            "keys": np.array(list(codes), object if are_strings else np.float64),
+            "values": np.array(list(codes.values()), np.int64),
+            "default": np.array([default], np.int64),
         }
-        arrays["values"] = np.array(list(codes.values()), np.int64)
-        arrays["default"] = np.array([default], np.int64)
         tensors = {f"{name}_tensor": numpy_helper.from_array(array) for name, array in arrays.items()}
         return self.LabelEncoder(keys, domain="ai.onnx.ml", **tensors)
 

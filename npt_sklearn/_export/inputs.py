@@ -44,12 +44,10 @@ class Inputs:
     def _encode(
         self, model: FittedModel, names: dict[int, str], frame: pd.DataFrame | None
     ) -> dict[str, Value]:
-        graph, features, history, tensors = self._graph, model.encoder.features, model.encoder.history, {}
-        parts = [
-            features.columns[j].to_onnx(graph, names[j])
-            for j in _used(model)
-            if features.columns[j].kind != "ignored"
-        ]
+        graph, features, history = self._graph, model.encoder.features, model.encoder.history
+        read = [j for j in _used(model) if features.columns[j].kind != "ignored"]
+        parts = [features.columns[j].to_onnx(graph, names[j]) for j in read]
+        tensors = {}
         if numbers := [value for part in parts for value in part.numbers or []]:
             tensors["numbers"] = features.scaler.to_onnx(graph, self._side_by_side(numbers))
         if levels := [part.levels for part in parts if part.levels is not None]:
@@ -62,10 +60,8 @@ class Inputs:
             time = history.time.to_onnx(graph, names[history.time_position]).numbers[0]
             tensors["times"] = self._side_by_side([time])
         if offset := model.encoder.offset:
-            scores = graph.Mul(
-                graph.Sub(self._side_by_side([names[offset.position]]), offset.centre), offset.factors
-            )
-            tensors["offsets"] = graph.cast(scores, np.float32)
+            centred = graph.Sub(self._side_by_side([names[offset.position]]), offset.centre)
+            tensors["offsets"] = graph.cast(graph.Mul(centred, offset.factors), np.float32)
         return tensors
 
     def count_unknown(self) -> list[Any]:
@@ -93,11 +89,8 @@ def _matched_ids(model: FittedModel) -> set[int]:
     """The positions of the columns that target encoding, a history or the entities read as IDs."""
     columns, encoder = model.encoder.features.sources.ids, model.encoder.target_encoder
     slots = encoder.keys.flatten().tolist() if encoder else []
-    keys = (
-        model.encoder.history.keys
-        if model.encoder.history
-        else np.intersect1d(model.entity_keys, columns).astype(int).tolist()
-    )
+    history = model.encoder.history
+    keys = history.keys if history else [j for j in model.entity_keys if j in columns]
     return {*keys, *(int(columns[slot]) for slot in slots if slot < len(columns))}
 
 

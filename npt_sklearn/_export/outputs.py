@@ -38,11 +38,8 @@ class Outputs:
     def add_quantiles(self, target: Any, scaled: Value, levels: np.ndarray) -> None:
         graph = self.graph
         quantiles = graph.Transpose(target.decode_in_onnx(graph, scaled), perm=[0, 2, 1])
-        self.add(
-            "quantiles",
-            graph.Round(quantiles) if target.is_count else quantiles,
-            [target.n_outputs, len(levels)],
-        )
+        quantiles = graph.Round(quantiles) if target.is_count else quantiles
+        self.add("quantiles", quantiles, [target.n_outputs, len(levels)])
         self.metadata["quantiles"] = levels.tolist()
 
     def add(self, name: str, value: Value, shape: list[int]) -> None:

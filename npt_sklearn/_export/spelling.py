@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-N_WORDS = 6  # the spacing after so many is left as it is
-_DIGITS = "[0-9]{1,18}"  # so few fit into an int64
+N_WORDS = 6  # After this many words, the spacing is left as it is.
+_DIGITS = "[0-9]{1,18}"  # This many digits fit into an int64.
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _JOINED = re.compile(r"(?<=[^\W\d_])[-_ ](?=[^\W\d_])")
 _BOOLEANS = {"true": ("1", "1.0"), "false": ("0", "0.0")}
@@ -27,9 +27,8 @@ def plain_cells(graph: Any, names: list[str]) -> dict[str, str]:
     lowered = graph.StringNormalizer(cells, case_change_action="LOWER", is_case_sensitive=1, locale="C")
     words, _ = graph.StringSplit(lowered, maxsplit=N_WORDS - 1, outputs=2)
     plain, *others = graph.Split(graph.Slice(words, [0], [-1]), axis=1, num_outputs=N_WORDS, outputs=N_WORDS)
-    is_number = graph.And(
-        *(graph.RegexFullMatch(a, pattern=b) for a, b in [(plain, _DIGITS), (others[0], "^$")])
-    )
+    is_one_word = graph.RegexFullMatch(others[0], pattern="^$")
+    is_number = graph.And(graph.RegexFullMatch(plain, pattern=_DIGITS), is_one_word)
     number = graph.cast(graph.cast(graph.Where(is_number, plain, _strings("0")), np.int64), object)
     plain = graph.Where(is_number, number, plain)
     for word in others:

@@ -197,34 +197,37 @@ def _column_of_format_2(column: State) -> State:
 
 
 def _from_format_3(state: State) -> State:
-    features = state["encoder"]["features"]
-    features = features | {"columns": list(map(_column_of_format_3, features["columns"]))}
-    encoder = state["encoder"] | {
-        "features": features,
-        "target": _target_of_format_3(state["encoder"]["target"]),
-    }
-    table, guard = _with_rows_of_format_3(state["table"]), state["spreading_guard"]
-    parts: State = {"table": table, "spreading_guard": guard and _with_rows_of_format_3(guard)}
-    parts["regions"] = state["regions"] and state["regions"] | {"cuts": []}
-    if trend := encoder["trend"]:  # A label without a time was dropped.
-        encoder["trend"] = trend | {"undated_weight": float(not trend["slopes"].any())}
-    if matching := encoder["target_encoder"]:
-        encoder["target_encoder"] = matching | {"number_scale": 1.0, "n_gram_scale": 1.0}
-    kernels = [kernel | {"is_quick": False} for kernel in state["read_out"]["kernels"]]
-    parts["read_out"] = state["read_out"] | {"kernels": kernels}
-    if pooling := encoder["pooling"]:
-        encoder["pooling"] = pooling | {"trained_rows": np.empty((2, 0), np.int64)}
-    parts |= {
+    encoder, guard, read_out = state["encoder"], state["spreading_guard"], state["read_out"]
+    losses = [unpack_value(epoch["valid_loss"]) for epoch in state["history"] if "valid_loss" in epoch]
+    has_numbers = encoder["target"] is not None and encoder["target"]["type"] != "classes"
+    return state | {
+        "encoder": _encoder_of_format_3(encoder),
+        "table": _with_rows_of_format_3(state["table"]),
+        "spreading_guard": guard and _with_rows_of_format_3(guard),
+        "regions": state["regions"] and state["regions"] | {"cuts": []},
+        "read_out": read_out | {"kernels": [kernel | {"is_quick": False} for kernel in read_out["kernels"]]},
+        "calibration": state["calibration"] | {"extent": None, "factors": []},
+        "best_score": pack_value(min(losses, default=None)),
+        "label_range": state["label_range"] if has_numbers else None,  # Only numbers were bounded by it.
         "seen": None,
         "entity_keys": [],
         "for_new_entities": None,
-        "calibration": state["calibration"] | {"extent": None, "factors": []},
     }
-    losses = [unpack_value(epoch["valid_loss"]) for epoch in state["history"] if "valid_loss" in epoch]
-    parts["best_score"] = pack_value(min(losses, default=None))
-    if encoder["target"]["type"] in ("classes", "none"):  # Only numbers were bounded by it.
-        parts["label_range"] = None
-    return state | parts | {"encoder": encoder | {"history": None, "offset": None}}
+
+
+def _encoder_of_format_3(encoder: State) -> State:
+    """Beside a trend, a label without a time was dropped."""
+    features, trend, pooling = encoder["features"], encoder["trend"], encoder["pooling"]
+    matching = encoder["target_encoder"]
+    return encoder | {
+        "features": features | {"columns": list(map(_column_of_format_3, features["columns"]))},
+        "target": _target_of_format_3(encoder["target"]),
+        "trend": trend and trend | {"undated_weight": float(not trend["slopes"].any())},
+        "pooling": pooling and pooling | {"trained_rows": np.empty((2, 0), np.int64)},
+        "target_encoder": matching and matching | {"number_scale": 1.0, "n_gram_scale": 1.0},
+        "history": None,
+        "offset": None,
+    }
 
 
 def _with_rows_of_format_3(part: State) -> State:
@@ -232,9 +235,7 @@ def _with_rows_of_format_3(part: State) -> State:
 
 
 def _column_of_format_3(column: State) -> State:
-    """A cell had one unit, the calendar was UTC's,
-    and children were neither cut at their parent's time nor hashed.
-    """
+    """A cell had one unit, the calendar was UTC's, and children were neither cut in time nor hashed."""
     if column["type"] == "set":
         fields = [[name, _column_of_format_3(field)] for name, field in column["fields"]]
         clock = column["clock"] and [column["clock"][0], _column_of_format_3(column["clock"][1])]

@@ -24,7 +24,7 @@ from .._encoding.drift import (
 from .._encoding.values import listing
 from .._networks.rows import Rows
 from .._warnings import warn, warn_of_each
-from .derived.target_encoding import TargetStatistics
+from .derived.target_statistics import TargetStatistics
 from .encoder import RowEncoder
 from .inputs import FitInputs
 
@@ -67,7 +67,8 @@ class DriftCheck:
         self.encoder, self.features, self.sources = encoder, encoder.features, encoder.features.sources
         self.name, self.entity_keys = name, entity_keys
         mean, deviation = self.features.scaler.moments.T[:2]
-        self.shift = (mean / deviation).astype(np.float32)  # from a z-score to a number that counts from 0
+        # Adding this to a z-score gives a number that counts from 0.
+        self.shift = (mean / deviation).astype(np.float32)
         batch, trend, history = self._batch(rows), encoder.trend, encoder.history
         time, orders = None, []
         if trend:
@@ -125,11 +126,8 @@ class DriftCheck:
         for key, slot in statistics.encoder.lone_ids:
             j, filled = self.sources.ids[slot], rows.ids[:, slot].numpy() != 0
             all_new = not known[filled, key].any() and len(rows.ids[filled, slot].unique()) >= MIN_VALUES
-            if (
-                all_new
-                and j not in (*self.sources.numbers, *self.entity_keys)
-                and statistics.novelty[key] ** MIN_VALUES < CHANCE
-            ):
+            may_be_new = j in (*self.sources.numbers, *self.entity_keys)
+            if all_new and not may_be_new and statistics.novelty[key] ** MIN_VALUES < CHANCE:
                 yield j, f"has only IDs that the context lacks, such as {quote(frame, j, filled)}. {advice}"
 
     def _new_series(self, frame: pd.DataFrame, rows: Rows) -> Findings:

@@ -69,9 +69,8 @@ class RowEncoder:
             matched |= {"offsets": np.full(self.target.n_outputs, self.offset.position)}
         if history := self.history:
             numbers = np.concatenate([numbers, history.sources])
-            matched |= (
-                {"baseline": np.full(len(history.in_logs), history.sources[1])} if history.is_baseline else {}
-            )
+            if history.is_baseline:
+                matched |= {"baseline": np.full(len(history.in_logs), history.sources[1])}
         return {"numbers": numbers, "levels": levels} | matched
 
     @cached_property

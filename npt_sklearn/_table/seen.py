@@ -12,11 +12,8 @@ from .._saved import saved
 
 def row_hashes(rows: Rows) -> np.ndarray:
     """Of plain rows and their labels. Equal rows are told apart by how many came before."""
-    cells = [
-        rows.fingerprints.numpy(),
-        *rows.labels.numpy().view(np.int32).T,
-        *(() if rows.ids is None else rows.ids.numpy().T),
-    ]
+    ids = () if rows.ids is None else rows.ids.numpy().T
+    cells = [rows.fingerprints.numpy(), *rows.labels.numpy().view(np.int32).T, *ids]
     hashes = np.zeros(len(rows), dtype=np.int64)
     for column in cells:
         hashes = hashes * HASH_MIXER + column
@@ -35,19 +32,15 @@ class Seen:
 
     def by(self, n_members: int, hashes: np.ndarray) -> np.ndarray:
         """Whether each member has trained on each of these rows, as (members, rows)."""
-        places, seen = (
-            pd.Index(self.hashes).get_indexer(hashes),
-            np.zeros((n_members, len(hashes)), dtype=bool),
-        )
+        places = pd.Index(self.hashes).get_indexer(hashes)
+        seen = np.zeros((n_members, len(hashes)), dtype=bool)
         if (is_met := places >= 0).any():
             seen[:, is_met] = np.unpackbits(self.members[places[is_met]], 1, n_members).T
         return seen
 
     def adding(self, hashes: np.ndarray, trained: np.ndarray) -> "Seen":
         """`trained` is (members, rows)."""
-        members, others = (
-            np.packbits((trained | self.by(len(trained), hashes)).T, 1),
-            ~np.isin(self.hashes, hashes),
-        )
+        members = np.packbits((trained | self.by(len(trained), hashes)).T, 1)
+        others = ~np.isin(self.hashes, hashes)
         earlier = self.members[others].reshape(-1, members.shape[1])
         return Seen(np.concatenate([self.hashes[others], hashes]), np.concatenate([earlier, members]))

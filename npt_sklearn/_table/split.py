@@ -50,9 +50,8 @@ class Split:
         else:
             order = _stratified_order(classes[np.unique(units, return_index=True)[1]], seed)
         horizon = timeline.calendar.horizon if timeline.calendar and not inputs.has_users_groups else 0
-        return cls(
-            classes, units, order, fraction * (inputs.X_val is None), in_time_order, inputs, seed, horizon
-        )
+        fraction = fraction if inputs.X_val is None else 0.0
+        return cls(classes, units, order, fraction, in_time_order, inputs, seed, horizon)
 
     @cached_property
     def shared(self) -> np.ndarray:
@@ -177,10 +176,8 @@ class Evaluation(NamedTuple):
     context_groups: Tensor
 
     def loss(self, target: Target) -> float:
-        labels, weights = (
-            self.rows.labels[: len(self.answers)].nan_to_num(),
-            self.weights[: len(self.answers)],
-        )
+        labels = self.rows.labels[: len(self.answers)].nan_to_num()
+        weights = self.weights[: len(self.answers)]
         return float((target.errors(self.answers, labels) * weights).sum() / weights.sum())
 
     @property

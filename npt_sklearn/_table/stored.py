@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._networks.rows import Rows
 from .._saved import State, saved
-from .derived.target_encoding import TargetStatistics
+from .derived.target_statistics import TargetStatistics
 from .encoder import RowEncoder
 from .inputs import FitInputs
 from .split import informative

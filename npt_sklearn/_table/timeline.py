@@ -96,9 +96,8 @@ class Timeline:
                 "two times. Name the columns that stay the same along a series, such as its shop."
             )
         horizon = None if params["horizon"] == "auto" else params["horizon"]
-        calendar = Calendar.of(
-            times[dated], series, target.tracked(inputs.y)[dated, 0], time.is_date, horizon
-        )
+        values = target.tracked(inputs.y)[dated, 0]
+        calendar = Calendar.of(times[dated], series, values, time.is_date, horizon)
         return replace(self, keys=keys, calendar=calendar)
 
     @property

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pandas as pd
 
 from .._estimators.base import check_fitted
 from .._estimators.survival import NPTSurvival
@@ -44,15 +45,13 @@ class SurvivalDisplay:
     def from_estimator(
         cls, estimator: NPTSurvival, X: Any, times: Any = None, *, names: Any = None, ax: "Axes | None" = None
     ) -> Self:
-        """Plot the curves of the rows of `X`. By default, the times are 0 and those of the training events."""
+        """Plot a curve for each row of `X`. By default, the times are 0 and those of the training events."""
         check_fitted(estimator, NPTSurvival)
         times = np.unique(np.append(0, estimator._survival.times) if times is None else times)
         curves = estimator.predict_survival_function(X, times)
-        names = (
-            [f"Row {name}" for name in getattr(X, "axes", [range(len(curves))])[0]]
-            if names is None
-            else names
-        )
+        if names is None:
+            index = X.index if isinstance(X, pd.DataFrame) else range(len(curves))
+            names = [f"Row {name}" for name in index]
         return cls(times=times, curves=curves, names=names).plot(ax=ax)
 
     def plot(self, ax: "Axes | None" = None) -> Self:

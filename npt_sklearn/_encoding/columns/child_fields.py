@@ -65,7 +65,8 @@ def detect_fields(flat: Flat, joined: bool) -> Iterator[Field]:
         if is_nested(raw := field_of(flat, name)):
             continue
         column = None if joined else Vector.detect(raw) or Compound.detect(raw) or Quantity.detect(raw)
-        if isinstance(column, Quantity) and column.is_date:  # in any dtype, since it may lie in the future
+        # A date is read as one in any dtype, since it may lie in the future.
+        if isinstance(column, Quantity) and column.is_date:
             column = with_linear_part(column)
         elif isinstance(raw.cells.dtype, pd.CategoricalDtype):
             column = None

@@ -128,11 +128,10 @@ def _flatten_arrow(cells: Any) -> Flat:
     if str(children.type).startswith("struct"):
         parts = zip(children.type, children.flatten(), strict=True)
         fields = pd.DataFrame({field.name: _from_arrow(part) for field, part in parts})
+    elif str(children.type).startswith("dictionary"):
+        fields = pd.DataFrame({TAG: children.to_pandas()})
     else:
-        is_dictionary = str(children.type).startswith("dictionary")
-        fields = (
-            pd.DataFrame({TAG: children.to_pandas()}) if is_dictionary else _as_table(children.to_pylist())
-        )
+        fields = _as_table(children.to_pylist())
     return Flat(fields, counts, np.zeros(len(counts), dtype=bool))
 
 

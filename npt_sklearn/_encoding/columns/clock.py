@@ -45,7 +45,7 @@ def _timed(sets: Sets, raw: RawColumn, clock: tuple[int, Quantity], declared: De
     cut_by = tuple(date for date in _dates_of(sets) if exempt.isdisjoint([date[0], raw.name]))
     timed = replace(sets, clock=clock, cut_by=cut_by)
     later, unborn = timed.future(raw) if cut_by else np.zeros((2, 1, 1), dtype=bool)
-    if clock[1].direction:  # the answer would depend on it through the children too
+    if clock[1].direction:  # The answer would depend on it through the children too.
         problem = f"{time!r} is in monotonic_cst, so it cannot be the time of the children in {raw.name!r}"
         if later.any():
             raise ValueError(f"{problem}, and some are dated after it. Give it a 0.")

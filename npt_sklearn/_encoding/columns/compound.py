@@ -23,7 +23,7 @@ from .vocabulary import FEW_LEVELS, has_many_values
 class Compound(Quantity):
     """As a `Quantity`, it is each cell's first number. A pattern that varies is a category beside it."""
 
-    further: tuple[Quantity, ...] = ()  # the second number, and so on
+    further: tuple[Quantity, ...] = ()  # These read the second number, the third, and so on.
 
     tag = "compound"
 
@@ -91,15 +91,14 @@ class Compound(Quantity):
         return replace(reduced, further=tuple(each.without_fill() for each in self.further))
 
     def fill(self, raw: RawColumn, numbers: np.ndarray, level_scores: np.ndarray) -> pd.Series | None:
-        if not (
-            gaps := ~(self.notation.read_patterns(raw.distinct)[0] > 0) & ~self.unreadable(raw.distinct)
-        ).any():
+        levels, _ = self.notation.read_patterns(raw.distinct)
+        gaps = (levels == 0) & ~self.unreadable(raw.distinct)
+        if not gaps.any():
             return None
-        guesses = np.zeros((1 + len(self.further), gaps.sum()))
+        quantities = self, *self.further
+        guesses = np.zeros((len(quantities), gaps.sum()))
         guesses[self._slots] = numbers[gaps].T
-        filled = np.transpose(
-            [each.nearest(row) for each, row in zip((self, *self.further), guesses, strict=True)]
-        )
+        filled = np.transpose([each.nearest(row) for each, row in zip(quantities, guesses, strict=True)])
         best = level_scores[gaps].argmax(1) if self.n_levels else np.zeros(gaps.sum(), int)
         cells = [self.notation.write(row, level) for row, level in zip(filled, best, strict=True)]
         return put_in_gaps(raw.cells, gaps, cells)

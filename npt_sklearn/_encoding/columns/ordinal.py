@@ -20,7 +20,7 @@ _FLAGS = ("false", "true"), ("no", "yes"), ("f", "t"), ("n", "y"), ("off", "on")
 @saved
 @dataclass(frozen=True, eq=False)
 class Ordinal(Quantity):
-    order: Vocabulary = field(kw_only=True)  # its levels are in rising order
+    order: Vocabulary = field(kw_only=True)  # Its levels are in rising order.
 
     tag = "ordinal"
     needs_evidence = False

@@ -70,7 +70,7 @@ class Quantity(Column):
     lenient: bool = False  # whether a cell that it cannot read is a gap, as the column may hold codes or junk
     junk: float = 0.0  # the share of its cells that could not be read in `fit`
     direction: int = 0  # 1 or -1, if the answer must rise or fall with it
-    zone: str = ""  # the time zone whose clock its cycles follow, if it has one
+    zone: str = ""  # Its cycles follow the clock of this time zone, if it has one.
 
     tag = "quantity"
 
@@ -84,11 +84,10 @@ class Quantity(Column):
     def detect(cls, raw: RawColumn) -> "Quantity | None":
         """Nine in ten of the filled cells must be amounts of one measure, by their type or as written."""
         found = cls._detect(raw)
-        if not (
-            found and found.measure == "number" and found.step == 1 and 1.8e7 < found.low < found.high < 2.2e7
-        ):
+        are_whole = found and found.measure == "number" and found.step == 1
+        if not (found and are_whole and 1800_00_00 < found.low < found.high < 2200_00_00):
             return found
-        dates = DATES_IN_DIGITS[0].read(raw.distinct, "naive")  # such as 20210314
+        dates = DATES_IN_DIGITS[0].read(raw.distinct, "naive")  # They may be dates, such as 20210314.
         are_dates = (np.isnan(dates.amounts) == np.isnan(found.amounts(raw))).all()
         return cls._of_reading(raw, dates) if are_dates else found
 
@@ -297,9 +296,8 @@ class Quantity(Column):
         guesses = self.nearest(numbers[gaps, 0] if self.parts else np.zeros(gaps.sum()))
         example = cells.iloc[int(known.argmax())] if known.any() else None
         if self.measure != "number":
-            values = [
-                time_like(example, each, self.measure, self.notation, self.step) for each in guesses.tolist()
-            ]
+            written = self.measure, self.notation, self.step
+            values = [time_like(example, seconds, *written) for seconds in guesses.tolist()]
         elif cells.dtype.kind in "iuf":
             values = (guesses if cells.dtype.kind == "f" else np.rint(guesses)).tolist()
         else:
@@ -324,9 +322,8 @@ def _settled_reading(raw: RawColumn) -> Reading | None:
         return None
     reading = raw.readings[0]
     if reading.notation.patterns[1:]:
-        reading = replace(reading.notation, patterns=reading.notation.patterns[:1]).read(
-            raw.distinct, "number"
-        )
+        commonest = replace(reading.notation, patterns=reading.notation.patterns[:1])
+        reading = commonest.read(raw.distinct, "number")
     if (reading.odd == np.isinf(reading.amounts)).all():  # beside other junk, "inf" is junk too
         check_finite(reading.amounts, raw.name)
     if reading.holds:

@@ -52,8 +52,9 @@ class Sets(Column):
     clock: tuple[int, Quantity] | None = None  # the parent's time: its column's position, and how to read it
     aggregates: tuple[Aggregate, ...] = ()
     n_pooled: int = 0
-    cut_by: tuple[tuple[Hashable, Quantity], ...] = ()  # the children's dates that may not pass the clock
-    profile: Profile | None = None  # of the fields
+    # These dates of the children are not read if they lie after the parent's time.
+    cut_by: tuple[tuple[Hashable, Quantity], ...] = ()
+    profile: Profile | None = None  # It describes the fields as they were in `fit`.
 
     tag = kind = "set"
     needs_evidence = True
@@ -96,9 +97,8 @@ class Sets(Column):
         frame, lost = self._one_child_each(flat), set(self.usual) - set(flat.fields)
         if self.profile:
             rows = Batch.read(frame, [column for _, column in self.fields])
-            findings = self.profile.findings(frame, rows) | dict(
-                unreadable_text(frame, rows.columns, rows.with_gaps)
-            )
+            findings = self.profile.findings(frame, rows)
+            findings |= dict(unreadable_text(frame, rows.columns, rows.with_gaps))
             lost |= set(frame.columns[(1 - self.profile.filled) ** len(frame) < CHANCE]) - set(flat.fields)
         if lost:
             what = "a bare value" if TAG in lost else listing(sorted(lost, key=str))
@@ -134,9 +134,8 @@ class Sets(Column):
     def without_labels(self, raw: RawColumn) -> "Sets":
         """With no labels to choose by, the simplest aggregates are kept."""
         simple = (each for each in self._candidates(self.children(raw)) if each.function in ("count", "mean"))
-        return replace(
-            self._profiled(self.known(raw)), aggregates=tuple(itertools.islice(simple, MAX_AGGREGATES))
-        )
+        aggregates = tuple(itertools.islice(simple, MAX_AGGREGATES))
+        return replace(self._profiled(self.known(raw)), aggregates=aggregates)
 
     def without_fill(self) -> "Sets":
         def reduced(pair: tuple[Any, Any]) -> tuple[Any, Any]:

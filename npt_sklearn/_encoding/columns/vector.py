@@ -17,7 +17,7 @@ from ..parsing import check_finite, nine_in_ten
 from ..values import as_text, is_gap, object_array
 from . import Column, Encoded, OnnxInput, RawColumn
 
-FIRST_CELLS = 20  # show whether a column has printed vectors
+FIRST_CELLS = 20  # This many cells show whether a column has printed vectors.
 # Without any point, they may be codes. Without the space, "(1,234.50)" is a negative amount.
 _PRINTED = re.compile(r"(?=[^.]*\.)(\[[^][]*\]|\([^(),]*, [^()]*\))")
 

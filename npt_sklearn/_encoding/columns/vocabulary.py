@@ -40,7 +40,7 @@ class Vocabulary(Column):
     is_open: bool
     ignored: bool
     folds_spelling: bool = True  # False only in a model of format 1
-    hasher: Identifier | None = None  # if it has one, `levels` and `rare` hold the values' hashes
+    hasher: Identifier | None = None  # If it has one, `levels` and `rare` hold the values' hashes.
 
     tag = "vocabulary"
 

@@ -18,8 +18,8 @@ class Offset(Derived):
     position: int
     column: Quantity
     centre: float
-    factors: np.ndarray  # (outputs,): from the column, less its centre, to scores.
-    mean_value: np.ndarray  # (outputs,): that of the training labels.
+    factors: np.ndarray  # (outputs,): they turn the column, less its centre, into scores.
+    mean_value: np.ndarray  # (outputs,): the mean of the training labels.
 
     @classmethod
     def fit(cls, draft: Draft) -> tuple["Offset | None", Draft]:
@@ -28,26 +28,23 @@ class Offset(Derived):
         column, own = draft.features.columns[position], draft.batches[0]
         assert isinstance(column, Quantity)
         weights = draft.weights[: len(own.frame)].double().numpy()
-        target, centre, factors = draft.schema.target.for_offsets(
-            own.y, _read(column, position, own), weights
-        )
+        offsets = _read(column, position, own)
+        target, centre, factors = draft.schema.target.for_offsets(own.y, offsets, weights)
         draft = draft.with_target(target)
         mean_value = target.values(draft.rows.labels[draft.visible]).mean(0).numpy()
         return cls(position, column, centre, factors, mean_value).refit(draft)
 
     def refit(self, draft: Draft) -> tuple["Offset", Draft]:
         rows = replace(draft.rows, offsets=torch.cat(list(map(self._scores, draft.batches))))
-        return self, replace(
-            draft, rows=rows, schema=replace(draft.schema, mean_value=tuple(self.mean_value.tolist()))
-        )
+        schema = replace(draft.schema, mean_value=tuple(self.mean_value.tolist()))
+        return self, replace(draft, rows=rows, schema=schema)
 
     def apply(self, rows: Rows, batch: Batch) -> Rows:
         return replace(rows, offsets=self._scores(batch))
 
     def _scores(self, batch: Batch) -> torch.Tensor:
-        return torch.from_numpy(
-            np.outer(_read(self.column, self.position, batch) - self.centre, self.factors)
-        ).float()
+        centred = _read(self.column, self.position, batch) - self.centre
+        return torch.from_numpy(np.outer(centred, self.factors)).float()
 
 
 def _read(column: Quantity, position: int, batch: Batch) -> np.ndarray:

@@ -73,9 +73,8 @@ class Pooling(Derived):
     child_scalers: list[NumberScaler]
     scaler: NumberScaler  # of the pooled numbers
     places: np.ndarray  # of the pooled numbers, among all of a row
-    trained_rows: (
-        np.ndarray
-    )  # (2, rows): the hash of each row that it learnt from, and the member that did not
+    #: The hash of each row that it learnt from, and the member that did not, as (2, rows).
+    trained_rows: np.ndarray
 
     @classmethod
     def fit(cls, draft: Draft) -> tuple["Pooling | None", Draft]:
@@ -90,9 +89,8 @@ class Pooling(Derived):
         scaled = [_Scaled.of(each, scaler, device) for each, scaler in zip(children, scalers, strict=True)]
         is_own = torch.from_numpy(~np.isin(features.sources.numbers, list(features.of_kind(Sets))))
         is_own = F.pad(is_own, (0, draft.schema.n_numbers - len(is_own)), value=True)  # A history adds some.
-        own = Rows(rows.numbers[:, is_own], rows.levels, rows.labels, offsets=rows.offsets).to(
-            device, torch.float32
-        )
+        own = Rows(rows.numbers[:, is_own], rows.levels, rows.labels, offsets=rows.offsets)
+        own = own.to(device, torch.float32)
         with drawing_from(torch.Generator().manual_seed(plan.seed)):
             networks = _networks(features, attends=plan.children_attend)
             learner = _Learner(networks, len(_places(features)), int(is_own.sum()), draft.schema)
@@ -101,33 +99,28 @@ class Pooling(Derived):
             network.sizes = torch.tensor([usual, most]).float().clamp(min=1)
         networks = _train(learner.to(device), own, scaled, weights, folds, work, plan.seed).networks
 
-        values, is_seen = (
-            _pooled(scaled, networks, folds.where(weights > 0, POOLING_MEMBERS)),
-            weights.numpy() > 0,
-        )
+        values = _pooled(scaled, networks, folds.where(weights > 0, POOLING_MEMBERS))
+        is_seen = weights.numpy() > 0
+        scaler = NumberScaler.fit(values[:, is_seen])
         trained_rows = np.stack([draft.hashes, folds.numpy()])[:, is_seen]
-        pooling = cls(
-            networks, scalers, NumberScaler.fit(values[:, is_seen]), _places(features), trained_rows
-        )
+        pooling = cls(networks, scalers, scaler, _places(features), trained_rows)
         return pooling, replace(draft, rows=pooling._filled(rows, values))
 
     def apply(self, rows: Rows, batch: Batch) -> Rows:
-        device, parts = next(self.networks.parameters()).device, []
-        for network, scaler, each in zip(
-            self.networks, self.child_scalers, batch.cells.children, strict=True
-        ):
-            parts.append(_Scaled.of(each, scaler, device).pooled_by(network).mean(0))
+        pairs = zip(self._scaled(batch.cells.children), self.networks, strict=True)
+        parts = [children.pooled_by(network).mean(0) for children, network in pairs]
         return self._filled(rows, torch.cat(parts, 1).double().numpy().T)
 
     def refit(self, draft: Draft) -> tuple["Pooling", Draft]:
         """It trains no further. A row that it has learnt from is still pooled by the member that did not."""
-        device, (hashes, members) = next(self.networks.parameters()).device, self.trained_rows
-        pairs = zip(draft.cells.children, self.child_scalers, strict=True)
+        hashes, members = self.trained_rows
         answering = np.append(members, POOLING_MEMBERS)[pd.Index(hashes).get_indexer(draft.hashes)]
-        values = _pooled(
-            [_Scaled.of(*pair, device) for pair in pairs], self.networks, torch.from_numpy(answering)
-        )
+        values = _pooled(self._scaled(draft.cells.children), self.networks, torch.from_numpy(answering))
         return self, replace(draft, rows=self._filled(draft.rows, values))
+
+    def _scaled(self, children: list[Children]) -> list[_Scaled]:
+        device = next(self.networks.parameters()).device
+        return [_Scaled.of(*pair, device) for pair in zip(children, self.child_scalers, strict=True)]
 
     def _filled(self, rows: Rows, values: np.ndarray) -> Rows:
         numbers = torch.from_numpy(self.scaler.transform(values))

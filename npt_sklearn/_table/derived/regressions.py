@@ -36,20 +36,18 @@ class Covariates:
     def __len__(self) -> int:
         return len(self.positions)
 
+    @property
+    def _tensors(self) -> tuple[Tensor, ...]:
+        return self.slots, self.codes, self.shifts, self.floors
+
     def of(self, rows: Rows) -> Tensor:
         """The covariates, (rows, covariates), with NaN for a gap."""
         numbers, levels = rows.numbers[..., 0], rows.levels.to(rows.numbers.dtype)
-        slots, codes, shifts, floors = (
-            x.to(numbers.device) for x in (self.slots, self.codes, self.shifts, self.floors)
-        )
+        slots, codes, shifts, floors = (part.to(numbers.device) for part in self._tensors)
         cells = torch.cat([levels.where(rows.levels > 0, torch.nan), numbers], 1).index_select(1, slots)
         logs = (cells + shifts).maximum(floors).log() - shifts.clamp(min=1e-30).log()
-        return (
-            (cells == codes)
-            .to(cells.dtype)
-            .where(codes > 0, logs.where(shifts > 0, cells))
-            .where(~cells.isnan(), torch.nan)
-        )
+        amounts, indicated = logs.where(shifts > 0, cells), (cells == codes).to(cells.dtype)
+        return indicated.where(codes > 0, amounts).where(~cells.isnan(), torch.nan)
 
     @classmethod
     def choose(
@@ -66,17 +64,14 @@ class Covariates:
         index = np.flatnonzero(visible)
         index = index[np.argsort(series[index], kind="stable")][:EVIDENCE_ROWS]
         every = cls._candidates(rows, features, barred, in_logs)
-        changes = (
-            pd.DataFrame(np.hstack([values[index], every.of(rows[index])])).groupby(series[index]).diff()
-        )
+        table = pd.DataFrame(np.hstack([values[index], every.of(rows[index])]))
+        changes = table.groupby(series[index]).diff()
         sizes = changes.abs().groupby(series[index]).transform("mean")
         labels, columns = np.split((changes / sizes).clip(-10, 10).to_numpy(), [values.shape[1]], 1)
         labels, columns = (np.nan_to_num(x - pd.DataFrame(x).mean().to_numpy()) for x in (labels, columns))
         evidence = (np.abs(columns.T @ labels) / np.sqrt(columns.T**2 @ labels**2 + 1e-12)).max(1)
         best = [i for i in np.argsort(-evidence, kind="stable")[:MAX_COVARIATES] if evidence[i] > COVARIATE_Z]
-        return cls(
-            tuple(every.positions[i] for i in best), *(x[best] for x in list(vars(every).values())[1:])
-        )
+        return cls(tuple(every.positions[i] for i in best), *(part[best] for part in every._tensors))
 
     @classmethod
     def _candidates(
@@ -93,9 +88,8 @@ class Covariates:
             if isinstance(column, Quantity) and not (j in barred or column.is_date or column.direction):
                 least = np.nanmin(rows.numbers[:, slot, 0].numpy()) + shift
                 is_logged = in_logs and 1e-5 * shift < least and shift < 100
-                found.append(
-                    (j, len(features.level_counts) + slot, 0, *((shift, least / 4) if is_logged else (0, 1)))
-                )
+                shift, floor = (shift, least / 4) if is_logged else (0, 1)
+                found.append((j, len(features.level_counts) + slot, 0, shift, floor))
         table = torch.tensor(found, dtype=torch.float64).view(-1, 5).T
         return cls(tuple(table[0].long().tolist()), table[1].long(), *table[2:].float())
 
@@ -156,6 +150,5 @@ def indicators(codes: np.ndarray, counts: Collection[int]) -> sparse.csr_matrix:
     """A column for each code of each column of `codes`, from 0 to its count."""
     ends = np.cumsum([0, *(count + 1 for count in counts)])
     starts = np.arange(len(codes) + 1) * codes.shape[1]
-    return sparse.csr_matrix(
-        (np.ones(codes.size), (codes + ends[:-1]).ravel(), starts), (len(codes), ends[-1])
-    )
+    places = (codes + ends[:-1]).ravel()
+    return sparse.csr_matrix((np.ones(codes.size), places, starts), (len(codes), ends[-1]))

@@ -21,7 +21,7 @@ from . import Batch, Derived, Draft
 from .regressions import indicators
 
 MAX_TIME_CORRELATION = 0.9
-STEADINESS = 0.3  # the slope in each of the last two thirds must be at least this share of the whole's
+STEADINESS = 0.3  # The slope in each of the last two thirds must be at least this share of the whole's.
 
 
 @saved
@@ -29,13 +29,13 @@ STEADINESS = 0.3  # the slope in each of the last two thirds must be at least th
 class Trend(Derived):
     """It is linear in the time's z-score, which stops growing nearly one training span past the last date."""
 
-    number: int  # which of the encoded numbers is the time
+    number: int  # This one of the encoded numbers is the time.
     slopes: np.ndarray  # (targets,)
     in_logs: bool
     limits: np.ndarray  # (2,): the network sees the time's robust value only within these
     moments: np.ndarray  # (2, targets): the centre and the scale of what the trend leaves of the labels
-    undated: float  # the z-score for a row without a time. A new row is most like the latest in `fit`
-    undated_weight: float  # the share of such a label's variance that is not the trend's
+    undated: float  # A row without a time gets this z-score, that of the latest row in `fit`.
+    undated_weight: float  # Such a row's label weighs by the share of its variance that the trend leaves.
 
     @classmethod
     def fit(cls, draft: Draft, earlier: "Trend | None" = None) -> tuple["Trend | None", Draft]:
@@ -75,11 +75,8 @@ class Trend(Derived):
         slopes = np.zeros(schema.n_outputs, dtype=np.float32)
         if earlier and earlier.number == number:
             slopes = earlier.slopes.copy()
-        if (
-            isinstance(target := schema.target, Numbers)
-            and rows.offsets is None
-            and len(sample) >= 2 * N_PERIODS
-        ):
+        target = schema.target
+        if isinstance(target, Numbers) and rows.offsets is None and len(sample) >= 2 * N_PERIODS:
             covariates = _covariates(rows[sample], weights[sample], features)
             for j, labels in enumerate(rows.labels[sample].numpy().T.astype(np.float64)):
                 slope = _steady_slope(time[sample], covariates, labels, weights[sample], target)
@@ -112,11 +109,8 @@ class Trend(Derived):
         if not self.slopes.any():
             return replace(rows, numbers=numbers)
         scaled = (rows.labels[:, : len(self.slopes)] - offset) / factor
-        return replace(
-            rows,
-            numbers=numbers,
-            labels=target.rebased(rows.labels, offset, factor, scaled) if target else scaled,
-        )
+        labels = target.rebased(rows.labels, offset, factor, scaled) if target else scaled
+        return replace(rows, numbers=numbers, labels=labels)
 
     def put_back(self, answers: Tensor, numbers: Tensor) -> Tensor:
         """`answers` is (..., rows, targets), and `numbers` as in `Rows`."""
@@ -136,12 +130,9 @@ def _covariates(rows: Rows, weights: np.ndarray, features: FeatureEncoder) -> sp
     A number that follows the time almost exactly would absorb the trend, and is left out.
     """
     ranks = np.nan_to_num(rows.numbers[..., 2].numpy()).astype(np.float64)
-    is_clock = (
-        correlations(ranks, np.arange(len(ranks))[:, None], np.ones(len(ranks))) >= MAX_TIME_CORRELATION
-    )
-    ranks = best_predictors(
-        ranks[:, ~is_clock & ~_unrepeated_seasons(features)], rows.labels.numpy(), weights
-    )
+    with_order = correlations(ranks, np.arange(len(ranks))[:, None], np.ones(len(ranks)))
+    is_usable = ~((with_order >= MAX_TIME_CORRELATION) | _unrepeated_seasons(features))
+    ranks = best_predictors(ranks[:, is_usable], rows.labels.numpy(), weights)
     columns = [*rows.levels.T.numpy(), *(() if rows.ids is None else rows.ids.T.numpy())]
     codes = np.array([pd.factorize(column)[0] for column in columns], dtype=int).reshape(-1, len(ranks)).T
     return sparse.hstack([ranks, indicators(codes, codes.max(0))], "csr")
