@@ -93,6 +93,7 @@ OUTCOMES = {
     "tutorial.md": [
         "f'# {model.column_kinds_}' in code",
         "model.score(X_next, y_next) > 0.9 and y_next.between(low, high).mean() > 0.7",
+        "model.entity_features_ == ['seller']",
         "np.allclose(base + contributions.sum(1), prices[:1])",
         "model.predict([listing]) > model.predict([listing | {'title': 'Pine wardrobe, as new'}]) + 40",
         "after < 0.9 * before and len(load('prices.npt').neighbors()[1]) == 2700",
