@@ -68,6 +68,12 @@ def digits_to_onnx(graph: Any, cells: str) -> str:
     return graph.Where(graph.Greater(day, 0.0), seconds, graph.Where(graph.Equal(cells, 0.0), np.nan, cells))
 
 
+def months_to_onnx(graph: Any, cells: str) -> str:
+    """Turn months such as 202103 into seconds. No month begins at a second with six digits."""
+    has_six_digits = graph.And(graph.Greater(cells, 1e5), graph.Less(cells, 1e6))
+    return digits_to_onnx(graph, graph.Where(has_six_digits, graph.Add(graph.Mul(cells, 100.0), 1.0), cells))
+
+
 def zone_of(cells: pd.Series, instants: np.ndarray) -> str:
     """The time zone of these dates: its name, or else their one offset from UTC, or else `OWN_CLOCK`."""
     cells = cells[~np.isnan(instants)]

@@ -25,8 +25,8 @@ class Declared(NamedTuple):
         cls, frame: pd.DataFrame, params: Mapping[str, Any], time: int | None = None, keys: Sequence[int] = ()
     ) -> "Declared":
         names = frame.columns.tolist()
-        categorical = _selected_positions(params, "categorical_features", names)
-        text = _selected_positions(params, "text_features", names)
+        categorical = selected_positions(params.get("categorical_features"), "categorical_features", names)
+        text = selected_positions(params.get("text_features"), "text_features", names)
         if both := sorted(categorical & text):
             raise ValueError(
                 f"Both categorical_features and text_features name {listing(names[j] for j in both)}. "
@@ -41,8 +41,12 @@ class Declared(NamedTuple):
         typed = {j for j, dtype in enumerate(frame.dtypes) if isinstance(dtype, pd.CategoricalDtype)}
         tags = dict.fromkeys(directions, Quantity.tag)
         tags |= dict.fromkeys(categorical | typed | set(keys), Vocabulary.tag)
-        numeric = {time, offset_position(params, frame)}
-        tags |= dict.fromkeys(text, Text.tag) | {j: Quantity.tag for j in numeric if j is not None}
+        if (offset := offset_position(params, frame)) is not None and directions.get(offset) == -1:
+            raise ValueError(
+                f"monotonic_cst says that the answer falls with {names[offset]!r}, but as the offset_feature "
+                "it is added to the answer. Give it a 0, or negate the column."
+            )
+        tags |= dict.fromkeys(text, Text.tag) | {j: Quantity.tag for j in (time, offset) if j is not None}
         names_time, known_ahead = params.get("time_feature") not in (None, "auto"), params.get("known_ahead")
         return cls(tags, directions, time, names_time, () if known_ahead is None else tuple(known_ahead))
 
@@ -68,9 +72,9 @@ def directions_of(monotonic_cst: Any, names: list[Hashable]) -> dict[int, int]:
     return {j: int(direction) for j, direction in pairs if direction}
 
 
-def _selected_positions(params: Mapping[str, Any], parameter: str, names: list[Hashable]) -> set[int]:
-    features = params.get(parameter, "auto")
-    if isinstance(features, str) and features == "auto":
+def selected_positions(features: Any, parameter: str, names: list[Hashable]) -> set[int]:
+    """`features` has names, positions or a mask. None and "auto" select no column."""
+    if features is None or (isinstance(features, str) and features == "auto"):
         return set()
     features = list(features)
     if not any(isinstance(feature, bool | np.bool_) for feature in features):

@@ -212,6 +212,7 @@ class Notation:
 
 PLAIN = Notation()
 DATES_IN_DIGITS = [Notation(formats=("%Y%m%d",)), *(Notation(epoch_unit=unit) for unit in _EPOCH_UNITS)]
+MONTHS_IN_DIGITS = Notation(formats=("%Y%m",))
 
 
 def nine_in_ten(part: int, whole: int) -> bool:
@@ -325,7 +326,7 @@ def _guess_format(shape: str) -> str | None:
 
 def _may_be(text: str, date_format: str) -> bool:
     """pandas would read "today" in any format, "16:9" as a time, and "202111" as 1 January."""
-    needed = {"%Y%m%d": r"\d{8}", "%H:%M": r":\d\d"}.get(date_format, r"\d")
+    needed = {"%Y%m%d": r"\d{8}", "%Y%m": r"\d{6}", "%H:%M": r":\d\d"}.get(date_format, r"\d")
     return bool(re.search(needed, text))
 
 

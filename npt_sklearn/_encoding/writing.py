@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .parsing import DATES_IN_DIGITS, DAY, PLAIN, Notation
+from .parsing import DATES_IN_DIGITS, DAY, MONTHS_IN_DIGITS, PLAIN, Notation
 from .values import as_text
 
 
@@ -50,9 +50,10 @@ def time_like(example: Any, seconds: float, measure: str, notation: Notation, st
     moment = pd.Timestamp(np.datetime64(round(seconds * 1e6), "us"))
     if measure == "aware":
         moment = moment.tz_localize("UTC").tz_convert(getattr(example, "tzinfo", None) or "UTC")
-    if notation in DATES_IN_DIGITS and (text.isdigit() if text else isinstance(example, Real)):
+    is_digits = text.isdigit() if text else isinstance(example, Real)
+    if is_digits and notation in (*DATES_IN_DIGITS, MONTHS_IN_DIGITS):
         unit = notation.epoch_unit
-        number = moment.as_unit(unit).asm8.astype(np.int64) if unit else moment.strftime("%Y%m%d")
+        number = moment.as_unit(unit).asm8.astype(np.int64) if unit else moment.strftime(notation.formats[0])
         return number_like(example, int(number), PLAIN)
     if text is not None:
         if measure == "time":

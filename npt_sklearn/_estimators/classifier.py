@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 
 from .._encoding.declared import directions_of
 from .._encoding.values import listing
 from .._model.model import FittedModel
-from .._table.inputs import FitInputs
+from .._table.inputs import FitInputs, check_length
 from .._targets.classes import Classes
 from .._targets.labels import Labels
 from .._warnings import warn
@@ -58,6 +59,15 @@ class NPTClassifier(ClassifierMixin, SupervisedNPT):
         """Probabilities of shape (rows, classes), in the order of `classes_`; or (rows, labels)."""
         answers = self._ask(X, FittedModel.predict)
         return self._model.encoder.target.decode(answers)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. Of several labels, a row counts as right if all those that are known are."""
+        predicted, target = self.predict(X), self._model.encoder.target
+        if isinstance(target, Labels):
+            values, are_known = np.hsplit(target.encode(y), 2)
+            check_length("y", len(values), len(predicted))
+            y = np.where(are_known, values, predicted).astype(int)
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     def to_onnx(self, path: str | os.PathLike[str], X: Any = None) -> None:
         """Write the model as one ONNX file, with the outputs `label` and `probabilities`.

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._encoding.arrays import check_weights
 from .._model.model import FittedModel
 from .._table.inputs import FitInputs
 from .._targets.survival import Survival, read_survival
@@ -13,6 +14,7 @@ from .parameters import documented
 from .supervised import SupervisedNPT
 
 COMPARED_ROWS = 1_024
+MAX_LATER_SHARE = 0.1  # In a warm start, at most this share of the events may come after the curves' end.
 
 
 @documented
@@ -56,9 +58,12 @@ class NPTSurvival(SupervisedNPT):
         answers = self._ask(X, FittedModel.predict)
         return np.minimum(np.exp(np.log(answers) @ self._survival.curve_matrix(_check_times(times))), 1)
 
-    def score(self, X: Any, y: Any) -> float:
-        """Harrell's concordance: the share of comparable pairs whose sooner event has the higher risk."""
-        return concordance(*read_survival(y), self.predict(X))
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Harrell's concordance: the share of comparable pairs whose sooner event has the higher risk.
+
+        A pair weighs as much as the product of its rows' weights.
+        """
+        return concordance(*read_survival(y), self.predict(X), sample_weight)
 
     def to_onnx(self, path: str | os.PathLike[str], X: Any = None, times: Any = None) -> None:
         """Write the model as one ONNX file, with the output `risk`, of shape (rows, 1).
@@ -82,7 +87,16 @@ class NPTSurvival(SupervisedNPT):
         return self._model.encoder.target
 
     def _target(self, inputs: FitInputs, earlier: FittedModel | None) -> Survival:
-        return self._survival if earlier else Survival.fit(inputs.y, inputs.relative_weights)
+        if not earlier:
+            return Survival.fit(inputs.y, inputs.relative_weights)
+        events, times = read_survival(inputs.y)
+        n_later = np.sum(times[events] > (end := self._survival.times[-1]))
+        if n_later > max(MAX_LATER_SHARE * events.sum(), 1):
+            raise ValueError(
+                f"warm_start=True continues curves that end at time {end:g}, and {n_later:,} of the "
+                f"{events.sum():,} events in y come later. Set warm_start=False to learn longer curves."
+            )
+        return self._survival
 
 
 def _check_times(times: Any) -> np.ndarray:
@@ -92,21 +106,27 @@ def _check_times(times: Any) -> np.ndarray:
     return array.astype(np.float64)
 
 
-def concordance(events: np.ndarray, times: np.ndarray, risks: np.ndarray) -> float:
+def concordance(events: np.ndarray, times: np.ndarray, risks: np.ndarray, sample_weight: Any = None) -> float:
     """An event is compared with each row that outlasted it, or was censored then. A tie counts half."""
     if len(risks) != len(times):
         raise ValueError(f"y has {len(times)} entries for {len(risks)} rows. Give one for each row.")
+    weights = check_weights(sample_weight, len(times))
     ranks = 2 * np.unique(times, return_inverse=True)[1] + ~events
-    longest_first = risks[np.argsort(-ranks, kind="stable")]
-    n_longer, own = len(ranks) - np.searchsorted(np.sort(ranks), ranks[events], "right"), risks[events]
-    if not n_longer.sum():
+    longest_first = np.argsort(-ranks, kind="stable")
+    n_longer = len(ranks) - np.searchsorted(np.sort(ranks), ranks, "right")
+    total = (weights * events) @ np.append(0, weights[longest_first].cumsum())[n_longer]
+    if not total:
         raise ValueError("y has no event that another row outlasted, so no two rows can be compared.")
-    halves = 0
-    for start in np.unique(n_longer // COMPARED_ROWS) * COMPARED_ROWS:
+    halves = 0.0
+    for start in np.unique(n_longer[events] // COMPARED_ROWS) * COMPARED_ROWS:
         # The rows before the block are searched, and those in it are compared one by one.
-        inside = (start <= n_longer) & (n_longer < start + COMPARED_ROWS)
-        before, block = np.sort(longest_first[:start]), longest_first[start : start + COMPARED_ROWS]
-        halves += sum(np.searchsorted(before, own[inside], side).sum() for side in ("left", "right"))
-        is_longer = start + np.arange(len(block)) < n_longer[inside, None]
-        halves += ((1 + np.sign(own[inside, None] - block)) * is_longer).sum()
-    return float(halves / 2 / n_longer.sum())
+        own = np.flatnonzero(events & (start <= n_longer) & (n_longer < start + COMPARED_ROWS))
+        before, block = longest_first[:start], longest_first[start : start + COMPARED_ROWS]
+        before = before[np.argsort(risks[before])]
+        below = np.append(0, weights[before].cumsum())
+        wins = below[np.searchsorted(risks[before], risks[own])]
+        wins += below[np.searchsorted(risks[before], risks[own], "right")]
+        is_longer = start + np.arange(len(block)) < n_longer[own, None]
+        wins += ((1 + np.sign(risks[own, None] - risks[block])) * is_longer) @ weights[block]
+        halves += weights[own] @ wins
+    return float(halves / 2 / total)

@@ -57,7 +57,7 @@ class Inputs:
             codes = {j: graph.match(names[j], _id_codes(model, frame, j), NEW_ID) for j in matched}
             tensors["ids"] = self._side_by_side([codes.get(j, unread) for j in features.sources.ids])
         if history:
-            time = history.time.to_onnx(graph, names[history.time_position]).numbers[0]
+            _, time = history.time.times_in_onnx(graph, names[history.time_position])
             tensors["times"] = self._side_by_side([time])
         if offset := model.encoder.offset:
             centred = graph.Sub(self._side_by_side([names[offset.position]]), offset.centre)

@@ -13,7 +13,7 @@ from .._encoding.columns import RawColumn
 from .._encoding.columns.child_fields import holds_sets
 from .._encoding.columns.children import holds_collections
 from .._encoding.columns.quantity import Quantity
-from .._encoding.declared import Declared, column_position, directions_of
+from .._encoding.declared import Declared, column_position, directions_of, selected_positions
 from .._encoding.values import factorize, listing
 from .._series.detection import MIN_LENGTH, Calendar, combined, find_keys
 from .._targets.target import Target
@@ -78,14 +78,13 @@ class Timeline:
             )
         raw = RawColumn.at(frame, self.orders)
         time = Quantity.of_time(raw)
-        dated = ~(np.isnan(times := time.amounts(raw)) | _are_wild(times))
+        dated = ~(np.isnan(times := time.calendar_times(raw)) | _are_wild(times))
         if is_auto:
             columns = _possible_keys(frame, {self.orders, *directions})
             keys = find_keys(times[dated], {j: codes[dated] for j, codes in columns.items()}, time.is_date)
         else:
-            positions = {name: j for j, name in enumerate(frame.columns)}
-            names = named if pd.api.types.is_list_like(named) else [named]
-            keys = sorted({column_position(name, positions, "series_features") for name in names})
+            selection = named if pd.api.types.is_list_like(named) else [named]
+            keys = sorted(selected_positions(selection, "series_features", frame.columns.tolist()))
             columns = {j: RawColumn.at(frame, j).distinct.codes for j in keys}
         if keys is None:
             return self

@@ -9,6 +9,7 @@ import pandas as pd
 from .._encoding.columns import RawColumn
 from .._estimators.base import check_fitted
 from .._estimators.regressor import NPTRegressor
+from .._table.derived.history import History
 from ._displays import axes_or_new, shortened
 
 if TYPE_CHECKING:
@@ -73,23 +74,14 @@ class ForecastDisplay:
             raise ValueError("This model found no series. Name the time in time_feature, and fit it again.")
         if not 0 < coverage < 1:
             raise ValueError(f"coverage must lie strictly between 0 and 1, got {coverage!r}.")
-        if target not in range(encoder.target.n_outputs):
-            raise ValueError(f"target must be from 0 to {encoder.target.n_outputs - 1}, got {target!r}.")
-        with estimator._predicting():
-            series = history.series_of(encoder.encode(frame)).unique()
-        if len(series) != 1:
-            raise ValueError(
-                f"X must hold rows of one series, and it has {len(series)}. Select one by its values in "
-                f"{estimator.series_features_}."
-            )
-        past_times, past = history.past_of(int(series[0]))
-        times = history.time.amounts(RawColumn.at(frame, history.time_position))
+        if target not in range(n_targets := encoder.target.n_outputs):
+            raise ValueError(f"target must be from 0 to {n_targets - 1}, got {target!r}.")
+        past_times, past = history.past_of(_only_series(estimator, history, frame))
+        times = history.time.calendar_times(RawColumn.at(frame, history.time_position))
         order, quantiles = np.argsort(times), [(1 - coverage) / 2, (1 + coverage) / 2]
 
         def chosen(values: Any, *last_axis: int) -> np.ndarray:
-            return np.reshape(np.asarray(values), (len(values), encoder.target.n_outputs, *last_axis))[
-                :, target
-            ]
+            return np.reshape(np.asarray(values), (len(values), n_targets, *last_axis))[:, target]
 
         def shown(times: np.ndarray) -> Any:
             return pd.to_datetime(times, unit="s") if history.time.is_date else times
@@ -97,7 +89,7 @@ class ForecastDisplay:
         low, high = chosen(estimator.predict(frame, quantiles=quantiles), 2)[order].T
         display = cls(
             past_times=shown(past_times),
-            past=chosen(encoder.target.decode(past)),
+            past=chosen(np.ldexp(past, estimator._numbers.exponents)),
             times=shown(times[order]),
             forecast=chosen(estimator.predict(frame))[order],
             low=low,
@@ -115,10 +107,20 @@ class ForecastDisplay:
         self.lines_ += self.ax_.plot(self.times, self.forecast, color="C0", label="Forecast")
         if self.truth is not None:
             self.lines_ += self.ax_.plot(self.times, self.truth, ".", color="C3", label="What came true")
+        band = self.times, self.low, self.high
         label = f"{self.coverage:.0%} interval"
-        self.interval_ = self.ax_.fill_between(
-            self.times, self.low, self.high, color="C0", alpha=0.2, label=label
-        )
+        self.interval_ = self.ax_.fill_between(*band, color="C0", alpha=0.2, label=label)
         self.ax_.set_title(self.name, parse_math=False)
         self.ax_.legend()
         return self
+
+
+def _only_series(estimator: NPTRegressor, history: History, frame: pd.DataFrame) -> int:
+    with estimator._predicting():
+        series = history.series_of(estimator._model.encoder.encode(frame)).unique()
+    if len(series) != 1:
+        raise ValueError(
+            f"X must hold rows of one series, and it has {len(series)}. Select one by its values in "
+            f"{estimator.series_features_}."
+        )
+    return int(series[0])

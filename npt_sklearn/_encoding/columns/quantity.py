@@ -19,6 +19,7 @@ from ..calendar import (
     clock_to_onnx,
     cycle_to_onnx,
     digits_to_onnx,
+    months_to_onnx,
     on_the_clock,
     zone_of,
 )
@@ -28,11 +29,13 @@ from ..parsing import (
     DATES_IN_DIGITS,
     DAY,
     MEASURES,
+    MONTHS_IN_DIGITS,
     PLAIN,
     Notation,
     Reading,
     check_finite,
     find_readings,
+    nine_in_ten,
     read_typed,
 )
 from ..patterns import SLOT
@@ -113,6 +116,8 @@ class Quantity(Column):
         """Reads a column that is known to be the time: as dates if it can, or else as numbers."""
         typed = read_typed(raw.cells)
         if not typed or typed[0] == "number":
+            if _are_months(raw, typed):
+                return cls._of_reading(raw, MONTHS_IN_DIGITS.read(raw.distinct, "naive"))
             # ISO dates hold in these notations too, so some cell must need the notation.
             for each in find_readings(raw.distinct, dates_in_digits=True):
                 if each.holds and PLAIN.read(raw.distinct, "naive").odd.sum() > each.odd.sum():
@@ -236,6 +241,10 @@ class Quantity(Column):
         """As `amounts`, but a date with a time zone is given as the clock there shows it."""
         return on_the_clock(self.zone, self.amounts(raw), raw.cells) if self.zone else self.amounts(raw)
 
+    def calendar_times(self, raw: RawColumn) -> np.ndarray:
+        """The times that seasons follow: those of the clock, if it has any cycles."""
+        return self.clock_times(raw) if self.parts[1:] else self.amounts(raw)
+
     def amounts(self, raw: RawColumn) -> np.ndarray:
         """float64, with NaN for gaps."""
         if isinstance(raw.cells, pd.Series) and (typed := read_typed(raw.cells)) and typed[0] == self.measure:
@@ -257,12 +266,20 @@ class Quantity(Column):
         return OnnxInput(np.float64, 1, _UNITS.get(self.measure, unit))
 
     def to_onnx(self, graph: Any, cells: str) -> Encoded:
-        amounts = clock = digits_to_onnx(graph, cells) if self.notation == DATES_IN_DIGITS[0] else cells
-        if self.zone == OWN_CLOCK and self.parts[1:]:
-            amounts, clock = graph.Slice(cells, [0], [1], [1]), graph.ReduceSum(cells, [1])
-        elif self.zone and self.parts[1:]:
-            clock = clock_to_onnx(graph, self.zone, cells)
+        amounts, clock = self.times_in_onnx(graph, cells)
         return Encoded([amounts, *(cycle_to_onnx(graph, name, clock) for name in self.parts[1:])])
+
+    def times_in_onnx(self, graph: Any, cells: str) -> tuple[str, str]:
+        """As `amounts`, and as `calendar_times`."""
+        if self.notation == MONTHS_IN_DIGITS:
+            cells = months_to_onnx(graph, cells)
+        elif self.notation == DATES_IN_DIGITS[0]:
+            cells = digits_to_onnx(graph, cells)
+        if not (self.zone and self.parts[1:]):
+            return cells, cells
+        if self.zone == OWN_CLOCK:
+            return graph.Slice(cells, [0], [1], [1]), graph.ReduceSum(cells, [1])
+        return cells, clock_to_onnx(graph, self.zone, cells)
 
     def onnx_ids(self, raw: RawColumn) -> dict[Any, int]:
         assert self.identifier
@@ -311,6 +328,15 @@ def _are_long_codes(column: pd.Series, measure: str, amounts: np.ndarray) -> boo
     if measure != "number" or column.dtype.kind == "f" or not (np.abs(amounts) >= 2**53).any():
         return False
     return len(np.unique(amounts[~np.isnan(amounts)])) < 0.99 * column[~np.isnan(amounts)].nunique()
+
+
+def _are_months(raw: RawColumn, typed: tuple[str, np.ndarray] | None) -> bool:
+    """Whether they are months such as 202103, of several years. As numbers, they would jump each January."""
+    numbers = typed[1] if typed else PLAIN.read(raw.distinct, "number").amounts
+    years, months = np.divmod(numbers[np.isfinite(numbers)], 100)
+    are_valid = (years >= 1800) & (years < 2200) & np.isin(months, range(1, 13))
+    is_most = nine_in_ten(len(years), raw.cells.count())
+    return bool(is_most and are_valid.all() and years.min() < years.max())
 
 
 def _settled_reading(raw: RawColumn) -> Reading | None:

@@ -17,6 +17,7 @@ from ..._encoding.features import Cells, FeatureEncoder
 from ..._networks.rows import Rows, Schema
 from ..._plan import Plan
 from ..._targets.target import Target
+from ..seen import row_hashes
 from ..split import Split
 from ..timeline import Timeline
 
@@ -52,16 +53,12 @@ class Draft:
         return self.split.visible(self.rows, self.weights)
 
     def with_target(self, target: Target) -> "Draft":
-        """The table with its labels encoded anew."""
+        """The table with its labels encoded anew, and hashed as a warm start will hash them."""
         batches, labels = [batch._replace(target=target) for batch in self.batches], self.rows.labels.clone()
         encoded = [target.encode(batch.y) for batch in batches if batch.y is not None]
         labels[self.rows.labelled] = torch.from_numpy(np.concatenate(encoded))
-        return replace(
-            self,
-            schema=replace(self.schema, target=target),
-            batches=batches,
-            rows=replace(self.rows, labels=labels),
-        )
+        rows, schema = replace(self.rows, labels=labels), replace(self.schema, target=target)
+        return replace(self, schema=schema, batches=batches, rows=rows, hashes=row_hashes(rows))
 
 
 class Derived(ABC):

@@ -154,7 +154,7 @@ class History(Derived):
         return self._with_features(*self._look_back(rows, periods, periods - 1, self.new_series.of(rows)))
 
     def _times(self, batches: list[Batch]) -> Tensor:
-        times = [self.time.amounts(RawColumn.at(batch.frame, self.time_position)) for batch in batches]
+        times = [self.time.calendar_times(RawColumn.at(each.frame, self.time_position)) for each in batches]
         return torch.from_numpy(np.concatenate(times))
 
     @cached_property
