@@ -294,7 +294,7 @@ def test_sets_that_are_all_empty_and_a_lone_row_can_be_fitted():
 @pytest.mark.parametrize(
     ("value", "message"),
     [
-        (lambda n: {"price": n}, "records within its children, in 'extra'"),
+        (lambda n: [{"price": n}], "records within its children, in 'extra'"),
         ("0{}/04/2020".format, "'extra'.*two ways"),
     ],
 )

@@ -76,7 +76,18 @@ def flatten(cells: pd.Series | np.ndarray, joined: bool = False) -> Flat:
         fields = _as_table(list(itertools.chain.from_iterable(map(_children_in, filled))))
     for name in categorical_fields(filled[0]) if filled else ():
         fields[name] = fields[name].astype("category") if name in fields else None
-    return Flat(fields, counts, odd)
+    return Flat(_with_records_opened(fields), counts, odd)
+
+
+def _with_records_opened(fields: pd.DataFrame) -> pd.DataFrame:
+    """A record within a child gives the child more fields, with names such as "product.price"."""
+    for name in fields.columns[fields.dtypes == np.object_]:
+        if all(isinstance(cell, Mapping) for cell in fields[name].dropna()) and fields[name].count():
+            inner = _as_table([cell if isinstance(cell, Mapping) else {} for cell in fields[name]])
+            opened = _with_records_opened(inner).add_prefix(f"{name}.")
+            if fields.columns.intersection(opened.columns).empty:
+                fields = pd.concat([fields.drop(columns=[name]), opened], axis=1)
+    return fields
 
 
 def categorical_fields(children: Any) -> Iterable[Hashable]:
@@ -126,13 +137,23 @@ def _flatten_arrow(cells: Any) -> Flat:
     lists = cells.array.__arrow_array__().combine_chunks()
     children, counts = lists.flatten(), lists.value_lengths().fill_null(0).to_numpy().astype(np.int64)
     if str(children.type).startswith("struct"):
-        parts = zip(children.type, children.flatten(), strict=True)
-        fields = pd.DataFrame({field.name: _from_arrow(part) for field, part in parts})
+        fields = pd.DataFrame(_arrow_fields(children))
     elif str(children.type).startswith("dictionary"):
         fields = pd.DataFrame({TAG: children.to_pandas()})
     else:
         fields = _as_table(children.to_pylist())
     return Flat(fields, counts, np.zeros(len(counts), dtype=bool))
+
+
+def _arrow_fields(records: Any, prefix: str = "") -> dict[str, pd.Series]:
+    """Records within these are opened here, since as dicts they would lose their times and categories."""
+    fields: dict[str, pd.Series] = {}
+    for field, part in zip(records.type, records.flatten(), strict=True):
+        if str(part.type).startswith("struct"):
+            fields |= _arrow_fields(part, f"{prefix}{field.name}.")
+        else:
+            fields[prefix + field.name] = _from_arrow(part)
+    return fields
 
 
 def _from_arrow(field: Any) -> pd.Series:
