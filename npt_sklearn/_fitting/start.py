@@ -136,7 +136,12 @@ class WarmStart:
         return resolve(params, schema, n_rows, **kept | _fixed_by(plan))
 
     def network(self, settings: Settings, schema: Schema, rows: Rows) -> Network:
-        return copy.deepcopy(self.earlier.network)
+        network = copy.deepcopy(self.earlier.network)
+        # The target is this fit's, since a saved one has lost a callable loss.
+        for module in network.modules():
+            if hasattr(module, "schema"):
+                vars(module)["schema"] = schema
+        return network
 
     def narrowed(self, split: Split, hashes: np.ndarray) -> Split:
         if self.seen is None:

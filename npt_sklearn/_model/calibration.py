@@ -62,6 +62,8 @@ class Calibration:
         z, rows = rows.numbers[..., 0], rows[:: len(rows) // EVIDENCE_ROWS + 1]
         values = network.schema.target.values(rows.labels)
         slopes = (values - values.mean(0)).T @ rows.numbers[..., 0].nan_to_num() / len(rows)
+        # An interval that widened with a monotone column would move one of its ends against the constraint.
+        slopes[:, [position for position, _ in network.schema.constraints]] = 0
         ends = z.nan_to_num(torch.inf).amin(0, keepdim=True), z.nan_to_num(-torch.inf).amax(0, keepdim=True)
         return replace(self, extent=torch.cat([*ends, slopes]).nan_to_num(0, 0, 0).numpy())
 

@@ -42,12 +42,10 @@ class Forecaster:
     ) -> None:
         self.track, self.seasons, self.in_logs = Track(series, periods, values), seasons, smoothers.in_logs
         self.resolution, patterns = smoothers.resolution, []
-        for own, period in zip(
-            *(torch.from_numpy(x).split(LOOKUP_ROWS) for x in (series, periods)), strict=True
-        ):
-            patterns.append(
-                self._patterns(own, period, self.track.periods[self.track.latest(own, period - 1)])[0]
-            )
+        for start in range(0, len(series), LOOKUP_ROWS):
+            own, period = (torch.from_numpy(x[start : start + LOOKUP_ROWS]) for x in (series, periods))
+            previous = self.track.periods[self.track.latest(own, period - 1)]
+            patterns.append(self._patterns(own, period, previous)[0])
         covariates = pd.DataFrame(covariates).groupby(series).ffill().fillna(0).to_numpy(np.float64)
         regressors = np.hstack([torch.cat(patterns).numpy(), covariates])
         states = smoothers.run(series, periods, np.column_stack([values, regressors]))
@@ -78,7 +76,8 @@ class Forecaster:
 
         # The further ahead, the more the far average counts.
         shares = torch.stack([1 / horizon.sqrt(), 1 - 1 / horizon.sqrt()], 1)
-        level, trend = (state.level * shares).sum(1), (state.slope * shares).sum(1) * damped(horizon)
+        level, slope = (state.level * shares).sum(1), (state.slope * shares).sum(1)
+        trend = slope * damped(horizon) + state.drift * (horizon - damped(horizon))
         coefficients = (state.coefficients * shares[..., None]).sum(1)
         base, value = level + trend, self.track.values[latest]
         others = [(torch.cat([value[:, None], state.rivals], 1) - level[:, None]), trend[:, None]]
@@ -90,12 +89,15 @@ class Forecaster:
         size = 1.0 if self.in_logs else state.rivals[:, 0].abs() + deviation + self.resolution
         # Only youth is told. A greater age would stand for the time, and the network would learn its shocks.
         facts = state.miss, (deviation / size).log(), state.age.clamp(max=YOUTH).log1p()
-        unit, of_covariates = (
-            deviation * horizon**state.growth,
-            (coefficients[:, n_seasons:], then[:, n_seasons:]),
-        )
         return Forecast(
-            is_known, horizon, base, unit, *of_covariates, torch.cat(others, 1), torch.stack(facts, 1)
+            is_known=is_known,
+            horizon=horizon,
+            base=base,
+            unit=deviation * horizon**state.growth,
+            coefficients=coefficients[:, n_seasons:],
+            covariates=then[:, n_seasons:],
+            differences=torch.cat(others, 1),
+            facts=torch.stack(facts, 1),
         )
 
 

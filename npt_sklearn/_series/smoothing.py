@@ -9,7 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._frozen import DAMPING, LEVEL_RATES, MISS_LIMIT, POOLED_OBSERVATIONS, SHARPNESS, SLOPE_RATES
+from .._frozen import (
+    CLEAR_DRIFT,
+    DAMPING,
+    LEVEL_RATES,
+    MISS_LIMIT,
+    POOLED_OBSERVATIONS,
+    SHARPNESS,
+    SLOPE_RATES,
+    YOUTH,
+)
 from .._progress import progress
 
 _LEVEL_RATE, _SLOPE_RATE = np.array([(a, a * b) for a in LEVEL_RATES for b in SLOPE_RATES]).T
@@ -22,19 +31,26 @@ class States(NamedTuple):
     slope: Any  # (observations, 2)
     coefficients: Any  # (observations, 2, regressors)
     rivals: Any  # (observations, 3): the levels of a slow, a middling and a fast smoother.
+    drift: Any  # The steady slope, which takes over as the latest one dies away.
     deviation: Any  # That of a miss one period ahead.
     growth: Any  # The power of the horizon with which the deviation grows.
     miss: Any  # The latest miss, in deviations.
     age: Any  # The number of observations.
 
+    @classmethod
+    def zeros(cls, n_observations: int, n_regressors: int) -> "States":
+        shapes = [(2,), (2,), (2, n_regressors), (3,), (), (), (), (), ()]
+        return cls._make(np.zeros((n_observations, *shape)) for shape in shapes)
+
 
 class Memory(NamedTuple):
     """What the smoothers remember of some series. The columns are the value, and then the regressors."""
 
-    level: np.ndarray  # (series, smoothers, columns)
+    level: np.ndarray  # (series, smoothers, columns), as are the next four.
     slope: np.ndarray
-    anchor_level: np.ndarray  # These two are from an earlier origin, from which the far misses are measured.
+    anchor_level: np.ndarray  # The anchor is an earlier origin, from which the far misses are measured.
     anchor_slope: np.ndarray
+    first_level: np.ndarray  # It is from the end of the series' youth, and the drift is measured from it.
     contrast: np.ndarray  # 1 for the value, and minus each regressor's coefficient.
     products: np.ndarray  # (series, smoothers, columns, columns): the sums of the products of the misses.
     misfit: np.ndarray  # (series, 2, smoothers): the mean size of the near and of the far misses.
@@ -42,10 +58,21 @@ class Memory(NamedTuple):
     age: np.ndarray  # (series,), as are the rest.
     period: np.ndarray
     anchor_period: np.ndarray
+    first_period: np.ndarray
     distance: np.ndarray  # The mean horizon of the far misses.
     size: np.ndarray  # The mean size of the values.
     variance: np.ndarray
     deviation: np.ndarray
+
+    @classmethod
+    def empty(cls, n_series: int, prior: np.ndarray) -> "Memory":
+        shape, width = (n_series, len(_LEVEL_RATE)), 1 + len(prior)
+        contrast = np.tile(np.r_[1, -prior], (*shape, 1))
+        products = np.zeros((*shape, width, width))
+        misfit = np.zeros((n_series, 2, len(_LEVEL_RATE)))
+        weights = np.full(shape, 1 / len(_LEVEL_RATE))
+        lines, scalars = np.zeros((5, *shape, width)), np.zeros((8, n_series))
+        return cls._make([*lines, contrast, products, misfit, weights, *scalars])
 
 
 def damped(periods: Any) -> Any:
@@ -62,19 +89,15 @@ class Smoothers(NamedTuple):
 
     def run(self, series: np.ndarray, periods: np.ndarray, columns: np.ndarray) -> States:
         """`columns` is (observations, 1 + regressors). All the series of a period take one step together."""
-        (n, width), shape = columns.shape, (series.max() + 1, len(_LEVEL_RATE))
-        contrast, weights = np.tile(np.r_[1, -self.prior], (*shape, 1)), np.full(shape, 1 / shape[1])
-        products, misfit = np.zeros((*shape, width, width)), np.zeros((shape[0], 2, shape[1]))
-        lines, scalars = np.zeros((4, *shape, width)), np.zeros((7, shape[0]))
-        memory = Memory._make([*lines, contrast, products, misfit, weights, *scalars])
-        states = States._make(map(np.zeros, [(n, 2), (n, 2), (n, 2, width - 1), (n, 3), n, n, n, n]))
+        memory = Memory.empty(series.max() + 1, self.prior)
+        states = States.zeros(len(columns), len(self.prior))
         order, usual_variance = np.argsort(periods, kind="stable"), 0.01
         steps = np.split(order, np.flatnonzero(np.diff(periods[order])) + 1)
         for step, index in enumerate(progress(steps, "Following the series")):
             own, now = series[index], columns[index][:, None]
             some, miss = self._observe(Memory(*(part[own] for part in memory)), periods[index], now)
             some, usual_variance = self._with_deviation(some, usual_variance)
-            if width > 1 and (step < 32 or step % 4 == 0):  # Later on, the coefficients change slowly.
+            if len(self.prior) and (step < 32 or step % 4 == 0):  # Later on, the coefficients change slowly.
                 some.contrast[..., 1:] = -self._coefficients(some)
             some, found = self._averaged(some, now, miss)
             for whole, part in zip(memory, some, strict=True):
@@ -107,6 +130,8 @@ class Smoothers(NamedTuple):
             anchor_level=np.where(moves[:, None, None], level, old.anchor_level),
             anchor_slope=np.where(moves[:, None, None], slope, old.anchor_slope),
             products=old.products * (1 - 1 / (3 * self.memory)) + misses[..., None] * misses[..., None, :],
+            first_level=np.where(age[:, None, None] <= YOUTH, level, old.first_level),
+            first_period=np.where(age <= YOUTH, period, old.first_period),
             misfit=old.misfit + (np.abs(np.stack([near, far], 1)) - old.misfit) * share[:, None, None],
             age=age,
             period=period,
@@ -152,10 +177,8 @@ class Smoothers(NamedTuple):
     def _averaged(self, some: Memory, now: np.ndarray, miss: np.ndarray) -> tuple[Memory, States]:
         misfit = np.log(some.misfit + 1e-12 * some.deviation[:, None, None])
         best = misfit.min(2, keepdims=True)
-        excess, growth = (
-            misfit - best,
-            (best[:, 1, 0] - best[:, 0, 0]) / np.log(np.maximum(some.distance, 1.5)),
-        )
+        excess = misfit - best
+        growth = (best[:, 1, 0] - best[:, 0, 0]) / np.log(np.maximum(some.distance, 1.5))
         count = np.minimum(some.age - 1, self.memory)
         if (varies := some.variance > 0).sum() > 1:
             borrowed = POOLED_OBSERVATIONS / (count + POOLED_OBSERVATIONS)
@@ -172,5 +195,14 @@ class Smoothers(NamedTuple):
         coefficients, rivals = -weights @ some.contrast[..., 1:], levels[:, :: 2 * len(SLOPE_RATES)]
         growth = (growth + (0.3 - growth) * 10 / (count + 10)).clip(0.05, 0.8)
         miss = miss / some.deviation
-        found = States(level, slope, coefficients, rivals, some.deviation, growth, miss, some.age)
+        drift = _steady_drift(some, weights[:, 1], growth)
+        found = States(level, slope, coefficients, rivals, drift, some.deviation, growth, miss, some.age)
         return some._replace(weights=weights[:, 0]), found
+
+
+def _steady_drift(some: Memory, weights: np.ndarray, growth: np.ndarray) -> np.ndarray:
+    """The mean slope over each series' life. It counts only as far as chance cannot explain it."""
+    rise = (weights * ((some.level - some.first_level) * some.contrast).sum(2)).sum(1)
+    span = np.maximum(some.period - some.first_period, 1)
+    by_chance = CLEAR_DRIFT * some.deviation * span**growth
+    return rise / span * (1 - 1 / (1 + (rise / by_chance) ** 4))

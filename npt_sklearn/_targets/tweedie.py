@@ -1,13 +1,12 @@
 """Counts and amounts, learnt through a log link by a Tweedie deviance, such as Poisson's or gamma's."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.special import logsumexp
-from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
 from .._frozen import MAX_SCORE, VOTE_FLOOR
@@ -109,12 +108,18 @@ class Tweedie(NarrowTweedie):
     def linear_effects(
         self, design: Any, labels: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        from sklearn.linear_model import PoissonRegressor
+        """A Poisson regression. scikit-learn's would warn if it stopped early, and rough effects will do."""
+        shares, penalty = weights / weights.sum(), 0.1 / len(labels)
 
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # Rough effects will do.
-            return labels, PoissonRegressor(alpha=0.1 / len(labels), tol=1e-6, max_iter=300).fit(
-                design, labels, weights
-            ).coef_
+        def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+            effects = parameters[1:]
+            scores = (parameters[0] + design @ effects).clip(-MAX_SCORE, MAX_SCORE)
+            loss = shares @ (np.exp(scores) - labels * scores) + penalty * effects @ effects / 2
+            misses = shares * (np.exp(scores) - labels)
+            return loss, np.append(misses.sum(), design.T @ misses + penalty * effects)
+
+        start, options = np.zeros(1 + design.shape[1]), {"maxiter": 300, "gtol": 1e-6, "ftol": 1e-14}
+        return labels, minimize(loss_and_gradient, start, method="L-BFGS-B", jac=True, options=options).x[1:]
 
     def linked(self, means: np.ndarray) -> np.ndarray:
         return np.log(means.clip(1e-3 * means.mean() + 1e-30))

@@ -35,7 +35,7 @@ def stored(state):
     if isinstance(state, dict):
         return {key: stored(value) for key, value in state.items()}
     if isinstance(state, np.ndarray):
-        assert state.dtype.kind in "if"
+        assert state.dtype.kind in "bif"
         return state.copy()
     return json.loads(json.dumps(state, allow_nan=False))
 
@@ -118,7 +118,7 @@ def damaged(node):
     """Every way to replace one part of a state with junk."""
     yield from (None, "x", -1, 1e300, True, [], {}, [[]], np.zeros(2), np.array(1))
     if isinstance(node, np.ndarray):
-        yield from (node[..., :-1], -node, node * 0, node + 7, node[..., ::-1], node * np.nan)
+        yield from (node[..., :-1], -1 * node, node * 0, node + 7, node[..., ::-1], node * np.nan)
     if isinstance(node, dict | list):
         for key in node if isinstance(node, dict) else range(len(node)):
             for junk in damaged(node[key]):

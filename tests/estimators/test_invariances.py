@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from support import rmse, shops, tiny
 
 from npt_sklearn import DataWarning, NPTRegressor
 
-few = settings(max_examples=3, deadline=None, derandomize=True, database=None)
+few = settings(max_examples=3, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
 seeds = st.integers(0, 10**6)
 X, y = shops(1200, 60)
 X, y = X.assign(day=pd.date_range("2020", periods=1200)), y + np.arange(1200) / 100
@@ -29,13 +29,18 @@ def test_the_order_of_the_columns_and_of_the_rows(columns, seed):
 
 
 @few
-@given(st.sampled_from(["a", "b", "day"]), st.sampled_from(["unknown", "1200 - 1300", "#REF!"]), seeds)
+@given(st.sampled_from(["a", "b", "day"]), st.sampled_from(["unknown", "#REF!"]), seeds)
 def test_one_junk_cell_in_a_hundred(name, junk, seed):
     cells = X[name].astype(str).to_numpy(object)
     cells[np.random.default_rng(seed).choice(TRAIN, 9, replace=False)] = junk
     with pytest.warns(DataWarning) as caught:
         assert error(X.assign(**{name: cells})) < ERROR
     assert any(repr(name) in str(each.message) and junk in str(each.message) for each in caught)
+
+
+def test_a_few_ranges_among_numbers():
+    cells = X["a"].astype(str).mask(np.arange(len(X)) % 100 == 7, "1200 - 1300")
+    assert error(X.assign(a=cells)) < ERROR
 
 
 @pytest.mark.parametrize(

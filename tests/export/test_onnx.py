@@ -80,7 +80,8 @@ def regressor(tmp_path_factory):
     (X, y), (more, more_y), folder = sales(900), sales(60, 1, 900), tmp_path_factory.mktemp("onnx")
     params = {"loss": "gamma", "validation_split": "last", "monotonic_cst": {"a": 1}, "max_context": 200}
     with patch("npt_sklearn._model.read_out.MIN_SHARE", 0):
-        tiny(NPTRegressor, max_steps=30, **params).fit(X, np.exp(y / 8)).save(folder / "model")
+        model = tiny(NPTRegressor, max_steps=30, series_features=None, **params)
+        model.fit(X, np.exp(y / 8)).save(folder / "model")
     model = load(folder / "model").with_context(more, np.exp(more_y / 8), append=True)
     fitted = model._model
     assert fitted.encoder.trend.slopes.any() and fitted.encoder.features.n_ids == 2 and fitted.read_out.share

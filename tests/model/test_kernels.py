@@ -15,7 +15,7 @@ from npt_sklearn._model.kernels import ColumnKernel, KeyKernel
 rng = np.random.default_rng(0)
 POINTS, LABELS, QUERIES = (torch.from_numpy(rng.normal(size=shape)) for shape in ((40, 3), (40, 2), (9, 3)))
 WEIGHTS = torch.from_numpy(rng.uniform(0.2, 3, 40))
-KERNELS = [KeyKernel(), ColumnKernel(0.1, 0.3, *[torch.empty(0)] * 4)]
+KERNELS = [KeyKernel(), ColumnKernel(0.1, 0.3, True, *[torch.empty(0)] * 4)]
 both = pytest.mark.parametrize("kernel", KERNELS, ids=["keys", "columns"])
 
 

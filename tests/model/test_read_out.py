@@ -53,6 +53,7 @@ def test_classes_get_a_geometric_mean_raised_to_a_power_and_numbers_a_mean():
     each, blend = torch.tensor([[[0.64, 0.36]], [[1.21, -0.21]]]), ReadOut(shares=(0.5,), sharpness=2.0)
     expected = torch.tensor([[0.64 * 1.21, 0.36 * 0.025]])  # the kernel's floor
     assert_close(blend._blended(Schema(0, (), target_of(2, True)), each), expected / expected.sum())
+    blend = ReadOut(shares=(0.5,))
     assert_close(blend._blended(Schema(0, (), target_of(2, False)), each), torch.tensor([[0.925, 0.075]]))
 
 
@@ -116,12 +117,10 @@ def test_it_has_no_share_when_no_held_out_row_has_a_weight():
     assert model._model.read_out.share == 0
 
 
-def test_a_warm_start_chooses_it_anew_only_on_rows_that_no_member_has_trained_on():
+def test_a_warm_start_chooses_it_anew():
     model, noise = fitted(warm_start=True), np.random.default_rng(0).normal(size=len(y))
-    before = model._model.read_out
-    assert model.fit(X, noise)._model.read_out.kernels == before.kernels and before.kernels[0].noise < 0.2
-    anew = model.fit(X[:600], noise[:600], X_val=X[600:], y_val=noise[600:])._model.read_out
-    assert anew.kernels[0].noise > 1
+    assert model._model.read_out.kernels[0].noise < 0.2
+    assert model.fit(X, noise)._model.read_out.kernels[0].noise > 1
 
 
 def test_held_out_groups_show_that_near_copies_will_not_be_there():

@@ -57,13 +57,15 @@ def test_without_held_out_rows_quantiles_warn_that_they_are_not_calibrated():
         assert (np.diff(model.predict(X_test, quantiles=[0.1, 0.9])) > 0).all()
 
 
-def test_a_warm_start_calibrates_only_on_rows_that_no_member_has_trained_on():
+def test_a_warm_start_on_the_rows_in_another_order_holds_out_the_same_ones():
     X, y = fan(80, 0)
     model = tiny(NPTRegressor, warm_start=True).fit(X, y)
-    with pytest.warns(UserWarning, match="not calibrated"):
-        model.fit(X[::-1], y[::-1]).predict(X, quantiles=[0.5])
+    before = model._model.seen
     with warnings.catch_warnings(action="error"):
-        model.fit(X, y, X_val=X_test[:50], y_val=y_test[:50]).predict(X, quantiles=[0.5])
+        model.fit(X[::-1], y[::-1]).predict(X, quantiles=[0.5])
+    members = model.settings_.n_estimators
+    trained = before.by(members, before.hashes)
+    assert not trained.all() and (model._model.seen.by(members, before.hashes) == trained).all()
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ Only public names are used here, so that no rearrangement of the package needs a
 import gzip
 import json
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import make
@@ -237,7 +238,9 @@ def test_a_warm_start_goes_on_from_its_weights(path, model):
         assert weights.float().allclose(earlier.network.state_dict()[name].float(), atol=1e-6)
     # The effects of the siblings' tags are solved again, beside the newly pooled numbers.
     tolerance = 0.12 if name_of(path) == "classifier-siblings" else tolerance_of(path, "warm start")
-    assert_same(output(model), before, max(tolerance, 1e-4))
+    # A warm start also balances the total of the answers.
+    unbalanced = replace(model._model, calibration=replace(model._model.calibration, factors=()))
+    assert_same(output(model._with_model(unbalanced)), before, max(tolerance, 1e-4))
 
 
 @each(find("unfitted.gz"))

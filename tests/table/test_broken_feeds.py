@@ -164,8 +164,8 @@ def test_a_stretch_of_a_sorted_table_is_quiet():
 def test_dates_that_outrun_a_trend(as_number):
     X, y = sales(np.arange(400), n_shops=1)
     X = X[["date", "x"]].assign(**{"date": np.arange(400.0)} if as_number else {})
-    model = tiny(NPTRegressor, max_steps=1, validation_split="last").fit(X[:150], y[:150])
-    model.predict(X[150:250])
+    model = tiny(NPTRegressor, max_steps=1, validation_split="last", series_features=None)
+    model.fit(X[:150], y[:150]).predict(X[150:250])
     for line in (
         finding(model.predict, X[150:]),
         finding(model.predict, X[-1:]),

@@ -103,11 +103,11 @@ def test_with_no_usable_column_the_answer_is_the_base_rate_at_once(architecture,
     assert_allclose(regressor.predict(X[:1], quantiles=[0.1, 0.9])[0], np.quantile(y, [0.1, 0.9]), atol=0.15)
 
 
-def test_numbers_of_rows_that_were_sorted_by_class_get_a_warning():
+def test_numbers_of_rows_that_were_sorted_by_class_are_not_used():
     order = np.argsort(y > 1, kind="stable")
     numbered = X.assign(row=np.argsort(order))
-    with pytest.warns(DataWarning, match="'row' seems to number the rows"):
-        tiny(NPTClassifier, max_steps=1).fit(numbered[:150], y[:150] > 1)
+    model = tiny(NPTClassifier, max_steps=1).fit(numbered[:150], y[:150] > 1)
+    assert model.column_kinds_["row"] == "ignored"
     assert (
         tiny(NPTClassifier, max_steps=1).fit(X.assign(row=range(200)), y > 1).column_kinds_["row"]
         == "numeric"

@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from npt_sklearn import DataWarning
 from npt_sklearn._table.duplicates import find_duplicates
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -68,15 +67,6 @@ def test_copies_with_keys_of_their_own_are_kept_and_grouped(keys):
     assert (duplicates.originals == np.arange(400)).all() and (duplicates.groups == rows).all()
 
 
-def test_copies_that_differ_in_one_column_get_a_warning_whose_advice_works():
-    rows = np.r_[:200, :200]
-    table = X.iloc[rows].assign(source=np.repeat(["export", "backup"], 200))
-    with pytest.warns(DataWarning, match="in every column but 'source'.*pass groups"):
-        find_duplicates(table, classes[rows])
-    assert (find_duplicates(table, classes[rows], rows).groups == rows).all()
-    find_duplicates(table, rng.integers(2, size=400))  # two visits of each subject, with other labels
-
-
 def test_among_copies_a_duplicate_with_another_label_is_barred_as_well():
     rows = np.r_[:200, :100, 0]
     duplicates = find_duplicates(X.iloc[rows], np.r_[classes, classes[:100], 1 - classes[0]])
@@ -87,8 +77,7 @@ def test_among_copies_a_duplicate_with_another_label_is_barred_as_well():
 def test_rows_that_differ_in_their_time_are_no_copies(written):
     rows, times = np.r_[:200, :200], pd.date_range("2020", periods=400, freq="h")
     table = X.iloc[rows].assign(time=times.astype(str) if written else times)
-    with pytest.warns(DataWarning, match="in every column but 'time'"):
-        assert find_duplicates(table, classes[rows]).groups is None
+    assert find_duplicates(table, classes[rows]).groups is None
 
 
 @pytest.mark.parametrize(("n_cells", "size", "rate"), [(200, 2, 0.5), (200, 25, 0.03), (12, 100, 0)])

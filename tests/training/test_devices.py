@@ -46,7 +46,7 @@ def test_a_step_and_a_prediction_stay_on_the_device_without_a_sync(architecture,
         attention = network.attention(rows.rows.without_labels(), context)
         if network.attends_locally:
             levels, scales = torch.ones(2, 4, device="meta"), torch.ones(10, device="meta")
-            kernels = KeyKernel(), ColumnKernel(0.1, 1.0, levels[0].long(), levels, scales, scales)
+            kernels = KeyKernel(), ColumnKernel(0.1, 1.0, True, levels[0].long(), levels, scales, scales)
             read_out, own = ReadOut(kernels, (0.3, 0.3)), network.schema.target.average(output.scores)
             solved = read_out.solve(network, rows.rows, network.context_keys(context), rows.weights)
             assert read_out.answer(network, solved, rows.rows, output, own).is_meta

@@ -21,13 +21,12 @@ from ..._frozen import HASH_MIXER, LABEL_LIMITS
 from ..._networks.rows import Rows, normal_numbers
 from ..._saved import saved
 from ..._series.detection import Calendar
-from ..._series.forecaster import Forecast, Forecaster
+from ..._series.forecaster import LOOKUP_ROWS, Forecast, Forecaster
 from ..._series.track import SPAN, Season
 from . import Batch, Derived, Draft
 from .regressions import Covariates, LinearModel
 
 NEW_SHARE = 0.04  # This share of the labelled rows get no history, so that the network learns new series too.
-BLOCK_ROWS = 32_768
 UNDATED = -SPAN // 4  # The period of an observation without a time, until it is put before all the others.
 
 
@@ -199,7 +198,7 @@ class History(Derived):
         origins = origins if earliest is None else origins.maximum(earliest)
         is_new = labelled & torch.from_numpy(draws < NEW_SHARE * bool(self.keys))
         guesses = self.new_series.of(rows) if guesses is None else guesses
-        blocks = (slice(start, start + BLOCK_ROWS) for start in range(0, len(rows), BLOCK_ROWS))
+        blocks = (slice(start, start + LOOKUP_ROWS) for start in range(0, len(rows), LOOKUP_ROWS))
         parts = [self._look_back(rows[i], periods[i], origins[i], guesses[i], is_new[i]) for i in blocks]
         rows, features = Rows.join([part[0] for part in parts]), torch.cat([part[1] for part in parts])
         if self.is_baseline and labelled.any():
