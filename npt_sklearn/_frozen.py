@@ -48,8 +48,8 @@ ENTITY_RESOLUTION = 2.0**20  # Numbers that name an entity are told apart by thi
 # There is a smoother for each pair of these rates.
 LEVEL_RATES, SLOPE_RATES = (0.05, 0.15, 0.35, 0.6, 1.0), (0.0, 0.03, 0.15)
 DAMPING = 0.85  # This share of a slope is left after each period.
-# This many past seasons are averaged, each with this share of the weight of the next.
 CLEAR_DRIFT = 2.0  # A drift counts by half when it is this many times what chance would give.
+# This many past seasons are averaged, each with this share of the weight of the next.
 SEASONS_READ, SEASON_DECAY = 10, 0.85
 SEASON_PRIOR = 0.7  # This share of a seasonal pattern is trusted before there is evidence.
 MISS_LIMIT = 4.0  # A smoother takes a larger miss for one of this many deviations.

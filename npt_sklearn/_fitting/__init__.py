@@ -4,11 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from .._model.model import FittedModel
 from .._plan import Plan
-from .._table.entities import entity_of
+from .._table.entities import MIN_ENTITIES, entity_codes
 from .._table.inputs import FitInputs
 from .._targets.target import Target
 from .._training.net import NPTNet
@@ -33,13 +31,33 @@ def fit(
     trained = train(prepared, start, own_plan)
     # 3. Fit the read-out and the calibration to the held-out rows, and keep every row as the context.
     model = finish(prepared, trained, start, own_plan)
-    if not keys:
-        return model, trained.net
+    if keys:
+        model = replace(model, entity_keys=keys)
+        before = earlier and earlier.for_new_entities
+        with quietly():
+            for_new = _for_new_entities(model, given, params, target, plan, before)
+        model = replace(model, for_new_entities=for_new)
+    return model, trained.net
 
-    # A row finds its siblings, which flatters validation. So new entities get a model that is denied them.
-    entities = entity_of(model.encoder.features, model.table.rows[: len(given.frame)], keys)
-    by_entity = replace(given, groups=np.unique(entities, return_inverse=True)[1], has_users_groups=True)
+
+def _for_new_entities(
+    model: FittedModel,
+    given: FitInputs,
+    params: Mapping[str, Any],
+    target: Target,
+    plan: Plan,
+    earlier: FittedModel | None,
+) -> FittedModel:
+    """A row finds its siblings, which flatters validation. So this model is denied them."""
+    encoder = model.encoder
+    entities = entity_codes(encoder.features, model.table.rows[: len(given.frame)], model.entity_keys)
+    if earlier and entities.max() < MIN_ENTITIES // 2:  # They are too few to train on.
+        return earlier.with_replaced(given, params.get("class_weight"))
+    by_entity = replace(given, groups=entities, has_users_groups=True, X_val=None, y_val=None)
     others = {"skorch_callbacks": None, "random_state": plan.seed, "max_time": plan.max_time_left}
-    with quietly():
-        for_new, _ = fit(by_entity, {**params, **others}, target, earlier and earlier.for_new_entities)
-    return replace(model, entity_keys=keys, for_new_entities=for_new), trained.net
+    fitted, _ = fit(by_entity, {**params, **others}, target, earlier)
+    if given.X_val is None:
+        return fitted
+    # The rows of X_val may have siblings in X, so they only join the context.
+    X_val = given.with_extra_frames(encoder.features.kinds).X_val
+    return fitted.with_appended(FitInputs.read(X_val, given.y_val), weighted=False)

@@ -41,6 +41,7 @@ def prepare(given: FitInputs, target: Target, start: Start, plan: Plan) -> Prepa
     inputs, places = merge_copies(given, target)
     timeline = start.timeline(inputs, target)
     inputs, new_places = timeline.put_in_order(inputs)
+    target = target.in_time_order(inputs.y) if timeline.in_order else target
     split = Split.draw(inputs, target, timeline, params["validation_fraction"], plan.seed)
 
     # 2. Decide how each column is read, and encode the rows.
@@ -62,7 +63,7 @@ def prepare(given: FitInputs, target: Target, start: Start, plan: Plan) -> Prepa
     encoder = replace(encoder, target=draft.schema.target)
     warn_of_training_table(inputs, encoder, draft.rows, split.in_time_order)
     stored = StoredTable.of(given, new_places[places], draft.rows, draft.weights, class_weights)
-    return Prepared(encoder, draft.rows, draft.weights, split, timeline, hashes, stored)
+    return Prepared(encoder, draft.rows, draft.weights, split, timeline, draft.hashes, stored)
 
 
 def _encode(inputs: FitInputs, encoder: RowEncoder) -> tuple[list[Batch], Cells, Rows]:

@@ -77,9 +77,9 @@ class FreshStart:
         return split
 
     def entity_keys(self, prepared: "Prepared") -> tuple[int, ...]:
-        """None are sought where the user has said how to validate, or where a history knows the series."""
+        """None are sought if the user has given groups or holds nothing out, or if there are series."""
         inputs, encoder = prepared.split.inputs, prepared.encoder
-        is_settled = inputs.has_users_groups or inputs.X_val is not None or not prepared.split.fraction
+        is_settled = inputs.has_users_groups or not self.params["validation_fraction"]
         if is_settled or encoder.history or not encoder.target.n_outputs or self.params["p_target"] == 1:
             return ()
         return find_entities(encoder, prepared.rows, prepared.weights, barred={prepared.timeline.position})

@@ -21,7 +21,7 @@ from .._table.data_warnings import DriftCheck
 from .._table.derived.target_encoding import TargetStatistics
 from .._table.duplicates import merge_copies
 from .._table.encoder import RowEncoder
-from .._table.entities import entity_of
+from .._table.entities import entity_of, is_unnamed
 from .._table.inputs import FitInputs
 from .._table.seen import Seen
 from .._table.stored import StoredTable
@@ -101,12 +101,11 @@ class FittedModel:
         blocks = np.array_split(np.arange(len(frame)), len(frame) // self.encoder.schema.rows_per_block + 1)
         is_known = np.concatenate([self.knows_entity(source.take(index)).numpy() for index in blocks])
         known, new = np.flatnonzero(is_known), np.flatnonzero(~is_known)
-        found = (
-            [question(self, LazyRows(len(known), lambda index: source.take(known[index])))]
-            if len(known)
-            else []
-        )
-        found += [question(other, other.encoded(frame.iloc[new]))] if len(new) else []
+        found = []
+        if len(known):
+            found.append(question(self, LazyRows(len(known), lambda index: source.take(known[index]))))
+        if len(new):
+            found.append(question(other, other.encoded(frame.iloc[new])))
         order = np.argsort(np.concatenate([known, new]))
         if isinstance(found[0], tuple):
             return tuple(np.concatenate(parts)[order] for parts in zip(*found, strict=True))
@@ -119,7 +118,8 @@ class FittedModel:
     @cached_property
     def _entities(self) -> Tensor:
         """Those of the labelled rows, in order, and then the greatest integer."""
-        entities = entity_of(self.encoder.features, self.table.rows, self.entity_keys)[self.table.informative]
+        parts = self.encoder.features, self.table.rows, self.entity_keys
+        entities = entity_of(*parts)[self.table.informative & ~is_unnamed(*parts)]
         return torch.cat([entities.unique(), torch.tensor([2**63 - 1])])
 
     def each_changed(self, change: Callable[["FittedModel"], "FittedModel"]) -> "FittedModel":
@@ -158,9 +158,8 @@ class FittedModel:
         answers = spreader.with_stored_rows(predictor.network, chunk.rows, answers) if spreader else answers
         if factors := self.calibration.factors:
             answers = answers * answers.new_tensor(factors)
-        answers = (
-            answers if self.label_range is None else answers.clamp(*answers.new_tensor(self.label_range))
-        )
+        if self.label_range is not None:
+            answers = answers.clamp(*answers.new_tensor(self.label_range))
         return self.encoder.put_back(answers, chunk.rows)
 
     def knots(self, predictor: Predictor, chunk: Chunk) -> Tensor:

@@ -142,7 +142,7 @@ class Classes(Target):
         return torch.cat([-effects, effects], -1) / 2
 
     def shift(self, answers: Tensor, effects: Tensor) -> Tensor:
-        scaled = answers.clamp(min=0) * effects.clamp(-MAX_SCORE, MAX_SCORE).exp()
+        scaled = answers.clamp(min=1e-20) * effects.clamp(-MAX_SCORE, MAX_SCORE).exp()
         return scaled / scaled.sum(-1, keepdim=True)
 
     def values_without(self, labels: Tensor, effects: Tensor, mean_value: Tensor) -> Tensor:

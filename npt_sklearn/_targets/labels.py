@@ -95,11 +95,10 @@ class Labels(Target):
     def for_scorer(self, scorer: Any, answers: np.ndarray, y: np.ndarray) -> tuple[Answered, Any] | None:
         """A scorer takes no unknown label, so with any, the loss decides."""
         marks = _read(y, "y")
-        return (
-            None
-            if np.isnan(marks).any()
-            else (_AnsweredLabels(self, answers, self.classes), marks.astype(int))
-        )
+        if np.isnan(marks).any():
+            return None
+        # With two classes, a scorer would take two labels for one that is binary.
+        return _AnsweredLabels(self, answers, np.arange(max(self.n_outputs, 3))), marks.astype(int)
 
     def with_tags(self, tags: Tags) -> Tags:
         tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags(multi_label=True)
@@ -135,7 +134,7 @@ def _logit(probabilities: Tensor, floor: float) -> Tensor:
 
 def _read(y: Any, name: str) -> np.ndarray:
     """The result has 0, 1 and NaN."""
-    array = target_array(y.toarray() if hasattr(y, "toarray") else y, name)
+    array = target_array(y, name)
     cells = pd.Series(array.ravel())
     if not (are_valid := cells.isna() | cells.isin([0, 1])).all():
         raise ValueError(

@@ -30,9 +30,7 @@ class Numbers(Target):
     exponents: np.ndarray  # (targets,)
     moments: np.ndarray  # (2, targets): the centre, and the scale, which is 0 for a constant.
     extremes: np.ndarray  # (2, targets): the least and the greatest target. No answer has another sign.
-    piles: (
-        np.ndarray
-    )  # (2, targets): whether many labels lie on each extreme, which then bounds every answer.
+    piles: np.ndarray  # (2, targets): whether many labels lie on each extreme, which then bounds the answers.
     is_count: bool  # Whether the labels are counts, whose quantiles are whole numbers.
 
     tag, is_least_squares, onnx_outputs = "numbers", True, ("prediction", "quantiles")
@@ -120,14 +118,23 @@ class Numbers(Target):
     def for_offsets(
         self, y: Any, offsets: np.ndarray, weights: np.ndarray
     ) -> tuple[Target, float, np.ndarray]:
-        """The scale is that of what the offsets leave. No bound may stop an answer from following its offset."""
+        """The scale is that of what the offsets leave."""
         centre = float(np.average(offsets, weights=weights))
-        moments = self.moments_of(
-            np.ldexp(self.read(y) - (offsets - centre)[:, None], -self.exponents), weights
-        )
+        left = self.read(y) - (offsets - centre)[:, None]
+        moments = self.moments_of(np.ldexp(left, -self.exponents), weights)
         moments[1] = np.where(moments[1] > 0, moments[1], 1)
-        target = replace(self, moments=moments, piles=np.zeros_like(self.piles))
+        target = replace(self._unbounded(least=-1), moments=moments)
         return target, centre, 1 / np.ldexp(moments[1], self.exponents)
+
+    def _unbounded(self, least: float) -> Self:
+        """No bound may stop an answer from following its offset. `least` has the sign that it may take."""
+        extremes = np.stack([np.minimum(self.extremes[0], least), np.maximum(self.extremes[1], 1)])
+        return replace(self, extremes=extremes, piles=np.zeros_like(self.piles))
+
+    def in_time_order(self, y: Any) -> Self:
+        """A value that was only reached lately is a record, which may be broken, and no bound."""
+        earlier = self.read(y)[: len(y) // 2 + 1]
+        return replace(self, piles=self.piles & (earlier == self.extremes[:, None]).any(1))
 
     def tracked(self, y: Any) -> np.ndarray:
         return np.ldexp(self.read(y), -self.exponents)

@@ -120,6 +120,7 @@ class Survival(Target):
 
     def encode(self, y: Any, name: str = "y") -> np.ndarray:
         events, times = read_survival(y, name)
+        events = events & (times <= self.times[-1])  # Beyond the curve's end, a row has only survived it.
         passed, hazard = self._steps_passed(self.times, events, times), self._hazard
         own = np.maximum(passed - 1, 0)
         # A row with its event at a step is exposed to a part of that step, such that ties bias nothing.

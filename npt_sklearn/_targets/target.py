@@ -80,6 +80,10 @@ class Target(ABC):
         """A target that also allows for these later labels."""
         return self
 
+    def in_time_order(self, y: Any) -> Self:
+        """The target for training labels that are known to be in this order in time."""
+        return self
+
     def strata(self, labels: np.ndarray) -> np.ndarray:
         """A code for each row. The held-out rows get each code in its usual share."""
         return np.zeros(len(labels), dtype=int)
@@ -103,7 +107,7 @@ class Target(ABC):
     def for_offsets(
         self, y: Any, offsets: np.ndarray, weights: np.ndarray
     ) -> tuple["Target", float, np.ndarray]:
-        """The target to learn beside these offsets; and the centre and the factors that make scores of them."""
+        """The target to learn beside these offsets, and the centre and factors that make scores of them."""
         raise ValueError("offset_feature is for a regressor, or for a classifier of two classes.")
 
     def precision(self, offsets: Tensor) -> Tensor:

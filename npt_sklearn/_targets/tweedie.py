@@ -47,7 +47,7 @@ class NarrowTweedie(Numbers):
         self, y: Any, offsets: np.ndarray, weights: np.ndarray
     ) -> tuple[Target, float, np.ndarray]:
         """An offset is added to the log, so the link stays, however narrow the targets are."""
-        target = replace(Tweedie(**vars(self)), piles=np.zeros_like(self.piles))
+        target = Tweedie(**vars(self))._unbounded(least=0)
         moments = target.moments_of(np.ldexp(self.read(y), -self.exponents), weights)
         centre = float(logsumexp(offsets, b=weights / weights.sum()))
         return replace(target, moments=moments), centre, np.ones(self.n_outputs)

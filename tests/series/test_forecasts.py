@@ -223,3 +223,10 @@ def test_the_display_draws_one_series(model):
     assert display.ax_.get_title() == "s3" and (display.low < display.high).all()
     with pytest.raises(ValueError, match="rows of one series, and it has 12"):
         ForecastDisplay.from_estimator(model, X)
+
+
+def test_a_record_that_has_stood_for_a_year_is_no_bound():
+    X = pd.DataFrame({"month": pd.date_range("2015", periods=72, freq="MS")})
+    price = 10.0 + np.arange(72) // 12 * 2
+    model = tiny(NPTRegressor, time_feature="month").fit(X[:60], price[:60])
+    assert model.predict(X[60:], quantiles=[0.95]).min() > 18.1

@@ -119,3 +119,21 @@ def test_the_row_number_of_a_sorted_table_is_not_used(cls):
     assert fitted(X.iloc[sample], y[sample], cls, max_steps=1).column_kinds_["row"] == "ignored"
     unrelated = linear(400, 1, seed=1)[0].assign(row=range(400))
     assert fitted(unrelated, y, cls, max_steps=1).column_kinds_["row"] == "numeric"
+
+
+def test_rows_without_an_id_are_not_each_others_siblings():
+    unnamed = X["patient"].mask(np.arange(len(X)) < 160)
+    model = fitted(X.assign(patient=unnamed))
+    assert model.entity_features_ == ["patient"]
+    assert coverage(model, X_new.assign(patient=None), y_new) > 0.8
+
+
+def test_an_x_val_of_known_entities_does_not_flatter_the_new_ones():
+    model = tiny(NPTRegressor, max_steps=100, n_estimators=4).fit(X, y, X_val=X_known, y_val=y_known)
+    assert coverage(model, X_new, y_new) > 0.8
+    assert len(model._model.for_new_entities.table) == len(X) + len(X_known)
+
+
+def test_a_warm_start_on_two_entities_still_answers_new_ones():
+    model = fitted(warm_start=True, max_steps=5).fit(X[:8], y[:8])
+    assert np.isfinite(model.predict(X_new[:5])).all()

@@ -59,8 +59,8 @@ def test_weights_count_in_what_is_read(model):
 
 
 def test_a_batch_of_unknown_ids_gets_a_warning_and_one_alone_does_not(recwarn):
-    """Where `fit` has found entities, new ones are expected. With X_val, it seeks none."""
-    model = tiny(NPTRegressor, max_steps=1).fit(X, y, X_val=X_test, y_val=y_test)
+    """Where `fit` has found entities, new ones are expected. With groups, it seeks none."""
+    model = tiny(NPTRegressor, max_steps=1).fit(X, y, groups=np.arange(len(X)))
     model.predict(X_test[:1].assign(shop="new"))
     assert not recwarn
     with pytest.warns(DataWarning, match="'shop' has only IDs that the context lacks, such as 'S"):

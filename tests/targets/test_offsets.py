@@ -90,3 +90,10 @@ def test_mistakes_are_named(model):
         fitted(counts, table=X.assign(offset=np.where(rate > 1, "high", "low")))
     with pytest.raises(ValueError, match="classifier of two classes"):
         fitted(counts % 3, NPTClassifier)
+
+
+@pytest.mark.parametrize("loss", ["gamma", "squared_error"])
+def test_no_bound_stops_an_answer_from_following_its_offset(loss):
+    model = fitted(rate * exposure + 1, loss=loss, max_steps=2)
+    usual, low = model.predict(test), model.predict(test.assign(offset=test["offset"] - 20))
+    assert_allclose(low, usual * np.exp(-20) if loss == "gamma" else usual - 20, rtol=1e-3, atol=1e-12)

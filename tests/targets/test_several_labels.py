@@ -46,3 +46,8 @@ def test_mistakes_are_named():
         fitted(Y * [1, np.nan, 1])
     with pytest.raises(ValueError, match="class_weight needs one label"):
         fitted(Y, class_weight="balanced")
+
+
+def test_a_scorer_does_not_take_two_labels_for_two_classes():
+    model = fitted(Y[:, :2], scoring="roc_auc")
+    assert np.abs(model.predict_proba(X[1000:]) - chances[1000:, :2]).mean() < 0.1

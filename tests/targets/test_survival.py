@@ -161,3 +161,8 @@ def test_the_displays_draw_it(model):
         display.lines_[1].get_ydata(), model.predict_survival_function(X[1:2], TIMES)[0], atol=1e-5
     )
     assert len(ExplanationDisplay.from_estimator(model, X[:1], ax=second).bars_) == 5
+
+
+def test_an_event_after_the_curves_end_has_survived_it():
+    target = Survival.fit(y, np.ones(len(y)))
+    assert_array_equal(target.encode([[1, 99.0]]), target.encode([[0, 99.0]]))

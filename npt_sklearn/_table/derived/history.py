@@ -158,13 +158,14 @@ class History(Derived):
 
     @cached_property
     def _followed(self) -> _Followed:
-        """Repeats of a period are averaged. Undated rows come first or, in a series without dates, last."""
+        """Repeats of a period are averaged. Undated rows count, as the latest, only in a series without dates."""
         seen, dated = self.observations, self.observations.periods[self.observations.periods > UNDATED]
         first, last = (int(dated.min()) - 1, int(dated.max())) if len(dated) else (0, 0)
         names, series = np.unique(seen.series, return_inverse=True)
         table = pd.DataFrame(np.hstack([seen.values, seen.covariates]))
         has_dates = np.bincount(series, seen.periods > UNDATED)[series] > 0
-        table = table.groupby([series, np.where(has_dates, seen.periods.clip(first), last)]).mean()
+        table = table.set_axis(pd.MultiIndex.from_arrays([series, np.where(has_dates, seen.periods, last)]))
+        table = table[~has_dates | (seen.periods > UNDATED)].groupby(level=[0, 1]).mean()
         series, periods = (table.index.get_level_values(i).to_numpy(np.int64, copy=True) for i in (0, 1))
         tracks, covariates = np.split(table.to_numpy(), [len(self.in_logs)], 1)
         seasons, forecasters = [Season(*each) for each in self.calendar.seasons], []
