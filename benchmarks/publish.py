@@ -87,7 +87,9 @@ EFFORTS = {
 
 
 def median_time(ratios: pd.Series) -> str:
-    return f"{ratios.median():.1f}" if ratios.count() else "–"
+    if not (timed := ratios.count()):
+        return "–"
+    return f"{ratios.median():.1f}" + f" ({timed} timed)" * int(timed < len(ratios))
 
 
 #: What a line of a summary can show.
@@ -150,7 +152,7 @@ def forecast_intervals() -> str:
 
 def study_table(name: str) -> str:
     rows = scores.of_study(name).drop(columns="version", errors="ignore")
-    header = [column[0].upper() + column[1:] for column in rows]
+    header = [column if "_" in column else column[0].upper() + column[1:] for column in rows]
     return markdown_table(header, rows.map(figure).to_numpy()) if len(rows) else ""
 
 

@@ -25,13 +25,12 @@ def figure(value: object) -> str:
     """A float with three digits that count, or four from 1 up, and never an exponent."""
     if not isinstance(value, float):
         return str(value)
-    if np.isnan(value):
-        return "–"
+    if not np.isfinite(value):
+        return str(value).replace("nan", "–")
     if value.is_integer():
         return str(int(value))
-    return np.format_float_positional(value, 3 + (abs(value) >= 1), unique=False, fractional=False).rstrip(
-        "."
-    )
+    decimals = 2 + (abs(value) >= 1) - int(np.floor(np.log10(abs(value))))
+    return f"{round(value, decimals):.{max(decimals, 0)}f}"
 
 
 def markdown_table(header: Iterable[str], lines: Iterable[Iterable[object]]) -> str:

@@ -96,6 +96,13 @@ def test_default_threads_give_a_ratio_of_wall_times_and_move_no_other_figure(tak
     assert line("headline", "Child rows") == ["0.900", "0.900", "1 of 1", "2.0", "3.5"]
 
 
+def test_a_time_says_so_if_it_is_of_only_some_tables(take):
+    take("panels", "ets", {"tourism": 2.0})
+    take("panels", "ets", {"cigar": 2.0}, cpu=float("nan"))
+    take("panels", "npt", {"tourism": 1.0, "cigar": 1.0}, cpu=3)
+    assert line("headline", "Forecasts")[2:4] == ["2 of 2", "3.0 (1 timed)"]
+
+
 def test_a_run_that_lacks_a_fold_of_a_table_is_not_compared_there(take):
     take("panels", "ets", {"tourism": 2.0}, folds=2)
     take("panels", "npt", {"tourism": 1.0})
@@ -128,5 +135,5 @@ def test_a_run_of_an_earlier_release_is_taken_in(take):
 
 
 def test_a_figure_has_a_few_digits_and_no_exponent():
-    values = [0.96432, 1.00412, 117712.3, 0.0000123456, 90.0, float("nan"), "text"]
-    assert list(map(figure, values)) == ["0.964", "1.004", "117700", "0.0000123", "90", "–", "text"]
+    values = [0.96432, 0.99, 1.00412, 117712.3, 0.0000123456, 90.0, float("nan"), "text"]
+    assert list(map(figure, values)) == ["0.964", "0.990", "1.004", "117700", "0.0000123", "90", "–", "text"]
