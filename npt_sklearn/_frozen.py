@@ -29,6 +29,7 @@ MONOTONE_UNITS = 16
 OUT_OF_REACH = -1e20  # stands for -inf inside a dot product, where real logits can lie far below -1e4
 VOTE_FLOOR = 0.25  # keeps the log of the attended mean label finite when all the labels are 0
 INTERVAL_FREEDOM = 0.3  # This scales how far an interval's log hazard ratio lies from the row's mean one.
+HAZARD_REACH = 3.0  # A kernel's hazard lies within this factor of the network's.
 MAX_SCORE = 30.0  # This keeps the exponential of a score finite.
 KNOTS = (-2.1, -1.4, -0.7, 0.0, 0.7, 1.4, 2.1)  # the quantiles that a network predicts, as normal scores
 # Beyond the training range, an effect's deviation is this share of its straight continuation.

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from .._encoding.arrays import as_array, refuse_missing
-from .._frozen import INTERVAL_FREEDOM, MAX_SCORE
+from .._frozen import HAZARD_REACH, INTERVAL_FREEDOM, MAX_SCORE
 from .._saved import saved
 from .target import Target
 
@@ -113,6 +113,11 @@ class Survival(Target):
         """The cumulative hazard, before the first step and after each."""
         return np.append(0, -np.log1p(-self.falls).cumsum())
 
+    @property
+    def _widths(self) -> np.ndarray:
+        """The usual hazard of each whole interval."""
+        return np.diff(self._hazard[self.ends + 1], prepend=0)
+
     def _exposures(self, hazards: np.ndarray) -> np.ndarray:
         """How much of each of these cumulative hazards lies in each interval."""
         edges = np.concatenate([[0], self._hazard[self.ends[:-1] + 1], [np.inf]])
@@ -144,7 +149,7 @@ class Survival(Target):
         """What turns the logs of the answers into those of the curves at these times: (intervals, times)."""
         hazard = self._hazard
         shares = self._exposures(hazard[np.searchsorted(self.times, times, "right") * (times > 0)])
-        shares /= np.diff(hazard[self.ends + 1], prepend=0)
+        shares /= self._widths
         return (shares - np.pad(shares[:, 1:], [(0, 0), (0, 1)])).T
 
     def strata(self, labels: np.ndarray) -> np.ndarray:
@@ -166,8 +171,7 @@ class Survival(Target):
         return (mean + INTERVAL_FREEDOM * (scores - mean)).clamp(-MAX_SCORE, MAX_SCORE)
 
     def answers(self, scores: Tensor) -> Tensor:
-        widths = scores.new_tensor(np.diff(self._hazard[self.ends + 1], prepend=0))
-        return (-(self._log_ratios(scores).exp() * widths).cumsum(-1)).exp()
+        return (-(self._log_ratios(scores).exp() * scores.new_tensor(self._widths)).cumsum(-1)).exp()
 
     def effect_scores(self, effects: Tensor) -> Tensor:
         return effects.expand(*effects.shape[:-1], self.n_outputs)
@@ -179,24 +183,26 @@ class Survival(Target):
         return self.values(labels) - self.shift(mean_value, effects) + mean_value
 
     def losses(self, scores: Tensor, labels: Tensor) -> Tensor:
-        """Half the Poisson deviance of the events, which is the likelihood of a hazard in steps."""
-        _, events, exposures = labels.chunk(3, -1)
-        logs = self._log_ratios(scores)
-        return (logs.exp() * exposures - events * (1 + logs + exposures.clamp(min=1e-6).log())).sum(-1)
+        return _deviance(self._log_ratios(scores), labels)
 
     def errors(self, answers: Tensor, labels: Tensor) -> Tensor:
-        """The Brier score, but for a constant."""
-        return (answers - self.values(labels)).square().mean(-1)
+        return _deviance((_hazards(answers) / answers.new_tensor(self._widths)).log(), labels)
 
     def random_labels(self, noise: Tensor) -> Tensor:
         return noise.sigmoid()
 
+    def blend(self, each: Tensor, shares: Tensor, sharpness: Tensor | float, offsets: Tensor) -> Tensor:
+        """Hazards get a weighted geometric mean. A kernel's curve may rise, so it is kept near the network's."""
+        hazards = _hazards(each)
+        hazards = hazards.maximum(hazards[0] / HAZARD_REACH).minimum(hazards[0] * HAZARD_REACH)
+        return (-(shares * hazards.log()).sum(0).exp().cumsum(-1)).exp()
+
+    def surprise(self, answers: Tensor, labels: Tensor, shares: Tensor) -> Tensor:
+        return shares @ self.errors(answers, labels)
+
     def hedged(self, answers: Tensor, n_rows: float) -> Tensor:
-        """A kernel's curve may rise, or leave the range of a chance."""
-        falling = [answers[..., :1].clamp(1e-6, 1.0)]
-        for k in range(1, self.n_outputs):
-            falling.append(answers[..., k : k + 1].clamp(min=1e-6).minimum(falling[-1]))
-        return torch.cat(falling, -1)
+        """No chance is 0, so that a curve can be interpolated in its logs."""
+        return answers.clamp(min=1e-30)
 
     def to_onnx(self, outputs: Any, answers: str) -> None:
         graph = outputs.graph
@@ -208,3 +214,19 @@ class Survival(Target):
                 [len(times)],
             )
             outputs.metadata["times"] = times.tolist()
+
+
+def _hazards(answers: Tensor) -> Tensor:
+    """The hazard of each whole interval, from the chances to outlive their ends."""
+    logs = F.pad(answers.clamp(min=1e-30).log(), (1, 0))
+    return (logs[..., :-1] - logs[..., 1:]).clamp(min=1e-6)
+
+
+def _deviance(log_ratios: Tensor, labels: Tensor) -> Tensor:
+    """Half the Poisson deviance of the events, which is the likelihood of a hazard in steps.
+
+    Unlike the pseudo-values, it also holds where a row's columns tell how soon it is censored.
+    """
+    _, events, exposures = labels.chunk(3, -1)
+    expected = log_ratios.exp() * exposures
+    return (expected - events * (1 + log_ratios + exposures.clamp(min=1e-6).log())).sum(-1)
