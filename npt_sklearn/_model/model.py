@@ -112,7 +112,7 @@ class FittedModel:
         return np.concatenate(found)[order]
 
     def knows_entity(self, rows: Rows) -> Tensor:
-        entities = entity_of(self.encoder.features, rows, self.entity_keys)
+        entities = entity_of(self.encoder.features, rows, self.entity_keys).contiguous()
         return self._entities[torch.searchsorted(self._entities, entities)] == entities
 
     @cached_property

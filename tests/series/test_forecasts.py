@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from panels import forecaster, noise, panel
-from support import rmse
+from support import rmse, tiny
 
-from npt_sklearn import DataWarning, NPTClassifier, load
+from npt_sklearn import DataWarning, NPTClassifier, NPTRegressor, load
 from npt_sklearn._training import net
 from npt_sklearn.inspection import ForecastDisplay
 

@@ -77,7 +77,7 @@ def test_bad_targets(encoder, y, message):
     [
         (lambda: Classes.fit([1, 2.5]), "Unknown label type: continuous.*NPTRegressor"),
         (lambda: Classes.fit(np.array([1, 2.5], dtype=object)), "Unknown label type"),
-        (lambda: Classes.fit(np.eye(2)), "argmax"),
+        (lambda: Classes.fit(np.eye(2)), "one label for each row"),
         (lambda: Classes.fit(["a", "b"]).encode(["c"], "y_val"), "y_val has labels.*: 'c'"),
         (lambda: Numbers.fit(["1", "high"]), "'high'.*NPTClassifier"),
         (lambda: Numbers.fit(pd.date_range("2020", periods=2)), "must hold numbers"),

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -166,3 +167,11 @@ def test_the_displays_draw_it(model):
 def test_an_event_after_the_curves_end_has_survived_it():
     target = Survival.fit(y, np.ones(len(y)))
     assert_array_equal(target.encode([[1, 99.0]]), target.encode([[0, 99.0]]))
+
+
+def test_no_row_is_ever_out_of_danger():
+    """A kernel's own curve can be flat, or rise."""
+    target, shares = Survival.fit(y, np.ones(len(y))), torch.tensor([0.1, 0.9])[:, None, None]
+    own = target.answers(torch.zeros(1, target.n_outputs))
+    curve = target.blend(torch.stack([own, torch.full_like(own, 1.1)]), shares, 1.0, torch.zeros(1))
+    assert curve[0, 0] < 1 and (curve.diff() < 0).all()

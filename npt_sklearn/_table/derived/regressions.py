@@ -1,7 +1,7 @@
 """The small linear models of encoded rows on which a baseline rests."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from ..._saved import saved
 MAX_COVARIATES = 6
 COVARIATE_LEVELS = 12  # A category with more levels than this gives no covariates.
 COVARIATE_Z = 2.0  # By so many standard errors, a covariate's changes must go with those of the labels.
+WILD_REACH = 10  # A number is wild if it lies this many times their range beyond the usual ones.
 FITTED_ROWS, SERIES_FOLDS = 20_000, 5
 
 
@@ -32,22 +33,24 @@ class Covariates:
     codes: Tensor  # The level that each indicates, or 0 for a number.
     shifts: Tensor  # For a number that is taken in logs, what makes its z-score count from 0. Otherwise 0.
     floors: Tensor  # The least value whose log is taken.
+    limits: Tensor  # (covariates, 2): a value beyond them is wild, and counts as a gap.
 
     def __len__(self) -> int:
         return len(self.positions)
 
     @property
     def _tensors(self) -> tuple[Tensor, ...]:
-        return self.slots, self.codes, self.shifts, self.floors
+        return self.slots, self.codes, self.shifts, self.floors, self.limits
 
     def of(self, rows: Rows) -> Tensor:
         """The covariates, (rows, covariates), with NaN for a gap."""
         numbers, levels = rows.numbers[..., 0], rows.levels.to(rows.numbers.dtype)
-        slots, codes, shifts, floors = (part.to(numbers.device) for part in self._tensors)
+        slots, codes, shifts, floors, limits = (part.to(numbers.device) for part in self._tensors)
         cells = torch.cat([levels.where(rows.levels > 0, torch.nan), numbers], 1).index_select(1, slots)
         logs = (cells + shifts).maximum(floors).log() - shifts.clamp(min=1e-30).log()
         amounts, indicated = logs.where(shifts > 0, cells), (cells == codes).to(cells.dtype)
-        return indicated.where(codes > 0, amounts).where(~cells.isnan(), torch.nan)
+        is_tame = (amounts >= limits[:, 0]) & (amounts <= limits[:, 1]) & ~cells.isnan()
+        return indicated.where(codes > 0, amounts).where(is_tame, torch.nan)
 
     @classmethod
     def choose(
@@ -63,7 +66,7 @@ class Covariates:
         """Those whose changes within a series go best with the labels'. The rows are in time order."""
         index = np.flatnonzero(visible)
         index = index[np.argsort(series[index], kind="stable")][:EVIDENCE_ROWS]
-        every = cls._candidates(rows, features, barred, in_logs)
+        every = cls._candidates(rows, features, barred, in_logs)._limited(rows[index])
         table = pd.DataFrame(np.hstack([values[index], every.of(rows[index])]))
         changes = table.groupby(series[index]).diff()
         sizes = changes.abs().groupby(series[index]).transform("mean")
@@ -91,7 +94,17 @@ class Covariates:
                 shift, floor = (shift, least / 4) if is_logged else (0, 1)
                 found.append((j, len(features.level_counts) + slot, 0, shift, floor))
         table = torch.tensor(found, dtype=torch.float64).view(-1, 5).T
-        return cls(tuple(table[0].long().tolist()), table[1].long(), *table[2:].float())
+        positions, limits = tuple(table[0].long().tolist()), torch.tensor([[-torch.inf, torch.inf]])
+        shifts, floors = table[3:].float()
+        return cls(positions, table[1].long(), table[2].float(), shifts, floors, limits.repeat(len(found), 1))
+
+    def _limited(self, rows: Rows) -> "Covariates":
+        """One wild number would decide a coefficient. A number that seldom changes gets no limits."""
+        if not len(self):
+            return self
+        low, high = self.of(rows).nanquantile(torch.tensor([0.02, 0.98]), 0)
+        reach = (WILD_REACH * (high - low)).where((high > low) & (self.codes == 0), torch.inf)
+        return replace(self, limits=torch.stack([low.nan_to_num() - reach, high.nan_to_num() + reach], 1))
 
 
 @saved
