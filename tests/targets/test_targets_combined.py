@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from support import linear, tiny
 
 from npt_sklearn import NPTClassifier, NPTRegressor, NPTSurvival
@@ -41,3 +42,19 @@ def test_a_warm_start_refuses_events_that_its_curves_do_not_reach():
 def test_an_answer_cannot_fall_with_its_offset():
     with pytest.raises(ValueError, match="falls with 'b', but as the offset_feature"):
         tiny(NPTRegressor, offset_feature="b", monotonic_cst={"b": -1}).fit(X, y)
+
+
+@pytest.mark.filterwarnings("ignore:No column of X")
+def test_without_features_the_curve_is_that_of_the_weighted_rows():
+    blank, weights = np.ones((120, 1)), np.where(TIMES > 1, 5.0, 1.0)
+    model = tiny(NPTSurvival).fit(blank, followed_until(3), weights)
+    expected = [np.average(time < TIMES, weights=weights) for time in (0.5, 1, 2)]
+    assert_allclose(model.predict_survival_function(blank[:1], [0.5, 1, 2])[0], expected, atol=0.02)
+
+
+@pytest.mark.filterwarnings("ignore:No column of X")
+def test_without_features_a_label_has_its_rate_among_the_known_ones():
+    blank, labels = np.ones((120, 1)), np.c_[y > 0, y > -1].astype(float)
+    labels[:80, 1] = np.nan
+    answers = tiny(NPTClassifier).fit(blank, labels).predict_proba(blank[:1])
+    assert_allclose(answers[0], np.nanmean(labels, 0), atol=0.02)
