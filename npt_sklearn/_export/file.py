@@ -156,7 +156,7 @@ def _with_history(graph: Graph, model: FittedModel, tensors: dict[str, Value]) -
     """The rows' tensors, with what each row's series had shown before it."""
     history, like = model.encoder.history, model.encoder.plain_empty_row()[[0, 0, 0]]
     assert history
-    names = [name for name in tensors if name != "times"]
+    names = [name for name in tensors if name not in ("times", "offsets")]
     made = [*names, "dates"]
     if history.is_baseline:
         made.append("baseline")
@@ -170,4 +170,6 @@ def _with_history(graph: Graph, model: FittedModel, tensors: dict[str, Value]) -
     examples = [torch.zeros(3, 1, dtype=torch.float64), *(like.tensors[name] for name in names)]
     look_back(examples, [])  # This follows the series, which a trace could not.
     traced = trace(look_back, model.network, examples)
-    return dict(zip(made, graph.include(traced, [tensors[name] for name in ("times", *names)]), strict=True))
+    found = graph.include(traced, [tensors[name] for name in ("times", *names)])
+    untouched = {name: value for name, value in tensors.items() if name == "offsets"}
+    return dict(zip(made, found, strict=True)) | untouched

@@ -71,3 +71,15 @@ def test_the_display_draws_the_true_past_beside_an_offset():
     X, y = X.assign(plan=noise(X, 1)), 50 + noise(X)
     model = forecaster(offset_feature="plan", max_steps=2).fit(X, y)
     assert_allclose(ForecastDisplay.from_estimator(model, X[shop == 1][-2:], ax=axes).past, y[shop == 1])
+
+
+@pytest.mark.slow
+def test_an_onnx_file_forecasts_beside_an_offset(tmp_path):
+    runtime = pytest.importorskip("onnxruntime")
+    X = pd.DataFrame({"date": np.arange(84.0), "plan": noise(MONTHS, 1)})
+    model = forecaster(offset_feature="plan", max_steps=12).fit(X[:72], (MONTHLY + X["plan"])[:72])
+    model.to_onnx(tmp_path / "model.onnx")
+    inputs = {name: X[[name]].to_numpy() for name in X}
+    (answers,) = runtime.InferenceSession(tmp_path / "model.onnx").run(["prediction"], inputs)
+    assert model.series_features_ == []
+    assert_allclose(answers[:, 0], model.predict(X), rtol=1e-3)
