@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from ._encoding.columns.children import categorical_fields
 from ._encoding.columns.quantity import Quantity
 from ._encoding.frames import as_cells, from_polars, library_of
 from ._encoding.limits import check_room
-from ._encoding.parsing import DAY, MEASURES, nine_in_ten
+from ._encoding.parsing import DAY, MEASURES, MONTHS_IN_DIGITS, nine_in_ten
 from ._encoding.spelling import plain_spelling
 from ._encoding.values import as_text, factorize, listing, object_array
 from ._warnings import warn
@@ -179,6 +180,11 @@ def _times(theirs: RawColumn, own: RawColumn) -> tuple[np.ndarray, np.ndarray]:
     child, parent = (Quantity.of_time(raw, "named in before") for raw in (theirs, own))
     if numbers := _in_one_unit(theirs, own, child, parent):
         return numbers
+    # Months in digits pass for numbers on a side that has those of only one year.
+    if child.notation == MONTHS_IN_DIGITS and parent.measure == "number":
+        parent = replace(child, lenient=False)
+    elif parent.notation == MONTHS_IN_DIGITS and child.measure == "number":
+        child = replace(parent, lenient=False)
     if child.measure != parent.measure:
         raise ValueError(
             f"before compares {theirs.name!r}, which holds {MEASURES[child.measure]}, with "

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.utils import Tags
 
 from .._encoding.arrays import check_weights
 from .._model.model import FittedModel
@@ -97,6 +98,11 @@ class NPTSurvival(SupervisedNPT):
                 f"{events.sum():,} events in y come later. Set warm_start=False to learn longer curves."
             )
         return self._survival
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
 
 
 def _check_times(times: Any) -> np.ndarray:

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from panels import forecaster, noise, panel
 from support import tiny
 
-from npt_sklearn import NPTImputer
+from npt_sklearn import NPTImputer, nest
 from npt_sklearn.inspection import ForecastDisplay
 
 MONTHS = pd.date_range("2015", periods=84, freq="MS")
@@ -83,3 +83,13 @@ def test_an_onnx_file_forecasts_beside_an_offset(tmp_path):
     (answers,) = runtime.InferenceSession(tmp_path / "model.onnx").run(["prediction"], inputs)
     assert model.series_features_ == []
     assert_allclose(answers[:, 0], model.predict(X), rtol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [int, str])
+@pytest.mark.parametrize(
+    ("own", "theirs", "counts"),
+    [([202501, 202502], [202412, 202501, 202502], [1, 2]), ([202412, 202502], [202501, 202502], [0, 1])],
+)
+def test_nest_compares_months_in_digits_when_only_one_side_passes_a_new_year(dtype, own, theirs, counts):
+    parents, children = (pd.DataFrame({"id": 1, "month": months}).astype(dtype) for months in (own, theirs))
+    assert nest(parents, children, on="id", before=("month", "month"))["children"].map(len).tolist() == counts
