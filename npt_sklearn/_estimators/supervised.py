@@ -167,7 +167,7 @@ class SupervisedNPT(BaseNPT):
                 model = self._model.each_changed(lambda each: each.with_appended(inputs, is_weighted))
             else:
                 model = self._model.each_changed(lambda each: each.with_replaced(inputs, class_weight))
-            model.predictor(options).warm_up()
+            model.predictor(options)  # This divides the rows. A region is solved when a row first needs it.
         return self._with_model(model)
 
     def _to_onnx(self, path: str | os.PathLike[str], X: Any, asked: np.ndarray | None = None) -> None:

@@ -32,7 +32,7 @@ class LocalReadOut(ReadOut):
     ridge: float = 1.0
     tag = "local"
 
-    def solve(self, network: Network, rows: Rows, keys: Tensor, weights: Tensor) -> Any:
+    def solve(self, network: Network, rows: Rows, keys: Tensor, weights: Tensor, known: Any = ()) -> Any:
         return Candidates.of(keys, rows, weights, network) if self.share else None
 
     def answer(self, network: Network, candidates: Any, rows: Rows, output: Output, own: Tensor) -> Tensor:

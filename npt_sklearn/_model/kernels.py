@@ -57,23 +57,36 @@ class Kernel(ABC):
     def similarity(squares: Tensor) -> Tensor:
         """Of squared distances, which it may overwrite."""
 
-    def solve(self, points: Tensor, labels: Tensor, weights: Tensor) -> Solution:
-        """A row of weight 0 gets no coefficient, but its label must be finite."""
+    def solve(self, points: Tensor, labels: Tensor, weights: Tensor, known: Tensor | None = None) -> Solution:
+        """A row of weight 0 gets no coefficient, but its label must be finite.
+
+        `known` is the result of `Kernel.kept` for an earlier solution of this region, which spares the solve.
+        """
         dtype, labels, weights = points.dtype, labels.to(points.dtype), weights.to(points.dtype)
         with full_precision(points):
             shares = weights / weights.sum().clamp(min=1e-30)
             centre, mean = shares @ points, shares @ labels
-            points, roots = points - centre, weights.double().sqrt()[:, None]
-            factor = quick_cholesky(self._system(points, roots)) if self.is_quick and points.is_cpu else None
-            factor = self._factor(points, roots) if factor is None else factor
-            halfway = torch.linalg.solve_triangular(
-                factor.T, (roots * (labels - mean)).to(factor), upper=False
+            points = points - centre
+            coefficients = (
+                self._coefficients(points, labels - mean, weights) if known is None else known.double()
             )
-            solved = torch.linalg.solve_triangular(factor, halfway, upper=True)
-            coefficients = (roots * solved).nan_to_num(0, 0, 0)
             slopes = self.linear * points.double().T @ coefficients
         squares = points.square().sum(1)
         return Solution(centre, points, squares, coefficients, slopes.to(dtype), mean)
+
+    def _coefficients(self, points: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
+        roots = weights.double().sqrt()[:, None]
+        factor = quick_cholesky(self._system(points, roots)) if self.is_quick and points.is_cpu else None
+        factor = self._factor(points, roots) if factor is None else factor
+        halfway = torch.linalg.solve_triangular(factor.T, (roots * labels).to(factor), upper=False)
+        solved = torch.linalg.solve_triangular(factor, halfway, upper=True)
+        return (roots.to(solved) * solved).nan_to_num(0, 0, 0).double()
+
+    @staticmethod
+    def kept(solution: Solution) -> Tensor:
+        """The coefficients, in float32 if that loses nothing."""
+        narrow = solution.coefficients.float()
+        return narrow if narrow.is_cpu and (narrow == solution.coefficients).all() else solution.coefficients
 
     def predict(self, solution: Solution, points: Tensor) -> Tensor:
         """(rows, outputs)."""
@@ -240,14 +253,10 @@ def _misfit(points: Tensor, labels: Tensor, weights: Tensor, groups: Tensor, amp
     with torch.no_grad():
         (smooth, linear, noise, of_group), products = amplitudes, points @ points.T
         squares, roots = products.diagonal(), weights.double().sqrt()
-        distances = (
-            torch.add(squares, products, alpha=-2).add_(squares[:, None]).mul_(3).clamp_(min=0).sqrt_()
-        )
-        decay, pairs, are_grouped = (
-            distances.neg().exp_(),
-            torch.outer(roots, roots),
-            groups[:, None] == groups,
-        )
+        distances = torch.add(squares, products, alpha=-2).add_(squares[:, None])
+        distances.mul_(3).clamp_(min=0).sqrt_()
+        decay, pairs = distances.neg().exp_(), torch.outer(roots, roots)
+        are_grouped = groups[:, None] == groups
         matern = distances.add_(1).mul_(decay)
         covariance = (smooth * matern).add_(linear * products).mul_(pairs).add_(of_group * are_grouped)
         covariance.diagonal().add_(noise + MIN_NOISE * smooth)

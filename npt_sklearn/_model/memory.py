@@ -8,16 +8,17 @@ from .._settings import Settings
 
 WEIGHT_COPIES = 8  # the weights, their gradient, two moments, their average, their best, and temporaries
 ROW_FLOATS = 24  # of weights, positions, masks and orders
-KEPT_FLOATS = 2**27  # of encoded regions. Beyond them, a region is encoded whenever it is needed
+KEPT_FLOATS = 2**27  # A predictor keeps so many floats of what it has worked out about the stored rows.
 
 
-def regions_kept(network: Network, settings: Settings) -> int:
-    """A GPU may give them a quarter of its free memory, since it is slow to solve them again."""
+def floats_kept(network: Network) -> int:
+    """A GPU may give a quarter of its free memory, since it is slow to solve regions again."""
     spare = free_memory(network.device) / 4 / network.dtype.itemsize if network.device.type == "cuda" else 0
-    return max(
-        int(max(KEPT_FLOATS, spare)) // (_region_rows(network, settings) * _floats_per_context_row(network)),
-        1,
-    )
+    return int(max(KEPT_FLOATS, spare))
+
+
+def floats_per_region(network: Network, settings: Settings) -> int:
+    return _region_rows(network, settings) * _floats_per_context_row(network)
 
 
 def _region_rows(network: Network, settings: Settings) -> int:
@@ -53,7 +54,10 @@ def estimate_bytes(
     if not network.attends_locally:
         kept = context
     elif n_rows > context:
-        kept = min(settings.constants.region_overlap * n_rows, regions_kept(network, settings) * context)
+        kept = min(
+            settings.constants.region_overlap * n_rows,
+            max(floats_kept(network) // _floats_per_context_row(network), context),
+        )
     batch = max(settings.batch_size if training else 0, settings.constants.peer_group)
     # On a GPU, float64 has no fused attention, and so holds all the scores of a chunk, and their softmax.
     unfused = hardware.device.type == "cuda" and hardware.dtype == torch.float64

@@ -27,12 +27,13 @@ from .._table.seen import Seen
 from .._table.stored import StoredTable
 from .._warnings import quietly
 from .calibration import Calibration
-from .memory import check_memory
+from .memory import KEPT_FLOATS, check_memory
 from .neighbors import neighbors_of, neighbors_within
 from .predictor import Chunk, LazyRows, Predictor
 from .read_out import ReadOut
 from .regions import Regions
 from .spreading import Spreader, SpreadingGuard
+from .stored_keys import StoredKeys
 
 
 class PredictOptions(NamedTuple):
@@ -46,14 +47,14 @@ class PredictOptions(NamedTuple):
 class Runtime:
     """A model on some hardware, with what it has worked out there."""
 
-    def __init__(self, model: "FittedModel", options: PredictOptions) -> None:
+    def __init__(self, model: "FittedModel", options: PredictOptions, earlier: Predictor | None) -> None:
         model.network.to(options.hardware.device)  # so that a move to the CPU frees the GPU
         if model.encoder.pooling:
             model.encoder.pooling.networks.to(options.hardware.device)
         settings = replace(model.settings, max_context=options.max_context)
         check_memory(model.network, settings, len(model.table), options.hardware, training=False)
         parts = model.network, model.table, model.statistics, model.read_out, model.regions
-        self.predictor = Predictor(*parts, settings, options.hardware)
+        self.predictor = Predictor(*parts, settings, options.hardware, earlier)
         guard, has_one_region = model.spreading_guard, len(self.predictor.regions.rows) == 1
         self.spreader = Spreader(self.predictor, guard) if guard and has_one_region else None
         self.memo: dict[str, Any] = {}  # Slow results, such as the importances, are kept here by name.
@@ -200,7 +201,11 @@ class FittedModel:
         table = self.table.appended(
             rows, model.encoder.usable_weights(rows, torch.tensor(weights)), inputs.kept
         )
-        return model.with_table(table)
+        model = model.with_table(table)
+        # The stored rows keep their keys, so dividing them again is quick.
+        for (hardware, max_context), runtime in list(self._runtimes.items()):
+            model.runtime(PredictOptions(hardware, False, max_context), runtime.predictor)
+        return model
 
     def with_replaced(self, given: FitInputs, class_weight: Any) -> "FittedModel":
         """The rows are weighed as `fit` would weigh them. No earlier row stays, not even a held-out one."""
@@ -228,13 +233,13 @@ class FittedModel:
     def predictor(self, options: PredictOptions) -> Predictor:
         return self.runtime(options).predictor
 
-    def runtime(self, options: PredictOptions) -> Runtime:
+    def runtime(self, options: PredictOptions, earlier: Predictor | None = None) -> Runtime:
         """Made on first use. Only the one for the latest options is kept."""
         key = options.hardware, options.max_context
         with self._lock:
             if key not in self._runtimes:
                 self._runtimes.clear()
-                self._runtimes[key] = Runtime(self, options)
+                self._runtimes[key] = Runtime(self, options, earlier)
             return self._runtimes[key]
 
     def known_regions(self) -> Regions | None:
@@ -245,7 +250,8 @@ class FittedModel:
         """For saving: the regions are divided now if need be, and so not on every load."""
         if not ((regions := self.known_regions()) and regions.suit(max_context, dtype)):
             network = copy.deepcopy(self.network).to(dtype)
-            regions = Regions.divide(network, self.table, replace(self.settings, max_context=max_context))
+            keys = StoredKeys(network, self.table.rows, KEPT_FLOATS)
+            regions = Regions.divide(keys, self.table, replace(self.settings, max_context=max_context))
         return replace(self, regions=regions)
 
     def get_state(self) -> State:

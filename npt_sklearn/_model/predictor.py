@@ -18,9 +18,13 @@ from .._settings import Settings
 from .._table.derived.target_encoding import TargetStatistics
 from .._table.stored import StoredTable
 from .._threads import in_threads
-from .memory import regions_kept
+from .kernels import Kernel
+from .memory import KEPT_FLOATS, floats_kept, floats_per_region
 from .read_out import ReadOut
 from .regions import Regions, by_region
+from .stored_keys import StoredKeys
+
+SURVEYED_FLOATS = 2**24  # Up to here, a call keeps its encoded rows, so that no region must read them again.
 
 
 class Region(NamedTuple):
@@ -63,18 +67,31 @@ class Predictor:
         regions: Regions | None,
         settings: Settings,
         hardware: Hardware,
+        earlier: "Predictor | None" = None,
     ) -> None:
+        """`earlier` is the predictor of this table before rows were appended to it."""
         self.hardware, self.table = hardware, table
         self.read_out = read_out.to(hardware.device, hardware.dtype)
         self.network = copy.deepcopy(network).to(hardware.device, hardware.dtype).eval()
         self.statistics = statistics and statistics.to(hardware.device, hardware.dtype)
-        self._shows_labels, self._room = settings.p_target < 1, regions_kept(network, settings)
-        self._encoded: dict[int, Region] = {}
-        self._locks: dict[int, threading.Lock] = {}
-        if regions is None or not regions.suit(settings.max_context, hardware.dtype):
-            with self.running():
-                regions = Regions.divide(self.network, table, settings)
+        self._shows_labels = settings.p_target < 1
+        with self.running():
+            self.keys = StoredKeys(self.network, table.rows, KEPT_FLOATS * 2 // 3)
+            if earlier and earlier.hardware == hardware:
+                self.keys.take_over(earlier.keys, int(earlier.table.rows.labelled.sum()))
+            if regions is None or not regions.suit(settings.max_context, hardware.dtype):
+                regions = Regions.divide(self.keys, table, settings)
         self.regions = regions
+
+        # If there is no room for all the regions, they keep only their coefficients, which take longest.
+        room = floats_kept(self.network) - self.keys.kept.numel()
+        n_whole = max(room // floats_per_region(network, settings), 1)
+        n_coefficients = len(read_out.kernels) * settings.region_rows * network.schema.n_outputs
+        self._keeps_whole = regions.n_usual <= n_whole or not n_coefficients
+        self._room = n_whole if self._keeps_whole else max(room // n_coefficients, 1)
+        self._encoded: dict[int, Region] = {}
+        self._coefficients: dict[int, list[Tensor]] = {}
+        self._locks: dict[int, threading.Lock] = {}
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -121,19 +138,23 @@ class Predictor:
     def survey(self, source: LazyRows) -> tuple[np.ndarray, np.ndarray, LazyRows]:
         """Each row's digest and region. If all rows fit in one block, they also keep their states."""
         digests, regions = np.empty(source.n_rows, dtype="S16"), np.zeros(source.n_rows, dtype=np.int32)
-        size = self.network.schema.rows_per_block
+        size, blocks = self.network.schema.rows_per_block, []
         for start in progress(range(0, source.n_rows, size), "Reading rows"):
             index = np.arange(start, min(start + size, source.n_rows))
             rows = source.take(index)
             if source.n_rows > 1:
                 digests[index] = rows.digests()
             if self.regions.partition.centres is not None:
+                if source.n_rows * sum(each[0].numel() for each in rows.tensors.values()) <= SURVEYED_FLOATS:
+                    blocks.append(rows)
                 rows = self.with_states(self.place(rows))
                 regions[index] = self.regions.partition.place(self.network.locate(rows).cpu())
             if rows.dates is not None:
                 earlier = self.regions.of_period(rows.dates[:, 0].cpu()).numpy()
                 regions[index] = np.where(earlier >= 0, earlier, regions[index])
-        return digests, regions, LazyRows.of(rows) if len(rows) == source.n_rows else source
+        if len(rows) == source.n_rows:
+            return digests, regions, LazyRows.of(rows)
+        return digests, regions, LazyRows.of(Rows.join(blocks)) if blocks else source
 
     def with_states(self, rows: Rows) -> Rows:
         return rows.working(states=self.network.describe(rows).transpose(0, 1).contiguous())
@@ -142,13 +163,18 @@ class Predictor:
         """Encoded on first use, and kept if there is room."""
         with self._locks.setdefault(number, threading.Lock()):
             region = self._encoded.get(number) or self._encode_region(number)
-            if len(self._encoded) < self._room:
+            if self._keeps_whole and len(self._encoded) < self._room:
                 self._encoded[number] = region
+            elif not self._keeps_whole and len(self._coefficients) < self._room:
+                self._coefficients[number] = list(map(Kernel.kept, region.solved))
         return region
 
     def warm_up(self) -> None:
+        def prepare(number: int) -> None:
+            self.region(number)
+
         with self.running():
-            in_threads(self.region, range(min(self.regions.n_usual, self._room)), "Encoding the context")
+            in_threads(prepare, range(min(self.regions.n_usual, self._room)), "Encoding the context")
 
     def _run_by_region(
         self,
@@ -196,9 +222,12 @@ class Predictor:
         index, is_blank = self.regions.rows[number], number == self.regions.n_usual
         rows = self.place(self.table.rows[index])
         rows = rows if self._shows_labels and not is_blank else rows.without_labels()
+        if self.regions.n_usual > 1 and self.network.needs_only_keys:
+            rows = rows.working(keys=self.keys.of(index).to(self.hardware.device))
         weights = self.table.weights[index].to(rows.labels) * (not is_blank)
         context = self.network.encode_context(rows, weights.log().expand(self.network.size.members, -1))
         if not self.read_out.share:
             return Region(index, context, None)
         keys, rows = self.network.context_keys(context), self.network.for_read_out(rows)
-        return Region(index, context, self.read_out.solve(self.network, rows, keys, weights))
+        known = self._coefficients.get(number, ())
+        return Region(index, context, self.read_out.solve(self.network, rows, keys, weights, known))

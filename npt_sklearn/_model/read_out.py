@@ -4,8 +4,9 @@ Numbers get a weighted mean, and probabilities a weighted geometric mean. Held-o
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -59,10 +60,16 @@ class ReadOut:
         moved = (replace(kernel, **moved_tensors(kernel, device, dtype)) for kernel in self.kernels)
         return replace(self, kernels=tuple(moved))
 
-    def solve(self, network: Network, rows: Rows, keys: Tensor, weights: Tensor) -> list[Solution]:
-        """For one region, whose rows come from `Network.for_read_out`. `keys` is (members, rows, width)."""
+    def solve(
+        self, network: Network, rows: Rows, keys: Tensor, weights: Tensor, known: Sequence[Tensor] = ()
+    ) -> list[Solution]:
+        """For one region, whose rows come from `Network.for_read_out`. `keys` is (members, rows, width).
+
+        `known` may have each kernel's coefficients, from an earlier solve.
+        """
         labels, weights = rows.labels.nan_to_num(), network.schema.weights(rows, weights) * rows.labelled
-        return [kernel.solve(kernel.points(rows, keys), labels, weights) for kernel in self.kernels]
+        pairs = zip_longest(self.kernels, known)
+        return [kernel.solve(kernel.points(rows, keys), labels, weights, each) for kernel, each in pairs]
 
     def answer(
         self, network: Network, solved: list[Solution], rows: Rows, output: Output, own: Tensor

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from .._frozen import MAX_CENTRES
-from .._networks.network import Network
 from .._progress import progress
 from .._saved import saved
 from .._settings import Settings
 from .._table.stored import StoredTable, random_subset
 from ..nn._layers import full_precision
+from .stored_keys import StoredKeys
 
 DISTANCE_ROWS = 16_384  # rows whose distances to all centres are computed at once
 
@@ -36,10 +36,11 @@ class Regions:
     cuts: tuple[int, ...] = ()
 
     @classmethod
-    def divide(cls, network: Network, table: StoredTable, settings: Settings) -> "Regions":
+    def divide(cls, keys: StoredKeys, table: StoredTable, settings: Settings) -> "Regions":
+        network = keys.network
+
         def locate(stored: Tensor) -> Iterator[Tensor]:
-            for block in progress(stored.split(network.schema.rows_per_block), "Dividing the context"):
-                yield network.locate(table.rows[block].to(network.device, network.dtype)).cpu()
+            return map(keys.of, progress(stored.split(network.schema.rows_per_block), "Dividing the context"))
 
         if network.attends_locally:
             regions = cls._around(table.informative, locate, settings, network.dtype)

@@ -99,6 +99,11 @@ class CompactNetwork(Network):
         return self._output(h, vote, keys, effects)
 
     def encode_context(self, rows: Rows, bias: Tensor) -> CompactContext:
+        if "keys" in rows.tensors:
+            keys = rows.tensors["keys"].unflatten(1, (-1, KEY_WIDTH)).transpose(0, 1)
+            values = self._values(rows, keys[..., :0]).expand(len(keys), -1, -1)
+            memory = torch.cat([keys, key_bias(keys, self._bias(rows, bias)), values], -1)
+            return CompactContext([memory], rows.fingerprints)
         h = self.describe(rows)
         values = self._values(rows, self._effects(h, rows))
         positions, memories = torch.arange(len(rows), device=h.device), []
@@ -124,6 +129,10 @@ class CompactNetwork(Network):
         h = self.target_encodings(h, rows) if self.target_encodings else h
         h, vote = self.last(h, queries, context.memories[-1], allowed)
         return self._output(h, vote, queries, effects)
+
+    @property
+    def needs_only_keys(self) -> bool:
+        return not (self.early or self.monotone)
 
     def for_read_out(self, rows: Rows, members: list[int] | slice = slice(None)) -> Rows:
         if not self.monotone:
@@ -184,11 +193,8 @@ class CompactNetwork(Network):
     def _effects(self, h: Tensor, rows: Rows) -> Tensor:
         if rows.offsets is None:
             return self.monotone(h, rows.numbers) if self.monotone else h[..., :0]
-        return (
-            self.monotone(h, rows.numbers) + rows.offsets
-            if self.monotone
-            else rows.offsets.expand(len(h), -1, -1)
-        )
+        offsets = rows.offsets.expand(len(h), -1, -1)
+        return self.monotone(h, rows.numbers) + offsets if self.monotone else offsets
 
     def _bias(self, rows: Rows, bias: Tensor) -> Tensor:
         return bias if rows.offsets is None else bias + self.schema.target.precision(rows.offsets).log()

@@ -97,6 +97,11 @@ class Network(nn.Module, ABC):
     def predict(self, rows: Rows, context: Context, transductive: bool = False) -> Output:
         """Predict rows without labels, which see each other in consecutive groups if `transductive`."""
 
+    @property
+    def needs_only_keys(self) -> bool:
+        """Whether `encode_context` can do with the rows' labels and the result of `locate`."""
+        return False
+
     def context_keys(self, context: Context) -> Tensor:
         """(members, context rows, width): as `Output.keys`. Only for a network that `attends_locally`."""
         raise NotImplementedError
@@ -168,11 +173,11 @@ class Network(nn.Module, ABC):
         self.label_head.bias.copy_(scores)
 
     @torch.no_grad()
-    def locate(self, rows: Rows) -> Tensor:
+    def locate(self, rows: Rows, chunk_size: int | None = None) -> Tensor:
         """(rows, members × width): `embed` for any number of rows, with the members side by side."""
         if self.training:
             self.eval()
-        chunks = rows.split(self.chunk_size())
+        chunks = rows.split(chunk_size or self.chunk_size())
         return torch.cat(in_threads(lambda chunk: side_by_side(self.embed(chunk)), chunks)).to(self.dtype)
 
     def chunk_size(self) -> int:

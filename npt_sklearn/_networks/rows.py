@@ -211,6 +211,8 @@ class WorkingRows(Rows):
     target_encodings: Tensor | None = field(default=None, metadata={"digested": False})
     # (rows, members, width): the result of `Network.describe`
     states: Tensor | None = field(default=None, metadata={"digested": False})
+    # (rows, members × width): the result of `Network.locate`
+    keys: Tensor | None = field(default=None, metadata={"digested": False})
 
 
 _METADATA = defaultdict(dict, {each.name: dict(each.metadata) for each in fields(WorkingRows)})

@@ -192,8 +192,8 @@ class Survival(Target):
         return noise.sigmoid()
 
     def blend(self, each: Tensor, shares: Tensor, sharpness: Tensor | float, offsets: Tensor) -> Tensor:
-        """Hazards get a weighted geometric mean. A kernel's curve may rise, so it is kept near the network's."""
-        hazards = _hazards(each)
+        """Hazards get a geometric mean. A kernel's curve may rise, so it is kept near the network's."""
+        hazards = _hazards(each.maximum(each[0] ** HAZARD_REACH))
         hazards = hazards.maximum(hazards[0] / HAZARD_REACH).minimum(hazards[0] * HAZARD_REACH)
         return (-(shares * hazards.log()).sum(0).exp().cumsum(-1)).exp()
 

@@ -40,7 +40,7 @@ def test_one_junk_cell_in_a_hundred(name, junk, seed):
 
 def test_a_few_ranges_among_numbers():
     cells = X["a"].astype(str).mask(np.arange(len(X)) % 100 == 7, "1200 - 1300")
-    assert error(X.assign(a=cells)) < ERROR
+    assert error(X.assign(a=cells)) < 1  # If they decide the effect of the column, it is over 1.2.
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,8 @@ from support import rmse, table, tiny
 
 from npt_sklearn import NPTRegressor
 from npt_sklearn._model import memory
+from npt_sklearn._model.kernels import Kernel
+from npt_sklearn._model.stored_keys import StoredKeys
 from npt_sklearn._networks.network import Network
 
 X, y = table(200)
@@ -125,7 +127,30 @@ def test_regions_that_there_is_no_room_to_keep_give_the_same_answers(monkeypatch
     monkeypatch.setattr(memory, "KEPT_FLOATS", 1)
     cramped = model.with_context(X, y)
     assert_allclose(cramped.predict(X_test), model.predict(X_test), atol=1e-5)
-    assert len(cramped._model.predictor(model._options(model._model))._encoded) == 1
+    predictor = cramped._model.predictor(model._options(model._model))
+    assert len(predictor._encoded) + len(predictor._coefficients) == 1
+
+
+def test_regions_that_keep_only_their_coefficients_are_solved_once(monkeypatch):
+    model = tiny(NPTRegressor, max_context=50).fit(X, y)
+    monkeypatch.setattr(memory, "KEPT_FLOATS", 100 * len(X))
+    cramped = model.with_context(X, y)
+    cramped.predict(X_test)
+    monkeypatch.setattr(Kernel, "_coefficients", None)
+    assert_allclose(cramped.predict(X_test), model.predict(X_test), atol=1e-5)
+    assert cramped._model.predictor(model._options(model._model))._coefficients
+
+
+def test_appending_works_out_only_the_new_rows_keys(monkeypatch):
+    model, counts = tiny(NPTRegressor, max_context=50).fit(X, y), []
+    real = StoredKeys._worked_out
+    monkeypatch.setattr(
+        StoredKeys, "_worked_out", lambda *given: counts.append(len(given[1])) or real(*given)
+    )
+    appended = model.with_context(X_test[:20], y_test[:20], append=True)
+    answers = appended.predict(X_test)
+    assert sum(counts) == 20
+    assert_allclose(appended._with_model(replace(appended._model)).predict(X_test), answers, atol=1e-5)
 
 
 def test_threads_can_share_a_model_and_only_one_builds_its_context(model, monkeypatch):
