@@ -30,41 +30,38 @@ class Custom(Numbers):
     def of(cls, function: Any, y: Any, weights: np.ndarray) -> "Custom":
         plain = Numbers.fit(y, weights, "callable", 1.0)
         target, some = cls(**vars(plain), function=function), slice(None, None, len(y) // TRIED_ROWS + 1)
-        labels, shares = (
-            torch.from_numpy(target.encode(y)[some]),
-            torch.from_numpy(weights[some] / weights[some].sum()),
-        )
-        constants = labels[:, : target.n_outputs].quantile(torch.linspace(0.01, 0.99, 99), 0)
-        target._check_function(constants[49].clone().requires_grad_(), labels)
-        losses = torch.stack(
-            [shares @ target.errors(each, labels).double() for each in constants]
-        ).nan_to_num(torch.inf)
-        centre = plain.moments[0] + plain.moments[1] * constants[losses.argmin()].numpy()
+        labels, shares = torch.from_numpy(target.encode(y)[some]), weights[some] / weights[some].sum()
+        target._check_function(labels)
+        constant, loss = target._best_of_quantiles(labels, torch.from_numpy(shares))
+        centre, scale = plain.moments
         return replace(
-            target, moments=np.stack([centre, plain.moments[1]]), parameter=abs(float(losses.min())) or 1.0
+            target, moments=np.stack([centre + scale * constant, scale]), parameter=abs(loss) or 1.0
         )
 
-    def _check_function(self, answer: Tensor, labels: Tensor) -> None:
+    def best_constant(self, labels: Tensor) -> np.ndarray:
+        labels = labels[:: len(labels) // TRIED_ROWS + 1]
+        return self._best_of_quantiles(labels, torch.full((len(labels),), 1 / len(labels)))[0]
+
+    def _best_of_quantiles(self, labels: Tensor, shares: Tensor) -> tuple[np.ndarray, float]:
+        """The best constant answer among the labels' percentiles, and its loss."""
+        constants = self.values(labels).quantile(torch.linspace(0.01, 0.99, 99), 0)
+        losses = torch.stack([shares.double() @ self.errors(each, labels).double() for each in constants])
+        loss, best = losses.nan_to_num(torch.inf).min(0)
+        return constants[best].double().numpy(), float(loss)
+
+    def _check_function(self, labels: Tensor) -> None:
+        """In training, an answer may stray beyond the labels, so it is tried there too."""
         assert self.function
-        prediction, y = self._in_units(answer, labels)
-        losses = self.function(prediction, y)
-        if not isinstance(losses, Tensor) or losses.shape not in (y.shape, y.shape[:1]):
-            found = (
-                f"shape {tuple(losses.shape)}" if isinstance(losses, Tensor) else f"a {type(losses).__name__}"
-            )
-            raise ValueError(
-                f"loss(prediction, y) must give a tensor with a loss for each row, of shape ({len(y)},), and it gave "
-                f"{found}. Leave out any mean or sum."
-            )
-        if not losses.requires_grad:
-            raise ValueError(
-                "loss(prediction, y) has no gradient. Write it in torch's operations on prediction."
-            )
-        if not (losses.isfinite().all() and torch.autograd.grad(losses.sum(), answer)[0].isfinite().all()):
-            raise ValueError(
-                "loss(prediction, y), or its gradient, is not finite for some rows of y, with their median as the "
-                "prediction. Guard its logs, roots and divisions, as with clamp."
-            )
+        values = self.values(labels)
+        for answer in values.median(0).values, values.amin(0) - 1, values.amax(0) + 1:
+            prediction, y = self._in_units(answer.requires_grad_(), labels)
+            try:
+                losses = self.function(prediction, y)
+            except (RuntimeError, TypeError) as error:
+                raise ValueError(
+                    f"loss(prediction, y) must use torch's operations on tensors: {error}"
+                ) from error
+            _check_losses(losses, prediction)
 
     @property
     def n_labels(self) -> int:
@@ -94,10 +91,8 @@ class Custom(Numbers):
     def errors(self, answers: Tensor, labels: Tensor) -> Tensor:
         """The loss beyond that of a perfect answer. Rows without labels have a scale of 0, and get none."""
         assert self.function
-        answers, labels = (
-            each.expand(*torch.broadcast_shapes(answers.shape[:-1], labels.shape[:-1]), -1)
-            for each in (answers, labels)
-        )
+        shape = torch.broadcast_shapes(answers.shape[:-1], labels.shape[:-1])
+        answers, labels = answers.expand(*shape, -1), labels.expand(*shape, -1)
         are_labelled = labels[..., -self.n_outputs :].any(-1)
         prediction, y = self._in_units(answers[are_labelled], labels[are_labelled])
         losses = self.function(prediction, y) - self.function(y, y).detach().nan_to_num(0, 0, 0)
@@ -107,3 +102,19 @@ class Custom(Numbers):
     def blend(self, each: Tensor, shares: Tensor, sharpness: Tensor | float, offsets: Tensor) -> Tensor:
         """A kernel gives a mean, which may lie some way from what the loss wants."""
         return super().blend(each, shares, sharpness, offsets) + offsets
+
+
+def _check_losses(losses: Any, prediction: Tensor) -> None:
+    if not isinstance(losses, Tensor) or losses.shape not in (prediction.shape, prediction.shape[:1]):
+        found = f"shape {tuple(losses.shape)}" if isinstance(losses, Tensor) else f"a {type(losses).__name__}"
+        raise ValueError(
+            f"loss(prediction, y) must give a tensor with a loss for each row, of shape ({len(prediction)},), "
+            f"and it gave {found}. Leave out any mean or sum."
+        )
+    if not losses.requires_grad:
+        raise ValueError("loss(prediction, y) has no gradient. Write it in torch's operations on prediction.")
+    if not (losses.isfinite().all() and torch.autograd.grad(losses.sum(), prediction)[0].isfinite().all()):
+        raise ValueError(
+            f"loss(prediction, y), or its gradient, is not finite for some rows of y at a prediction of "
+            f"{prediction.flatten()[0].item():.3g}. Guard its logs, roots and divisions, as with clamp."
+        )

@@ -100,6 +100,10 @@ class Target(ABC):
         """The target whose labels are distances from a baseline of each row's own, if it can have one."""
         return None
 
+    def best_constant(self, labels: Tensor) -> np.ndarray:
+        """The one answer that suits these labels best. Only a `relative` target is asked."""
+        raise NotImplementedError
+
     def rebased(self, labels: Tensor, centres: Tensor, scales: Tensor, scaled: Tensor) -> Tensor:
         """The labels, once their numbers have become `scaled` by taking out these centres and scales."""
         return scaled
