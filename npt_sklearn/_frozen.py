@@ -57,7 +57,7 @@ MISS_LIMIT = 4.0  # A smoother takes a larger miss for one of this many deviatio
 MEMORY = 40  # Misses are averaged over this many observations, or over four seasons if that is more.
 SHARPNESS = 22.0  # A smoother's weight falls with this power of its usual miss.
 # What all the series show together counts for this many of a series' own observations.
-POOLED_OBSERVATIONS = 25
+POOLED_OBSERVATIONS = 40
 YOUTH = 8  # The network is told a series' age only up to this many observations.
 # A label lies within this many units of its baseline. The second limit is for logs.
 LABEL_LIMITS = (8.0, 4.0)

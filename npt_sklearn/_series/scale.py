@@ -30,13 +30,21 @@ def grows_by_factors(values: np.ndarray, series: np.ndarray, visible: np.ndarray
     return bool(power + 2 * standard_error > 0.5)
 
 
-def usual_lean(best_constant: Callable[[np.ndarray], np.ndarray], misses: np.ndarray) -> np.ndarray:
+def usual_lean(
+    best_constant: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    misses: np.ndarray,
+    units: np.ndarray,
+    series: np.ndarray,
+) -> np.ndarray:
     """How far the best answer lies from a forecast, for each target, in units of the usual miss.
 
     A smoother clips its misses, and may take them in logs. So it finds neither a skewed mean nor a quantile.
-    `misses` are on its scale and in time order, and `best_constant` takes positions among them. The median
-    over some eras leaves out a strike or a boom.
+    `misses` are on its scale and in time order. `best_constant` takes positions among them, and weights.
     """
-    eras = np.array_split(np.arange(len(misses)), np.clip(len(misses) // ERA_ROWS, 1, N_ERAS))
-    clipped = misses.clip(-MISS_LIMIT, MISS_LIMIT)
-    return np.median([best_constant(era) - clipped[era].mean(0) for era in eras], 0)
+    leans = []
+    for era in np.array_split(np.arange(len(misses)), np.clip(len(misses) // ERA_ROWS, 1, N_ERAS)):
+        # Each series counts alike. Within one, a miss counts by its size, and not by its number of units.
+        weights = units[era] / pd.Series(units[era]).groupby(series[era]).transform("mean").to_numpy()
+        found = np.average(misses[era].clip(-MISS_LIMIT, MISS_LIMIT), 0, weights)
+        leans.append(best_constant(era, weights) - found)
+    return np.median(leans, 0)  # This leaves out the era of a strike or of a boom.

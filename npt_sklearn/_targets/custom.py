@@ -38,7 +38,8 @@ class Custom(Numbers):
             target, moments=np.stack([centre + scale * constant, scale]), parameter=abs(loss) or 1.0
         )
 
-    def best_constant(self, labels: Tensor) -> np.ndarray:
+    def best_constant(self, labels: Tensor, weights: np.ndarray) -> np.ndarray:
+        """The weights are not used, since the loss has the user's units, and so weighs each miss itself."""
         labels = labels[:: len(labels) // TRIED_ROWS + 1]
         return self._best_of_quantiles(labels, torch.full((len(labels),), 1 / len(labels)))[0]
 

@@ -143,8 +143,8 @@ class Numbers(Target):
         """The baseline is in the units of `tracked`, so nothing is left to centre or to scale."""
         return replace(self, moments=np.tile([[0.0], [1.0]], self.n_outputs))
 
-    def best_constant(self, labels: Tensor) -> np.ndarray:
-        return self.moments_of(labels.double().numpy(), np.ones(len(labels)))[0]
+    def best_constant(self, labels: Tensor, weights: np.ndarray) -> np.ndarray:
+        return self.moments_of(labels.double().numpy(), weights)[0]
 
     @property
     def _bounds(self) -> tuple[np.ndarray, np.ndarray]:

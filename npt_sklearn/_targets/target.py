@@ -100,7 +100,7 @@ class Target(ABC):
         """The target whose labels are distances from a baseline of each row's own, if it can have one."""
         return None
 
-    def best_constant(self, labels: Tensor) -> np.ndarray:
+    def best_constant(self, labels: Tensor, weights: np.ndarray) -> np.ndarray:
         """The one answer that suits these labels best. Only a `relative` target is asked."""
         raise NotImplementedError
 

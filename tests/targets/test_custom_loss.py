@@ -50,6 +50,8 @@ def test_the_loss_gets_the_units_of_y_in_time_order_too(series_features):
     [
         (lambda p, y: (p - y).square().mean(), "a loss for each row.*Leave out any mean"),
         (lambda p, y: (p - y).log(), "not finite"),
+        (lambda p, y: (p - y.min()).log(), "not finite.*clamp"),
+        (lambda p, y: np.abs(p - y), "torch's operations"),
         (lambda p, y: (p > y).float(), "no gradient"),
     ],
 )

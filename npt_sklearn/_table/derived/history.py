@@ -102,7 +102,10 @@ class History(Derived):
         earliest = torch.where(visible, UNDATED, periods[visible].max()).minimum(periods - 1)
         rows, features = history._with_past(draft.rows, draft.batches, earliest, guesses)
         if not history.moments.numel():
-            lean = history._lean_of(rows, draft) if self.is_baseline else self.lean
+            has_past = visible & ~features[:, 0].isnan()
+            lean = (
+                history._lean_of(rows, draft, has_past) if self.is_baseline and has_past.any() else self.lean
+            )
             followed = history._followed
             history = replace(history, lean=lean, moments=_moments(features[visible]))
             vars(history)["_followed"] = followed  # It is slow to work out, and has not changed.
@@ -110,14 +113,16 @@ class History(Derived):
         schema = replace(draft.schema, n_numbers=rows.numbers.shape[1])
         return history, replace(draft, rows=rows, schema=schema)
 
-    def _lean_of(self, rows: Rows, draft: Draft) -> Tensor:
-        target, visible = draft.schema.target, torch.from_numpy(draft.visible)
+    def _lean_of(self, rows: Rows, draft: Draft, some: Tensor) -> Tensor:
+        target = draft.schema.target
         centre, scale = self._line(rows)
         distances = (torch.from_numpy(_tracked(draft.batches)) - centre) / scale
         labels = target.rebased(rows.labels, centre, scale, distances.clamp(-WILD_DISTANCE, WILD_DISTANCE))
         in_logs = (distances * scale / centre).log1p() * centre / scale
-        misses, labels = in_logs.where(torch.tensor(self.in_logs), distances)[visible], labels[visible]
-        return torch.from_numpy(usual_lean(lambda era: target.best_constant(labels[era]), misses.numpy()))
+        misses, labels = in_logs.where(torch.tensor(self.in_logs), distances)[some], labels[some]
+        parts = (each.numpy() for each in (misses, scale[some, 0], self.series_of(rows)[some]))
+        lean = usual_lean(lambda era, weights: target.best_constant(labels[era], weights), *parts)
+        return torch.from_numpy(lean)
 
     def observing(self, rows: Rows, batches: list[Batch], keep: bool = True) -> "History":
         """The history with the labels of these plain rows. Without `keep`, the earlier ones go."""
