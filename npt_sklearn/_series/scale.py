@@ -41,10 +41,9 @@ def usual_lean(
     A smoother clips its misses, and may take them in logs. So it finds neither a skewed mean nor a quantile.
     `misses` are on its scale and in time order. `best_constant` takes positions among them, and weights.
     """
-    leans = []
+    # Each series counts alike. Within one, a miss counts by its size, and not by its number of units.
+    weights, leans = units / pd.Series(units).groupby(series).transform("mean").to_numpy(), []
     for era in np.array_split(np.arange(len(misses)), np.clip(len(misses) // ERA_ROWS, 1, N_ERAS)):
-        # Each series counts alike. Within one, a miss counts by its size, and not by its number of units.
-        weights = units[era] / pd.Series(units[era]).groupby(series[era]).transform("mean").to_numpy()
-        found = np.average(misses[era].clip(-MISS_LIMIT, MISS_LIMIT), 0, weights)
-        leans.append(best_constant(era, weights) - found)
+        found = np.average(misses[era].clip(-MISS_LIMIT, MISS_LIMIT), 0, weights[era])
+        leans.append(best_constant(era, weights[era]) - found)
     return np.median(leans, 0)  # This leaves out the era of a strike or of a boom.

@@ -56,6 +56,7 @@ class Memory(NamedTuple):
     misfit: np.ndarray  # (series, 2, smoothers): the mean size of the near and of the far misses.
     weights: np.ndarray  # (series, smoothers): those of the near average.
     age: np.ndarray  # (series,), as are the rest.
+    n_zeros: np.ndarray
     period: np.ndarray
     anchor_period: np.ndarray
     first_period: np.ndarray
@@ -71,7 +72,7 @@ class Memory(NamedTuple):
         products = np.zeros((*shape, width, width))
         misfit = np.zeros((n_series, 2, len(_LEVEL_RATE)))
         weights = np.full(shape, 1 / len(_LEVEL_RATE))
-        lines, scalars = np.zeros((5, *shape, width)), np.zeros((8, n_series))
+        lines, scalars = np.zeros((5, *shape, width)), np.zeros((9, n_series))
         return cls._make([*lines, contrast, products, misfit, weights, *scalars])
 
 
@@ -114,7 +115,10 @@ class Smoothers(NamedTuple):
         anchored = old.anchor_level + old.anchor_slope * damped(distance)[:, None, None]
         misses = now - expected
         near, far = ((each * old.contrast).sum(2) * is_known for each in (misses, now - anchored))
-        limit = np.where(age > 4, MISS_LIMIT * old.deviation * np.sqrt(gap), np.inf)[:, None]
+        # Where most values are 0, one that is not is no outlier, however large its miss.
+        active_share = 1 - old.n_zeros / np.maximum(old.age, 1)
+        limit = MISS_LIMIT * old.deviation * np.sqrt(gap) / np.maximum(active_share, 1e-12)
+        limit = np.where(age > 4, limit, np.inf)[:, None]
         misses[..., 0] += near.clip(-limit, limit) - near
         near = near.clip(-limit, limit)
 
@@ -134,6 +138,7 @@ class Smoothers(NamedTuple):
             first_period=np.where(age <= YOUTH, period, old.first_period),
             misfit=old.misfit + (np.abs(np.stack([near, far], 1)) - old.misfit) * share[:, None, None],
             age=age,
+            n_zeros=old.n_zeros + (now[:, 0, 0] == 0),
             period=period,
             anchor_period=np.where(moves, period, old.anchor_period),
             distance=old.distance + (distance - old.distance) * share,
