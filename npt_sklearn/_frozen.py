@@ -55,7 +55,7 @@ SEASONS_READ, SEASON_DECAY = 10, 0.85
 SEASON_PRIOR = 0.7  # This share of a seasonal pattern is trusted before there is evidence.
 MISS_LIMIT = 4.0  # A smoother takes a larger miss for one of this many deviations.
 MEMORY = 40  # Misses are averaged over this many observations, or over four seasons if that is more.
-SHARPNESS = 22.0  # A smoother's weight falls with this power of its usual miss.
+SHARPNESS = 30.0  # A smoother's weight falls with this power of its usual miss.
 # What all the series show together counts for this many of a series' own observations.
 POOLED_OBSERVATIONS = 40
 YOUTH = 8  # The network is told a series' age only up to this many observations.

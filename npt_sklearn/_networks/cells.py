@@ -158,7 +158,11 @@ def find_factors(numbers: Tensor) -> dict[int, Tensor]:
 def member_positions(members: int) -> Tensor:
     """A position for each member, evenly spaced from 0 to 1."""
     # Once some libraries are loaded, `linspace` no longer follows the default device by itself.
-    return torch.linspace(0, 1, members, device=torch.get_default_device()) if members > 1 else torch.tensor([0.5])
+    return (
+        torch.linspace(0, 1, members, device=torch.get_default_device())
+        if members > 1
+        else torch.tensor([0.5])
+    )
 
 
 def _for_all_members(weight: Tensor, basis: Tensor) -> Tensor:

@@ -5,8 +5,6 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from .._frozen import MISS_LIMIT
-
 STRETCH = 12  # A series' size and its changes are compared over this many observations in a row.
 N_ERAS, ERA_ROWS = 9, 100  # The past is cut into this many eras, if each gets this many rows.
 
@@ -38,12 +36,12 @@ def usual_lean(
 ) -> np.ndarray:
     """How far the best answer lies from a forecast, for each target, in units of the usual miss.
 
-    A smoother clips its misses, and may take them in logs. So it finds neither a skewed mean nor a quantile.
+    A smoother finds a mean, perhaps of logs. That is no quantile, nor the mean of skewed values.
     `misses` are on its scale and in time order. `best_constant` takes positions among them, and weights.
     """
     # Each series counts alike. Within one, a miss counts by its size, and not by its number of units.
     weights, leans = units / pd.Series(units).groupby(series).transform("mean").to_numpy(), []
     for era in np.array_split(np.arange(len(misses)), np.clip(len(misses) // ERA_ROWS, 1, N_ERAS)):
-        found = np.average(misses[era].clip(-MISS_LIMIT, MISS_LIMIT), 0, weights[era])
+        found = np.average(misses[era], 0, weights[era])
         leans.append(best_constant(era, weights[era]) - found)
     return np.median(leans, 0)  # This leaves out the era of a strike or of a boom.

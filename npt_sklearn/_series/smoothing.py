@@ -53,7 +53,7 @@ class Memory(NamedTuple):
     first_level: np.ndarray  # It is from the end of the series' youth, and the drift is measured from it.
     contrast: np.ndarray  # 1 for the value, and minus each regressor's coefficient.
     products: np.ndarray  # (series, smoothers, columns, columns): the sums of the products of the misses.
-    misfit: np.ndarray  # (series, 2, smoothers): the mean size of the near and of the far misses.
+    misfit: np.ndarray  # (series, 2, smoothers): the mean square of the near and of the far misses.
     weights: np.ndarray  # (series, smoothers): those of the near average.
     age: np.ndarray  # (series,), as are the rest.
     n_zeros: np.ndarray
@@ -136,7 +136,7 @@ class Smoothers(NamedTuple):
             products=old.products * (1 - 1 / (3 * self.memory)) + misses[..., None] * misses[..., None, :],
             first_level=np.where(age[:, None, None] <= YOUTH, level, old.first_level),
             first_period=np.where(age <= YOUTH, period, old.first_period),
-            misfit=old.misfit + (np.abs(np.stack([near, far], 1)) - old.misfit) * share[:, None, None],
+            misfit=old.misfit + (np.stack([near, far], 1) ** 2 - old.misfit) * share[:, None, None],
             age=age,
             n_zeros=old.n_zeros + (now[:, 0, 0] == 0),
             period=period,
@@ -180,7 +180,7 @@ class Smoothers(NamedTuple):
         return np.where(sizes > 1e-9, np.linalg.solve(system, sides[..., None])[..., 0] / sizes, self.prior)
 
     def _averaged(self, some: Memory, now: np.ndarray, miss: np.ndarray) -> tuple[Memory, States]:
-        misfit = np.log(some.misfit + 1e-12 * some.deviation[:, None, None])
+        misfit = np.log(np.sqrt(some.misfit) + 1e-12 * some.deviation[:, None, None])
         best = misfit.min(2, keepdims=True)
         excess = misfit - best
         growth = (best[:, 1, 0] - best[:, 0, 0]) / np.log(np.maximum(some.distance, 1.5))

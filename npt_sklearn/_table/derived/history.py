@@ -117,8 +117,9 @@ class History(Derived):
         target = draft.schema.target
         centre, scale = self._line(rows)
         distances = (torch.from_numpy(_tracked(draft.batches)) - centre) / scale
-        labels = target.rebased(rows.labels, centre, scale, distances.clamp(-WILD_DISTANCE, WILD_DISTANCE))
-        in_logs = (distances * scale / centre).log1p() * centre / scale
+        distances = distances.clamp(-WILD_DISTANCE, WILD_DISTANCE)
+        labels = target.rebased(rows.labels, centre, scale, distances)
+        in_logs = ((distances * scale / centre).log1p() * centre / scale).clamp(min=-WILD_DISTANCE)
         misses, labels = in_logs.where(torch.tensor(self.in_logs), distances)[some], labels[some]
         parts = (each.numpy() for each in (misses, scale[some, 0], self.series_of(rows)[some]))
         lean = usual_lean(lambda era, weights: target.best_constant(labels[era], weights), *parts)
