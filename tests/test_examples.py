@@ -12,7 +12,7 @@ import pytest
 from distributed import Client
 from support import ROOT, table, tiny
 
-from npt_sklearn import NPTClassifier, NPTImputer, NPTRegressor, nest
+from npt_sklearn import NPTClassifier, NPTImputer, NPTRegressor, NPTSurvival, nest
 from npt_sklearn._model.predictor import Predictor
 from npt_sklearn.nn import _blocks
 
@@ -20,7 +20,8 @@ matplotlib.use("Agg")
 
 PRINTS = {
     "demo": r"(?s)NPTClassifier +0\.\d+ +0\.9.*\(text\).*cover (8[5-9]|9[0-5])%.*\nseller +S-\d+ +[+-]\d"
-    r".*forecast is off by \d%, and last year's sales by \d\d%.*without the orders +0\.[4-6].*as they are +0\.[78]",
+    r".*forecast is off by \d%, and last year's sales by \d\d%"
+    r".*without the orders +0\.[4-6].*as they are +0\.[78]",
     "embed": r"vectors: (0\.[89]|1\.0)",
     "explain": r"Most important: bmi s5",
     "imputation": r"restored: (8\d|9\d|100)%",
@@ -90,6 +91,7 @@ def test_dask_scores_each_partition_as_the_model_does_with_one_copy_of_it(monkey
         NPTClassifier,
         NPTRegressor,
         NPTImputer,
+        NPTSurvival,
         nest,
         _blocks.MAB,
         _blocks.SetTransformer,
@@ -102,7 +104,7 @@ def test_docstring_examples(documented):
     assert attempted and not failed
 
 
-@pytest.mark.parametrize("cls", [NPTClassifier, NPTRegressor, NPTImputer])
+@pytest.mark.parametrize("cls", [NPTClassifier, NPTRegressor, NPTImputer, NPTSurvival])
 def test_each_parameter_is_documented_with_its_default(cls):
     found = dict(re.findall(r"^(\w+) : .*default=(.*)$", cls.__doc__, re.MULTILINE))
     assert found == {name: repr(value).replace("'", '"') for name, value in cls().get_params().items()}

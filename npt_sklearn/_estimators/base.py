@@ -231,8 +231,7 @@ class BaseNPT(BaseEstimator):
 def check_fitted(estimator: Any, *kinds: type) -> None:
     if not isinstance(estimator, kinds):
         expected = " or ".join(kind.__name__ for kind in kinds).replace("BaseNPT", "an NPT estimator")
-        raise TypeError(
-            f"Expected {expected}, got {type(estimator).__name__}. From a Pipeline, "
-            "pass the last step, and X as the earlier steps transform it."
-        )
+        advice = " From a Pipeline, pass the last step, and X as the earlier steps transform it."
+        advice = "" if isinstance(estimator, BaseNPT) else advice
+        raise TypeError(f"Expected {expected}, got {type(estimator).__name__}.{advice}")
     check_is_fitted(estimator)

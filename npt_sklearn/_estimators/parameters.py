@@ -19,8 +19,8 @@ architecture : {"compact", "paper"}, default="compact"
     "paper" is the published network. "compact" compresses each row before it attends between rows, which
     is faster and usually more accurate.
 effort : float, default=1.0
-    Scales the amount of training, and so trades time for error. A fit at 0.25 takes about half the time, and
-    at 4 over twice. It sets the automatic `max_steps`, `n_estimators`, `embedding_dim` and `n_layers`.
+    Scales the amount of training, and so trades time for error. It sets the automatic `max_steps`,
+    `n_estimators`, `embedding_dim` and `n_layers`.
 n_estimators : int or "auto", default="auto"
     The members: networks that are trained together and averaged.
 embedding_dim : int or "auto", default="auto"

@@ -21,10 +21,8 @@ def balanced(model: FittedModel, plan: Plan) -> FittedModel:
     others = model.with_table(replace(table, weights=table.weights.index_fill(0, index, 0)))
     options = PredictOptions(plan.hardware, False, model.settings.max_context)
     answers = others.predict(LazyRows.of(table.rows[index].without_labels()), options)
-    labels, weights = (
-        table.rows.labels.double().numpy(),
-        table.weights.double().numpy() * table.informative.numpy(),
-    )
+    labels = table.rows.labels.double().numpy()
+    weights = table.weights.double().numpy() * table.informative.numpy()
     totals = np.average(np.nan_to_num(labels), 0, weights)
     sampled = zip(answers.T, labels[index].T, totals, strict=True)
     factors = tuple(_factor(*each, weights[index] / weights[index].sum()) for each in sampled)

@@ -20,6 +20,7 @@ from .._networks.rows import Rows, Schema
 from .._plan import Plan
 from .._settings import SIZE_SETTINGS, Settings, build_network, resolve
 from .._table.derived import Derived, Draft
+from .._table.derived.offset import refuse_infinite
 from .._table.encoder import DERIVED
 from .._table.entities import find_entities
 from .._table.inputs import FitInputs
@@ -50,8 +51,10 @@ class FreshStart:
         values = target.values(inputs.labels(target)) if has_labels else None
         weights = ~split.shared * inputs.relative_weights
         position, keys = timeline.position, timeline.keys or ()
-        features = FeatureEncoder.fit(inputs.frame, self.params, values, weights, position, keys)
         if (offset := offset_position(self.params, inputs.frame)) is not None:
+            refuse_infinite(inputs.frame, offset)
+        features = FeatureEncoder.fit(inputs.frame, self.params, values, weights, position, keys)
+        if offset is not None:
             if getattr(features.columns[offset], "measure", None) != "number" or offset == position:
                 raise ValueError(
                     f"offset_feature names {features.names[offset]!r}, which must hold plain numbers."
@@ -90,32 +93,23 @@ class WarmStart:
 
     def __init__(self, params: Mapping[str, Any], earlier: FittedModel) -> None:
         self.params, self.seed, self.earlier = params, earlier.settings.seed, made_current(earlier)
-        self.history, self.read_out, self.calibration = (
-            earlier.history,
-            self.earlier.read_out,
-            earlier.calibration,
-        )
+        self.history, self.calibration = earlier.history, earlier.calibration
+        self.read_out = self.earlier.read_out
         self.seen = earlier.seen  # It is None for a model of format 3 or earlier, which did not keep it.
 
     def timeline(self, inputs: FitInputs, target: Target) -> Timeline:
         timeline, history = Timeline.find(inputs.frame, self.params), self.earlier.encoder.history
         if history:
-            return replace(
-                timeline,
-                position=history.time_position,
-                in_order=True,
-                keys=list(history.keys),
-                calendar=history.calendar,
-            )
+            known = replace(timeline, position=history.time_position, in_order=True)
+            return replace(known, keys=list(history.keys), calendar=history.calendar)
         return timeline.with_series(inputs, target, {**self.params, "series_features": None})
 
     def features(self, inputs: FitInputs, target: Target, split: Split, timeline: Timeline) -> FeatureEncoder:
         """In time order, the time's scale grows to these rows."""
         features = self.earlier.encoder.features
         wanted = directions_of(self.params.get("monotonic_cst"), features.names)
-        if offset_position(self.params, inputs.frame) != getattr(
-            self.earlier.encoder.offset, "position", None
-        ):
+        offset = self.earlier.encoder.offset
+        if offset_position(self.params, inputs.frame) != (offset and offset.position):
             raise unchangeable("offset_feature")
         for j, column in enumerate(features.columns):
             if column.kind != "ignored" and getattr(column, "direction", 0) != wanted.get(j, 0):

@@ -72,10 +72,7 @@ def train(prepared: Prepared, start: Start, plan: Plan) -> Trained:
 def _answer_base_rate(network: Network, prepared: Prepared) -> list[dict[str, Any]]:
     """Make the network give every row the best constant answer. The result is the history."""
     useful, target = informative(prepared.rows, prepared.weights), network.schema.target
-    labels, weights = (
-        prepared.rows.labels[useful].to(network.dtype),
-        prepared.weights[useful].to(network.dtype),
-    )
+    labels, weights = (each[useful].to(network.dtype) for each in (prepared.rows.labels, prepared.weights))
     scores = target.constant_scores(weights @ target.values(labels) / weights.sum())
     network.answer_only(scores)
     loss = weights @ target.errors(target.answers(scores), labels) / weights.sum()

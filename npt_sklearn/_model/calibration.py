@@ -15,7 +15,8 @@ from .._saved import saved
 from .._table.split import Evaluation, informative
 
 _SPACING = KNOTS[1] - KNOTS[0]
-ENSEMBLE_ERROR = 0.95  # over that of one member. Without this, 90% intervals cover up to 94%
+# The ensemble's error is this share of one member's. Without it, 90% intervals cover up to 94%.
+ENSEMBLE_ERROR = 0.95
 FORECAST_ERROR, PRIOR_PERIODS = 1.1, 30  # A forecast is taken to miss by this much more than in training.
 
 
@@ -73,17 +74,13 @@ class Calibration:
             return knots
         z, extent = rows.numbers[..., 0].nan_to_num(), knots.new_tensor(self.extent)
         beyond = (extent[0] - z).clamp(min=0) + (z - extent[1]).clamp(min=0)
-        doubt = (EXTRAPOLATION_DOUBT**2 * beyond.square()[:, None] * extent[2:].square()).sum(
-            -1, keepdim=True
-        )
-        middle, deviation = (
-            knots[..., len(KNOTS) // 2, None],
-            (knots[..., -1:] - knots[..., :1]) / (2 * KNOTS[-1]),
-        )
+        effects = beyond[:, None] * extent[2:]
+        doubt = EXTRAPOLATION_DOUBT**2 * effects.square().sum(-1, keepdim=True)
+        middle = knots[..., len(KNOTS) // 2, None]
+        deviation = (knots[..., -1:] - knots[..., :1]) / (2 * KNOTS[-1])
         if self.scores is not None:  # The calibration will stretch the knots by about this much.
-            deviation = deviation * knots.new_tensor(
-                (self.scores[:, 949] - self.scores[:, 49])[:, None] / 3.29
-            )
+            stretch = (self.scores[:, 949] - self.scores[:, 49]) / 3.29  # These are the levels 0.95 and 0.05.
+            deviation = deviation * knots.new_tensor(stretch[:, None])
         return middle + (knots - middle) * (1 + doubt / deviation.square().clamp(min=1e-12)).sqrt()
 
     def quantiles(self, knots: np.ndarray, levels: np.ndarray) -> np.ndarray:

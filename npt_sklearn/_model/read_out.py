@@ -160,10 +160,8 @@ class ReadOut:
             if answered.any() and work.is_late:
                 return
             members = held_out.ensembles[number]
-            keys, weights = (
-                network.context_keys(held_out.context)[:, index],
-                held_out.context_weights[members[0]],
-            )
+            keys = network.context_keys(held_out.context)[:, index]
+            weights = held_out.context_weights[members[0]]
             context = network.for_read_out(held_out.context_rows[index], members)
             solved = self.solve(network, context, keys[members], weights[index])
             output = Output(*(part[:, inside][members] for part in held_out.output))

@@ -1,4 +1,4 @@
-"""The keys of the stored rows. Each is worked out once, though it serves to divide them and in two regions."""
+"""The keys of the stored rows. Each is worked out once, to divide the rows and for all its regions."""
 
 import torch
 from torch import Tensor

@@ -98,12 +98,8 @@ def are_regular(times: np.ndarray, series: np.ndarray, are_dates: bool) -> bool:
     # Series may report on different days of a week. At different times of a day, they are events.
     share_a_grid = abs(_mean_phase(times, step)) > 0.7 or (are_dates and abs(_mean_phase(times, DAY)) > 0.9)
     few_repeat = np.mean(gaps < step / 2) <= MAX_REPEATS
-    return bool(
-        few_repeat
-        and _are_successive(gaps, step).mean() >= MIN_SUCCESSIVE
-        and are_due.mean() >= 0.9
-        and share_a_grid
-    )
+    many_follow = _are_successive(gaps, step).mean() >= MIN_SUCCESSIVE
+    return bool(few_repeat and many_follow and are_due.mean() >= 0.9 and share_a_grid)
 
 
 def combined(columns: list[np.ndarray], n_rows: int) -> np.ndarray:
@@ -145,9 +141,8 @@ def _clear_cycles(periods: np.ndarray, series: np.ndarray, values: np.ndarray) -
     """The lag at which the series' changes repeat most clearly, if there is one."""
     order = np.lexsort((periods, series))[:SEARCHED_ROWS]
     changes = pd.Series(values[order]).groupby(series[order]).diff()
-    changes = (
-        (changes / changes.abs().groupby(series[order]).transform("mean")).clip(-4, 4).fillna(0).to_numpy()
-    )
+    sizes = changes.abs().groupby(series[order]).transform("mean")
+    changes = (changes / sizes).clip(-4, 4).fillna(0).to_numpy()
     keys, changes = series[order] * SPAN + periods[order].astype(np.int64), changes - changes.mean()
     evidence = {}
     for lag in range(2, int(min(np.ptp(periods) / 2, 400))):

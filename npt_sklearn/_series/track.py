@@ -26,9 +26,8 @@ class Track:
     def __init__(self, series: np.ndarray, periods: np.ndarray, values: np.ndarray) -> None:
         sums = pd.Series(values).groupby(series).cumsum().to_numpy()
         self.keys = torch.from_numpy(np.concatenate([[-(2**62)], series * SPAN + periods, [2**62]]))
-        self.periods, self.values, self.sums = (
-            torch.from_numpy(np.pad(x, 1)) for x in (periods, values, sums)
-        )
+        self.periods, self.values = torch.from_numpy(np.pad(periods, 1)), torch.from_numpy(np.pad(values, 1))
+        self.sums = torch.from_numpy(np.pad(sums, 1))
 
     def first_from(self, series: Tensor, period: Tensor) -> Tensor:
         """The position of the first observation that is not before this period of this series."""
@@ -52,12 +51,8 @@ class Track:
 
         Only what was observed by the `origin` counts. Both are 0 until a whole season has passed.
         """
-        series, period, origin, length = (
-            series[:, None],
-            period[:, None],
-            origin[:, None],
-            round(season.length),
-        )
+        series, period, origin = series[:, None], period[:, None], origin[:, None]
+        length = round(season.length)
         back = torch.arange(SEASONS_READ, device=period.device)
         lags = ((period - origin - 0.5).double() / season.length).ceil() + back
         then = period - (lags * season.length).round().long()
@@ -69,9 +64,8 @@ class Track:
         level = self.mean(series, end - length + 1, end)
         # Where the window is off centre, the slope between the two nearest seasons corrects for that.
         later = end.maximum(birth + 2 * length - 1).minimum(origin)
-        rise = self.mean(series, later - length + 1, later) - self.mean(
-            series, later - 2 * length + 1, later - length
-        )
+        before = self.mean(series, later - 2 * length + 1, later - length)
+        rise = self.mean(series, later - length + 1, later) - before
         slope = rise.nan_to_num() * (later >= birth + 2 * length - 1) / length
         deviations = value - level - slope * (then - end + (length - 1) / 2)
 

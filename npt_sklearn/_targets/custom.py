@@ -109,8 +109,8 @@ def _check_losses(losses: Any, prediction: Tensor) -> None:
     if not isinstance(losses, Tensor) or losses.shape not in (prediction.shape, prediction.shape[:1]):
         found = f"shape {tuple(losses.shape)}" if isinstance(losses, Tensor) else f"a {type(losses).__name__}"
         raise ValueError(
-            f"loss(prediction, y) must give a tensor with a loss for each row, of shape ({len(prediction)},), "
-            f"and it gave {found}. Leave out any mean or sum."
+            f"loss(prediction, y) must give a tensor with a loss for each row, of shape "
+            f"({len(prediction)},), and it gave {found}. Leave out any mean or sum."
         )
     if not losses.requires_grad:
         raise ValueError("loss(prediction, y) has no gradient. Write it in torch's operations on prediction.")

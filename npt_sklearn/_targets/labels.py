@@ -19,7 +19,7 @@ from .target import Answered, Target
 @saved
 @dataclass(frozen=True, eq=False)
 class Labels(Target):
-    """Its labels are the values, in which an unknown one has its usual rate, and then 1 for each known one."""
+    """Its labels are the values, where an unknown one has its usual rate, and then 1 for each known one."""
 
     rates: np.ndarray  # (labels,)
 
@@ -105,11 +105,10 @@ class Labels(Target):
         return tags
 
     def blend(self, each: Tensor, shares: Tensor, sharpness: Tensor | float, offsets: Tensor) -> Tensor:
-        """As for classes, a kernel goes along with the network where it cannot tell how unlikely a label is."""
+        """As for classes, a kernel follows the network where it cannot tell how unlikely a label is."""
         own, floor = each[0], KERNEL_FLOOR / 2
-        of_kernels = (
-            _logit(each[1:].maximum(own.clamp(max=floor)).minimum(own.clamp(min=1 - floor)), 1e-7) + offsets
-        )
+        bounded = each[1:].maximum(own.clamp(max=floor)).minimum(own.clamp(min=1 - floor))
+        of_kernels = _logit(bounded, 1e-7) + offsets
         return (sharpness * (shares[0] * _logit(own, 1e-7) + (shares[1:] * of_kernels).sum(0))).sigmoid()
 
     def surprise(self, answers: Tensor, labels: Tensor, shares: Tensor) -> Tensor:
@@ -139,6 +138,7 @@ def _read(y: Any, name: str) -> np.ndarray:
     if not (are_valid := cells.isna() | cells.isin([0, 1])).all():
         raise ValueError(
             f"{name} has several columns, and so must hold 0, 1, or NaN for an unknown label. It has "
-            f"{cells[~are_valid].iloc[0]!r:.40}. For several targets with more classes, use MultiOutputClassifier."
+            f"{cells[~are_valid].iloc[0]!r:.40}. For several targets with more classes, use "
+            "MultiOutputClassifier."
         )
     return np.where(cells.isna(), np.nan, cells.isin([1])).reshape(array.shape)

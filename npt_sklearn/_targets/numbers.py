@@ -54,9 +54,8 @@ class Numbers(Target):
         extremes = np.stack([targets.min(0), targets.max(0)])
         piles = (targets == extremes[:, None]).sum(1) >= max(PILE_SHARE * len(targets), PILE_ROWS)
         is_count = loss == "poisson" and bool((targets % 1 == 0).all())
-        unscaled = cls(
-            loss, parameter, array.ndim == 1, exponents, np.zeros_like(extremes), extremes, piles, is_count
-        )
+        flat, no_moments = array.ndim == 1, np.zeros_like(extremes)
+        unscaled = cls(loss, parameter, flat, exponents, no_moments, extremes, piles, is_count)
         unscaled.check(targets, "y")
         weights = np.ones(len(array)) if weights is None else weights / weights.max()
         return replace(unscaled, moments=unscaled.moments_of(np.ldexp(targets, -exponents), weights))

@@ -26,9 +26,8 @@ EVENTS_PER_INTERVAL, MAX_INTERVALS = 30, 8
 def read_survival(y: Any, name: str = "y") -> tuple[np.ndarray, np.ndarray]:
     """Whether each event was seen, and its time."""
     array = as_array(y, name)
-    columns = (
-        [array[field] for field in array.dtype.names] if array.dtype.names else list(np.atleast_2d(array.T))
-    )
+    fields = array.dtype.names
+    columns = [array[field] for field in fields] if fields else list(np.atleast_2d(array.T))
     if len(columns) != 2 or columns[0].ndim != 1:
         raise ValueError(
             f"{name} must have two columns or fields: whether the event was seen, and the time. "
@@ -42,18 +41,15 @@ def read_survival(y: Any, name: str = "y") -> tuple[np.ndarray, np.ndarray]:
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold booleans and then numbers, such as days: {error}.") from None
     if not np.isin(events, (0, 1)).all():
-        fix = (
-            "Swap its two columns"
-            if np.isin(times, (0, 1)).all()
-            else "Use True for an event, and False if censored"
-        )
+        are_swapped = np.isin(times, (0, 1)).all()
+        fix = "Swap its two columns" if are_swapped else "Use True for an event, and False if censored"
         raise ValueError(
             f"The first column of {name} must say whether the event was seen, and has other values. {fix}."
         )
     if not (are_valid := (times >= 0) & np.isfinite(times)).all():
         row = are_valid.argmin()
         raise ValueError(
-            f"{name} has a negative or infinite time, {times[row]:g} in row {row}. Correct it, or drop that row."
+            f"{name} has a negative or infinite time, {times[row]:g} in row {row}. Correct or drop it."
         )
     return events > 0, times
 
@@ -76,10 +72,11 @@ class Survival(Target):
         events, times = read_survival(y)
         if not events.any():
             raise ValueError(
-                "y has no event, so there is nothing to learn. Its first column must be True where one was seen."
+                "y has no event, so there is nothing to learn. Its first column must be True for each event."
             )
-        steps = np.unique(np.quantile(times[events], np.linspace(0, 1, MAX_STEPS), method="higher"))
-        steps = np.unique(times[events]) if events.sum() <= MAX_STEPS else steps
+        steps = np.unique(times[events])
+        if events.sum() > MAX_STEPS:
+            steps = np.unique(np.quantile(times[events], np.linspace(0, 1, MAX_STEPS), method="higher"))
         passed, shares = cls._steps_passed(steps, events, times), weights / weights.sum()
         at_risk = np.bincount(passed, shares, len(steps) + 1)[::-1].cumsum()[::-1][1:]
         happened = np.bincount(passed, shares * events, len(steps) + 1)[1:]
@@ -208,11 +205,8 @@ class Survival(Target):
         graph = outputs.graph
         outputs.add("risk", graph.Sub(1.0, graph.ReduceMean(answers, [1])), [1])
         if (times := outputs.asked) is not None:
-            outputs.add(
-                "survival",
-                graph.Exp(graph.MatMul(graph.Log(answers), self.curve_matrix(times))),
-                [len(times)],
-            )
+            curves = graph.Exp(graph.MatMul(graph.Log(answers), self.curve_matrix(times)))
+            outputs.add("survival", curves, [len(times)])
             outputs.metadata["times"] = times.tolist()
 
 

@@ -18,13 +18,11 @@ from .schedule import MIN_EPOCH_STEPS
 if TYPE_CHECKING:
     from .net import NPTNet
 
-TOLERANCE = 0.01  # later weights replace earlier ones unless their score is worse by more than this share
-NOISY_SHARE = 0.3  # a table is noisy while this share of the first step's loss is left
-LEAST_GAIN = (
-    0.003  # on such a table, a check is a miss unless the members' mean loss has fallen by this share
-)
-COOL_DOWN = 0.5  # after a rewind, as a share of the steps that the best weights have had
-PATIENCE = 2  # epochs in a row in which no member improves
+TOLERANCE = 0.01  # Later weights replace earlier ones, unless their score is worse by more than this share.
+NOISY_SHARE = 0.3  # A table is noisy while this share of the first step's loss is left.
+LEAST_GAIN = 0.003  # On such a table, a check is a miss unless the mean loss has fallen by this share.
+COOL_DOWN = 0.5  # After a rewind, training goes on for this share of the steps of the best weights.
+PATIENCE = 2  # Training stops after this many misses in a row.
 
 
 class Steering(Callback):
@@ -73,10 +71,8 @@ class Steering(Callback):
         # On a clean table, the loss may rest on a plateau while the keys still improve.
         is_noisy = epoch.get("valid_loss", 0) > NOISY_SHARE * net.history[0, "batches", 0, "train_loss"]
         if net.settings.rewinds and is_noisy and "member_scores" not in epoch:
-            gains, self.loss_ = (
-                epoch["valid_loss"] < (1 - LEAST_GAIN) * self.loss_,
-                min(self.loss_, epoch["valid_loss"]),
-            )
+            gains = epoch["valid_loss"] < (1 - LEAST_GAIN) * self.loss_
+            self.loss_ = min(self.loss_, epoch["valid_loss"])
         self.misses_ = 0 if gains else self.misses_ + 1
         if self.misses_ >= PATIENCE or not finite.any():
             net.schedule_.stop()

@@ -30,12 +30,13 @@ class MaskedBatch(NamedTuple):
     class_factors: Tensor | None = None  # (classes,), as in `TrainingTable`
 
     def piece(self, rows: slice) -> "MaskedBatch":
-        inputs = self.inputs._replace(
-            rows=self.inputs.rows[rows], bias=self.inputs.bias[:, rows], groups=self.inputs.groups[rows]
-        )
-        chosen, weights = None if self.chosen is None else self.chosen[rows], self.row_weights[:, rows]
-        return MaskedBatch(
-            inputs, self.truth[rows], chosen, weights, self.label_weights[:, rows], self.class_factors
+        whole = self.inputs
+        return self._replace(
+            inputs=whole._replace(rows=whole.rows[rows], bias=whole.bias[:, rows], groups=whole.groups[rows]),
+            truth=self.truth[rows],
+            chosen=None if self.chosen is None else self.chosen[rows],
+            row_weights=self.row_weights[:, rows],
+            label_weights=self.label_weights[:, rows],
         )
 
 

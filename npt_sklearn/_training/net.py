@@ -173,9 +173,8 @@ class NPTNet(NeuralNet):
         network = self.module_
         with self.hardware_.autocast():
             output = network(masked.inputs)
-            losses = self.criterion_(
-                network, output, masked, self.schedule_.rates(self.settings).feature_weight
-            )
+            feature_weight = self.schedule_.rates(self.settings).feature_weight
+            losses = self.criterion_(network, output, masked, feature_weight)
             objective = losses.total
             learns_quantiles = network.has_quantiles and network.quantile_head.weight.requires_grad
             if learns_quantiles and self._trains_side_tasks():
@@ -194,12 +193,8 @@ class NPTNet(NeuralNet):
             share = row_weights[:, pieces[number]].sum(1) / row_weights.sum(1).clamp(min=1e-20)
             with drawing_from(torch.Generator().manual_seed(seeds[number])):
                 objective, loss, task_loss, scores = self._objective(masked.piece(pieces[number]))
-            return (
-                torch.autograd.grad((objective * share).sum(), weights, allow_unused=True),
-                loss * share,
-                task_loss * share,
-                scores,
-            )
+            gradients = torch.autograd.grad((objective * share).sum(), weights, allow_unused=True)
+            return gradients, loss * share, task_loss * share, scores
 
         gradients, losses, task_losses, scores = zip(*in_threads(backward, range(len(pieces))), strict=True)
         for weight, first, *others in zip(weights, *gradients, strict=True):

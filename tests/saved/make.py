@@ -1,6 +1,6 @@
 """Write the models of `saved_cases.py`, as this version saves them, with their answers.
 
-    python tests/saved/make.py format3
+    python tests/saved/make.py format4
 
 No file is ever replaced: those of an earlier version are what the tests hold later versions to.
 """
@@ -15,6 +15,8 @@ from pathlib import Path
 
 import torch
 from saved_cases import CASES, RETIRED, answers, attributes, differences, questions
+
+from npt_sklearn import load
 
 HERE = Path(__file__).parent
 CURRENT = [name for name in CASES if name not in RETIRED]
@@ -80,6 +82,8 @@ def contents(name):
     with tempfile.TemporaryDirectory() as folder:
         model.save(Path(folder, "model"))
         files = {"npt": Path(folder, "model").read_bytes()}
+        if callable(getattr(model, "loss", None)):  # A file drops it, so the record is of the loaded model.
+            model = load(Path(folder, "model"), "cpu")
     if CASES[name].pickled:
         files["pickle"] = pickle.dumps(model, protocol=4)
         files["unfitted"] = pickle.dumps(CASES[name].estimator(model.random_state), protocol=4)

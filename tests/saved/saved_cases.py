@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from saved_tables import customers, grid, messy, orders, panel, plain, shops, work
+from saved_tables import customers, grid, messy, months, orders, panel, plain, shops, visits, work
 
-from npt_sklearn import NPTClassifier, NPTImputer, NPTRegressor
+from npt_sklearn import NPTClassifier, NPTImputer, NPTRegressor, NPTSurvival
 from npt_sklearn.inspection import row_corruption
 
 QUANTILES = [0.0004, 0.0125, 0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95, 0.9996]
@@ -57,8 +57,13 @@ class Case:
         return {"X": X, "y": y} | {name: extras[name] for name in self.extras}
 
 
+def lopsided(prediction, y):
+    return (prediction - y).square() * (1 + 2 * (prediction < y))
+
+
 ONE = {"n_estimators": 1}
 PAPER = ONE | {"architecture": "paper"}
+BY_MONTH, NO_SERIES = ONE | {"time_feature": "month"}, {"time_feature": "week", "series_features": None}
 CASES = {
     "regressor-messy": Case(
         NPTRegressor,
@@ -137,6 +142,20 @@ CASES = {
     "regressor-monotone-poisson": Case(
         NPTRegressor, shops, "count", ONE | {"loss": "poisson", "monotonic_cst": {"cost": -1}}, (), 200, 60
     ),
+    # From format 4 on:
+    "regressor-forecast": Case(NPTRegressor, months, "sales", BY_MONTH, (), 190, 60, pickled=True),
+    "regressor-forecast-quantile": Case(
+        NPTRegressor, months, "margin", BY_MONTH | {"loss": "quantile", "quantile": 0.8}, (), 190, 60
+    ),
+    "classifier-series": Case(NPTClassifier, months, "flag", BY_MONTH, (), 190, 60),
+    "regressor-trend": Case(NPTRegressor, panel, "amount", ONE | NO_SERIES, (), 200, 60),
+    "regressor-entities": Case(NPTRegressor, visits, "amount", ONE, (), 240, 60),
+    "regressor-offset": Case(
+        NPTRegressor, visits, "count", ONE | {"loss": "poisson", "offset_feature": "offset"}, (), 160, 60
+    ),
+    "regressor-own-loss": Case(NPTRegressor, plain, "amount", ONE | {"loss": lopsided}, n_test_rows=60),
+    "classifier-labels": Case(NPTClassifier, visits, ["dosed", "high"], ONE, (), 160, 60),
+    "survival": Case(NPTSurvival, visits, ["event", "days"], ONE, (), 160, 60),
 }
 
 #: A new format need not save these again: they are large, and the others reach their parts.
@@ -178,6 +197,8 @@ def questions(case):
         "explain": lambda model: model.explain(X[:2]),
         "explain with a background": lambda model: model.explain(X[:2], background=X_other[:5]),
     }
+    if case.cls is NPTSurvival:
+        return asked | {"curves": lambda model: model.predict_survival_function(X[:9], [0, 5, 30, 99])} | last
     if case.table is not grid:  # shuffling its columns makes equal rows, which tie for a place in a region
         asked["row_corruption"] = lambda model: row_corruption(model, X, y, n_repeats=2, random_state=0)
     if case.cls is NPTClassifier:

@@ -183,3 +183,37 @@ def panel(n_rows, seed, *, later=False):
         rows.append(row)
         targets.append(round(10 + shop % 5 + week / 4 - 3 * price + draw(), 3))
     return pd.DataFrame(rows), pd.DataFrame({"amount": targets})
+
+
+SEASON = (0.8, 0.7, 0.9, 1.0, 1.1, 1.2, 1.3, 1.2, 1.0, 0.9, 0.9, 1.4)
+
+
+def months(n_rows, seed, *, later=False):
+    """Five growing series with a season, a price and holes. `later` rows add a series, and months to come."""
+    draw, rows, targets = random.Random(seed).random, [], []
+    for i in range(n_rows):
+        month, shop = divmod(i + i // 37, 6 if later else 5)
+        month, price = month + 36 * later, round(1 + draw(), 2)
+        sales = 4**shop * SEASON[month % 12] * (1 + month / 30) / price * (1 + draw() / 5)
+        rows.append((dt.datetime(2019 + month // 12, 1 + month % 12, 1), f"shop {shop}", price))
+        targets.append((round(sales, 3), round(sales / 4**shop - 1, 3), sales > 4**shop))
+    X = pd.DataFrame(rows, columns=["month", "shop", "price"])
+    return X, pd.DataFrame(targets, columns=["sales", "margin", "flag"])
+
+
+def visits(n_rows, seed, *, later=False):
+    """Four visits for each patient, at a local time. Half of the `later` rows are of new patients."""
+    draw, rows, targets = random.Random(seed).random, [], []
+    for i in range(n_rows):
+        patient, dose, offset = i + 30 if later else i // 4, round(draw(), 2), round(2 * draw() - 1, 3)
+        upper, hour = 100 + int(60 * draw()), int(24 * draw())
+        seen = pd.Timestamp(2024, 1 + i % 12, 10, hour, tz="Europe/Berlin")
+        rows.append((f"P{patient}", dose, f"{upper}/{60 + int(40 * draw())}", seen, offset))
+        amount = round(patient**3 % 11 + 2 * dose + upper / 30 + (hour > 12) + draw(), 3)
+        days, followed = 1 + int(90 * draw() * (1.2 - dose)), 1 + int(120 * draw())
+        count = int((2 + offset) * (1 + dose) * 2 * draw())
+        targets.append(
+            (amount, count, int(dose > draw()), int(upper > 130), int(days <= followed), min(days, followed))
+        )
+    X = pd.DataFrame(rows, columns=["patient", "dose", "pressure", "seen", "offset"])
+    return X, pd.DataFrame(targets, columns=["amount", "count", "dosed", "high", "event", "days"])

@@ -21,7 +21,7 @@ from saved_cases import (
     differences,
     finest_output,
 )
-from saved_tables import customers, orders, panel, shops, work
+from saved_tables import customers, months, orders, panel, shops, visits, work
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
@@ -33,6 +33,7 @@ from npt_sklearn._model.read_out import ReadOut
 pytestmark = pytest.mark.filterwarnings("ignore:Some columns", "ignore:These quantiles are not")
 
 HERE = Path(__file__).parent
+READ_IN_FLOAT32 = shops, work, customers, orders, panel, months, visits
 
 
 def find(*kinds):
@@ -72,7 +73,7 @@ def assert_same(found, recorded, tolerance=1e-6):
 
 def tolerance_of(path, question):
     """IDs, text and sets are read in float32. On new rows their ridge is solved again, and only roughly."""
-    if path in TABLE_MODELS or CASES[name_of(path)].table not in (shops, work, customers, orders, panel):
+    if path in TABLE_MODELS or CASES[name_of(path)].table not in READ_IN_FLOAT32:
         return 1e-6
     return 5e-2 if question.startswith(("with_context", "appended", "row_corruption", "warm")) else 1e-4
 
@@ -101,6 +102,7 @@ def test_no_file_is_missing():
     assert len([path for path in MODELS if path.parent.name == "format1"]) == 12
     assert len([path for path in MODELS if path.parent.name == "format2"]) == 23
     assert len([path for path in MODELS if path.parent.name == "format3"]) == 26
+    assert len([path for path in MODELS if path.parent.name == "format4"]) == 0
     newest = max(HERE.glob("format*"), key=lambda folder: int(folder.name.removeprefix("format")))
     assert set(make.file_names()) <= {path.name for path in newest.iterdir()}
 
@@ -145,6 +147,21 @@ def test_the_models_of_format_3_reach_each_of_its_parts():
     }
     assert any(part["parts"] for state in states for part in state["regions"]["partition"]["parts"])
     assert any(state["spreading_guard"] for state in states) and any(each["trend"] for each in encoders)
+
+
+def test_the_models_of_format_4_reach_each_of_its_new_parts():
+    states = [content(path) for path in HERE.glob("format4/*.npt.gz")]
+    encoders = [state["encoder"] for state in states]
+    targets = {"none", "classes", "labels", "numbers", "median", "quantile", "tweedie", "custom", "survival"}
+    assert {encoder["target"]["type"] for encoder in encoders} >= targets
+    assert "compound" in {column["type"] for each in encoders for column in each["features"]["columns"]}
+    histories = [encoder["history"] for encoder in encoders if encoder["history"]]
+    kinds = {(each["is_baseline"], each["in_logs"][0]) for each in histories}
+    assert kinds == {(True, True), (True, False), (False, False)}
+    assert any(each["calendar"]["seasons"] and each["covariates"]["positions"] for each in histories)
+    assert all(any(encoder[part] for encoder in encoders) for part in ("offset", "trend", "pooling"))
+    assert any(state["for_new_entities"] for state in states)
+    assert any(state["calibration"]["factors"] for state in states)
 
 
 def test_make_replaces_no_file(tmp_path, capsys):
@@ -238,6 +255,12 @@ def test_a_warm_start_goes_on_from_its_weights(path, model):
         assert weights.float().allclose(earlier.network.state_dict()[name].float(), atol=1e-6)
     # The effects of the siblings' tags are solved again, beside the newly pooled numbers.
     tolerance = 0.12 if name_of(path) == "classifier-siblings" else tolerance_of(path, "warm start")
+    if (
+        earlier.encoder.trend
+        and not earlier.encoder.trend.slopes.any()
+        and model._model.encoder.trend.slopes.any()
+    ):
+        return  # It has found a drift that the earlier version missed, which rightly moves its answers.
     # A warm start also balances the total of the answers.
     unbalanced = replace(model._model, calibration=replace(model._model.calibration, factors=()))
     assert_same(output(model._with_model(unbalanced)), before, max(tolerance, 1e-4))

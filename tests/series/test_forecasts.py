@@ -232,13 +232,18 @@ def test_a_record_that_has_stood_for_a_year_is_no_bound():
     assert model.predict(X[60:], quantiles=[0.95]).min() > 18.1
 
 
-@pytest.mark.parametrize("kind", ["skewed", "intermittent"])
-def test_forecasts_of_a_mean_add_up_to_the_sales(kind):
-    (X, shop, t), rng = panel(100, 80), np.random.default_rng(0)
-    draws = rng.lognormal(-0.5, 1, len(X)) if kind == "skewed" else rng.geometric(0.08, len(X)) == 1
-    y = (1 + shop) * draws / draws.mean()
+def test_forecasts_of_a_skewed_mean_add_up_to_the_sales():
+    X, shop, t = panel(100, 80)
+    y = (1 + shop) * np.exp(noise(X) - 0.5)
     forecasts = forecaster().fit(X[t < 70], y[t < 70]).predict(X[t >= 70])
-    assert forecasts.sum() / (1 + shop[t >= 70]).sum() == pytest.approx(1, abs=0.12 if kind == "skewed" else 0.25)
+    assert forecasts.sum() / (1 + shop[t >= 70]).sum() == pytest.approx(1, abs=0.12)
+
+
+def test_the_rare_sales_of_an_intermittent_series_are_no_outliers():
+    X, _, t = panel(300, 24)
+    y = 10.0 * (np.random.default_rng(0).random(len(X)) < 0.1)
+    model = forecaster(max_steps=1).fit(X[t < 20], y[t < 20])
+    assert model.predict(X[t >= 20]).mean() == pytest.approx(1, abs=0.25)
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ def test_intervals_are_sharp_for_known_entities_and_wide_for_new_ones(dropped, k
         model = fitted(X.drop(columns=dropped))
         known, new = X_known.drop(columns=dropped), X_new.drop(columns=dropped)
         assert model.entity_features_ == keys
-        assert 0.8 < coverage(model, known, y_known) and 0.8 < coverage(model, new, y_new) < 0.97
+        assert coverage(model, known, y_known) > 0.8 and 0.8 < coverage(model, new, y_new) < 0.97
     assert rmse(model.predict(known), y_known) < (2.1 if dropped else 0.9)
     assert rmse(model.predict(new), y_new) < 2.3
 

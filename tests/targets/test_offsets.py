@@ -97,3 +97,10 @@ def test_no_bound_stops_an_answer_from_following_its_offset(loss):
     model = fitted(rate * exposure + 1, loss=loss, max_steps=2)
     usual, low = model.predict(test), model.predict(test.assign(offset=test["offset"] - 20))
     assert_allclose(low, usual * np.exp(-20) if loss == "gamma" else usual - 20, rtol=1e-3, atol=1e-12)
+
+
+def test_an_exposure_of_0_gets_advice_that_works(model):
+    table = X.assign(offset=X["offset"].mask(X.index == 3, -np.inf))
+    for call in lambda: fitted(counts, table=table, loss="poisson"), lambda: model.predict(table):
+        with pytest.raises(ValueError, match="exposure of 0, drop those rows"):
+            call()

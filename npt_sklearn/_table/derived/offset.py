@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 import torch
 
 from ..._encoding.columns import RawColumn
@@ -49,9 +50,19 @@ class Offset(Derived):
 
 def _read(column: Quantity, position: int, batch: Batch) -> np.ndarray:
     raw = RawColumn.at(batch.frame, position)
+    refuse_infinite(batch.frame, position)
     if (gaps := np.isnan(offsets := column.amounts(raw))).any():
         raise ValueError(
             f"offset_feature names {raw.name!r}, which is missing in {gaps.sum():,} row(s), first in row "
             f"{gaps.argmax()}. Fill it in, with 0 for no offset."
         )
     return offsets
+
+
+def refuse_infinite(frame: pd.DataFrame, position: int) -> None:
+    """It usually comes from an exposure of 0, and the advice for other columns, to make it NaN, is wrong."""
+    if (are_infinite := frame.iloc[:, position].isin([-np.inf, np.inf])).any():
+        raise ValueError(
+            f"offset_feature names {frame.columns[position]!r}, which is infinite in {are_infinite.sum():,} "
+            "row(s). If it is the log of an exposure of 0, drop those rows: their answer is 0."
+        )
