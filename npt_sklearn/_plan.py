@@ -11,7 +11,7 @@ from ._settings import Settings
 
 POOLING_STEPS = 400  # These steps, and those of the kernel, are for an effort of 1.
 ATTENDING_EFFORT = 4  # From here on, children attend to each other.
-KERNEL_STEPS, KERNEL_ROWS = 36, 256  # The column kernel's scales are learnt on blocks of this many rows.
+KERNEL_STEPS, KERNEL_ROWS = 50, 256  # The column kernel's scales are learnt on blocks of this many rows.
 ENOUGH_ANSWERS = 1_000  # So many answers to held-out rows or cells are enough to compare models by.
 CLOSING_SHARE = 0.15  # In time order, this share of the steps trains on the rows that were held out.
 FINAL_SHARE = 0.1  # The last validation gets this share of the time, and the read-out twice as much.
@@ -81,7 +81,7 @@ class Plan:
 
     def kernel(self, settings: Settings, n_rows: int) -> Work:
         """The steps on a table of under a block are cheap, and it gains most from them."""
-        steps = KERNEL_STEPS * math.sqrt(self.effort) * min(max(KERNEL_ROWS / n_rows, 1) ** 2, 2.5)
+        steps = KERNEL_STEPS * math.sqrt(self.effort) * min(max(KERNEL_ROWS / n_rows, 1) ** 2, 1.8)
         return self._work(min(steps, settings.max_steps), 1 / 2)
 
     @property

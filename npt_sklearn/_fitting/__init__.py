@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from .._model.model import FittedModel
 from .._plan import Plan
 from .._table.entities import MIN_ENTITIES, entity_codes
@@ -53,7 +55,12 @@ def _for_new_entities(
     entities = entity_codes(encoder.features, model.table.rows[: len(given.frame)], model.entity_keys)
     if earlier and entities.max() < MIN_ENTITIES // 2:  # They are too few to train on.
         return earlier.with_replaced(given, params.get("class_weight"))
-    by_entity = replace(given, groups=entities, has_users_groups=True, X_val=None, y_val=None)
+    # An ID tells nothing about a new entity. Without it, each member can hold out other entities.
+    frame = given.frame.copy(deep=False)
+    for position in model.entity_keys:
+        if encoder.features.columns[position].identifier:
+            frame.isetitem(position, np.full(len(frame), np.nan))
+    by_entity = replace(given, frame=frame, groups=entities, has_users_groups=True, X_val=None, y_val=None)
     others = {"skorch_callbacks": None, "random_state": plan.seed, "max_time": plan.max_time_left}
     fitted, _ = fit(by_entity, {**params, **others}, target, earlier)
     if given.X_val is None:

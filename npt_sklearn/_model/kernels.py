@@ -5,7 +5,9 @@ This is attention between datapoints whose weights are solved: a row's answer is
 each other. Solved weights discount the repeats, and interpolate between the rows.
 """
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
@@ -18,7 +20,7 @@ from .._hardware import cholesky, moved_tensors, quick_cholesky
 from .._networks.cells import find_factors
 from .._networks.network import side_by_side
 from .._networks.rows import Rows, Schema
-from .._plan import Plan
+from .._plan import Plan, Work
 from .._saved import saved
 from .._settings import Settings
 from .._table.split import Evaluation
@@ -26,6 +28,8 @@ from ..nn._layers import full_precision
 
 FIRST_AMPLITUDES = (1.0, 0.37, 0.11, 0.11)  # of the smooth term, the linear term, noise and a group's effect
 MIN_NOISE = 1e-7  # of the smooth term's variance
+SCALE_RATE = 0.25  # This is Adam's learning rate, and so about the furthest that a step moves a log.
+FAST_GROWTH, MAX_STRETCHES = 0.4, 5  # A scale that grows at this share of that pace gets more steps.
 
 
 class Solution(NamedTuple):
@@ -181,32 +185,18 @@ class ColumnKernel(Kernel):
         label_variances, label_means = torch.var_mean(labels[index], 0, correction=0)
         labels = (labels - label_means) * (weights[:, None] / label_variances.mean().clamp(min=1e-12)).sqrt()
 
-        # All parameters are logs. The common scale starts where two rows typically lie about 1 apart.
-        common_scale = (-(variances.sum().clamp(min=1e-12).log() + 1) / 2).requires_grad_()
-        own_scales = torch.zeros_like(means, requires_grad=True)
-        amplitudes = means.new_tensor(FIRST_AMPLITUDES).log().requires_grad_()
-        optimiser = torch.optim.Adam([common_scale, own_scales, amplitudes], betas=(0.8, 0.95))
-        n_steps, n_rows, n_free = work.steps, min(plan.kernel_rows, len(index)), schema.target.n_free
-        features = features - means
-        for step in range(n_steps):
-            places = rng.choice(len(features), min(n_rows, len(features)), replace=False)
-            block, points = index[places], features[places] * (common_scale + own_scales).exp()
-            misfit = _misfit(
-                points, labels[block], weights[block], held_out.context_groups[block], amplitudes.exp()
-            )
-            penalty = own_scales.square().sum() / len(index)  # a normal prior, of variance 1/2
-            optimiser.zero_grad()
-            (n_free * misfit + penalty).backward()
-            optimiser.param_groups[0]["lr"] = min(1, 2 * (1 - step / n_steps)) / 4
-            optimiser.step()
-            if work.is_late:
-                break
+        features, n_rows = features - means, min(plan.kernel_rows, len(features))
 
-        smooth, linear, noise, of_group = amplitudes.detach().exp().tolist()
-        scales = (common_scale + own_scales).detach().exp() * (variances > 0)
-        kernel = cls(
-            MIN_NOISE + (noise + of_group) / smooth, linear / smooth, True, columns, levels, means, scales
-        )
+        def misfit(scales: Tensor, amplitudes: Tensor) -> Tensor:
+            places = rng.choice(len(features), n_rows, replace=False)
+            block, points = index[places], features[places] * scales
+            parts = labels[block], weights[block], held_out.context_groups[block]
+            return schema.target.n_free * _misfit(points, *parts, amplitudes)
+
+        scales, amplitudes = _descend(misfit, variances, len(index), work)
+        smooth, linear, noise, of_group = amplitudes.tolist()
+        noise, scales = MIN_NOISE + (noise + of_group) / smooth, scales * (variances > 0)
+        kernel = cls(noise, linear / smooth, True, columns, levels, means, scales)
         return replace(kernel, **moved_tensors(kernel, torch.device("cpu"), torch.float32))
 
     def points(self, rows: Rows, keys: Tensor) -> Tensor:
@@ -219,6 +209,40 @@ class ColumnKernel(Kernel):
         distances = squares.mul_(3).sqrt_()
         decay = distances.neg().exp_()
         return distances.add_(1).mul_(decay)
+
+
+def _descend(
+    misfit: Callable[[Tensor, Tensor], Tensor], variances: Tensor, n_rows: int, work: Work
+) -> tuple[Tensor, Tensor]:
+    """The scales and the amplitudes with the least misfit, which Adam seeks in their logs."""
+    # The common scale starts where two rows typically lie about 1 apart.
+    common_scale = (-(variances.sum().clamp(min=1e-12).log() + 1) / 2).requires_grad_()
+    own_scales = torch.zeros_like(variances, requires_grad=True)
+    amplitudes = variances.new_tensor(FIRST_AMPLITUDES).log().requires_grad_()
+    optimiser = torch.optim.Adam([common_scale, own_scales, amplitudes], betas=(0.8, 0.95))
+
+    def take_step(rate: float) -> None:
+        penalty = own_scales.square().sum() / n_rows  # This is a normal prior, of variance 1/2.
+        optimiser.zero_grad()
+        (misfit((common_scale + own_scales).exp(), amplitudes.exp()) + penalty).backward()
+        optimiser.param_groups[0]["lr"] = rate
+        optimiser.step()
+
+    # The rate stays flat for as long as some scale still grows fast, as that of a patient's age does.
+    half = math.ceil(work.steps / 2)
+    for _ in range(MAX_STRETCHES):
+        before = (common_scale + own_scales).detach()
+        for _ in range(half):
+            take_step(SCALE_RATE)
+            if work.is_late:
+                break
+        growth = (common_scale + own_scales).detach() - before
+        if work.is_late or not (growth > FAST_GROWTH * SCALE_RATE * half).any():
+            break
+    for step in range(work.steps - half):
+        if not work.is_late:
+            take_step(SCALE_RATE * (1 - step / half))
+    return (common_scale + own_scales).detach().exp(), amplitudes.detach().exp()
 
 
 def _values(rows: Rows) -> Tensor:
