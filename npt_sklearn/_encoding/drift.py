@@ -117,15 +117,21 @@ class Profile:
 
     def findings(self, frame: pd.DataFrame, rows: Batch, ids: Collection[int] = ()) -> dict[int, str]:
         """`rows` is the encoded frame. New values still count in the columns `ids`, by target encoding."""
-        findings = dict(self._stuck_columns(frame, rows) if len(frame) >= MIN_BATCH_ROWS else ())
+        findings = dict(self._stuck_columns(frame, rows, ids) if len(frame) >= MIN_BATCH_ROWS else ())
         findings |= dict(self._new_levels(frame, rows, ids)) | dict(later_doubts(frame, rows.columns))
         return findings | dict(self._far_numbers(frame, rows) if len(frame) >= MIN_VALUES else ())
 
-    def _stuck_columns(self, frame: pd.DataFrame, rows: Batch) -> Findings:
+    def _stuck_columns(self, frame: pd.DataFrame, rows: Batch, ids: Collection[int]) -> Findings:
         """Nearly all cells are gaps, or have one unusual value. A time may be later than all before it."""
         cells = rows.cells
         filled, commonest = ~np.isnan(cells), _middle(cells)
         for j in np.flatnonzero(_are_scarce(filled.sum(0), len(frame) * self.filled)).tolist():
+            if (
+                j in ids
+                and isinstance(rows.columns[j], Vocabulary)
+                and (values_at(frame, j).codes >= 0).all()
+            ):
+                continue  # They are new entities or series, and no gaps.
             now, before = 1 - filled[:, j].mean(), 1 - self.filled[j]
             yield j, f"has missing or unknown values in {now:.0%} of its cells, up from {before:.0%}"
         is_usual = (commonest > self.latest) | (commonest == self.common).any(0)

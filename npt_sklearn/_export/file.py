@@ -42,6 +42,8 @@ def write_onnx(
     # 2. Send each row to its region, and answer it there by the code that `predict` runs.
     found = []
     for each, tensors in zip(models, inputs.tensors, strict=True):
+        # A model that reads no column still needs to be given the number of rows.
+        tensors = tensors or {"labels": _blank_labels(graph, each, inputs.tensors[0])}
         in_float32 = _answer(graph, each, options, tensors, with_knots=levels is not None)
         answers, *knots = (graph.cast(value, np.float64) for value in in_float32)
         found.append([answers] if levels is None else [answers, calibrated(graph, each, knots[0], levels)])
@@ -58,6 +60,11 @@ def write_onnx(
     metadata = {key: json.dumps(value) for key, value in described.items()}
     onnx.helper.set_model_props(whole, metadata | {"npt_sklearn_version": __version__})
     write_atomically(path, whole.SerializeToString())
+
+
+def _blank_labels(graph: Graph, model: FittedModel, like: dict[str, Value]) -> Value:
+    n_rows = graph.Shape(next(iter(like.values())), end=1)
+    return graph.Expand(np.float32("nan"), graph.Concat(n_rows, [model.encoder.target.n_labels], axis=0))
 
 
 def _check_exportable(model: FittedModel) -> None:

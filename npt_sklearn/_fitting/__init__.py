@@ -18,6 +18,8 @@ from .prepare import prepare
 from .start import FreshStart, WarmStart
 from .train import train
 
+HELD_OUT_ENTITIES = 0.2  # With a tenth, the coverage of an interval varies several times as much by seed.
+
 
 def fit(
     given: FitInputs, params: Mapping[str, Any], target: Target, earlier: FittedModel | None
@@ -62,6 +64,7 @@ def _for_new_entities(
             frame.isetitem(position, np.full(len(frame), np.nan))
     by_entity = replace(given, frame=frame, groups=entities, has_users_groups=True, X_val=None, y_val=None)
     others = {"skorch_callbacks": None, "random_state": plan.seed, "max_time": plan.max_time_left}
+    others["validation_fraction"] = max(params["validation_fraction"], HELD_OUT_ENTITIES)
     fitted, _ = fit(by_entity, {**params, **others}, target, earlier)
     if given.X_val is None:
         return fitted

@@ -219,7 +219,7 @@ class FittedModel:
 
     def _admitting(self, inputs: FitInputs, keep: bool) -> "FittedModel":
         """Warns if new context rows have drifted, and lets answers take the signs of their targets."""
-        self.drift.warn(inputs.frame, rows=None, statistics=None)
+        self.drift.warn(inputs.frame, rows=None, statistics=None, is_context=True)
         return replace(self, encoder=self.encoder.admitting(inputs.frame, inputs.y, keep))
 
     def with_table(self, table: StoredTable) -> "FittedModel":

@@ -7,6 +7,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from .._encoding.parsing import DAY
@@ -26,15 +27,19 @@ SLACK = 0.2  # Nine in ten lie within this share of a period from where they are
 @saved
 @dataclass(frozen=True)
 class Calendar:
-    """It numbers the periods. Months are all of one length, which rounding forgives."""
+    """It numbers the periods. A date counts as the nearest one, or as the month or year that it lies in."""
 
     start: float
     step: float
     seasons: tuple[tuple[float, int], ...]  # Each is the length and the width of a `Season`.
     horizon: int
+    #: For periods of whole calendar months, their length in months and the number of period 0.
+    months: tuple[int, int] | None = None
 
     def periods(self, times: Tensor, undated: int) -> Tensor:
         periods = ((times - self.start) / self.step).round().clamp(-SPAN // 8, SPAN // 8)
+        if self.months:
+            periods = (_calendar_periods(times, self.months[0]) - self.months[1]).to(times.dtype)
         return periods.where(~times.isnan(), float(undated)).long()
 
     @classmethod
@@ -59,7 +64,25 @@ class Calendar:
             # A year's pattern is averaged over a week of days, or also over some weeks.
             seasons[-1:] = [Season(cycles[2], 7)] if len(seasons) > 1 else [*seasons, Season(cycles[2], 5)]
         horizon = horizon or max(round(min(reach, n_periods / 3)), 1)
-        return cls(float(start), step, tuple((float(a), b) for a, b in seasons), int(horizon))
+        months = _whole_months(times, periods, step) if are_dates else None
+        return cls(float(start), step, tuple((float(a), b) for a, b in seasons), int(horizon), months)
+
+
+def _whole_months(times: np.ndarray, periods: np.ndarray, step: float) -> tuple[int, int] | None:
+    """`Calendar.months`. It is None unless the calendar numbers these times as rounding does."""
+    if (n_months := round(12 * step / YEAR)) < 1 or abs(12 * step / YEAR - n_months) > 1e-6:
+        return None
+    firsts = _calendar_periods(torch.tensor(times), n_months).numpy() - periods
+    return None if np.ptp(firsts) else (n_months, int(firsts[0]))
+
+
+def _calendar_periods(times: Tensor, n_months: int) -> Tensor:
+    """The number of the month, quarter or year of each time, from 1700 to 2300."""
+    starts = (
+        np.arange("1700", "2300", n_months, dtype="datetime64[M]").astype("datetime64[s]").astype(np.int64)
+    )
+    seconds = times.where(~times.isnan(), 0.0).clamp(-1e12, 1e12).floor().long()
+    return torch.searchsorted(torch.from_numpy(starts), seconds + 1)
 
 
 def find_keys(times: np.ndarray, codes: Mapping[int, np.ndarray], are_dates: bool) -> list[int] | None:

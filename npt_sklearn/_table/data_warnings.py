@@ -84,7 +84,13 @@ class DriftCheck:
         self.ids = [self.sources.ids[slot] for _, slot in matched.lone_ids] if matched else []
         self.ids += [*entity_keys, *(history.keys if history else ())]  # New values are no fault in these.
 
-    def warn(self, frame: pd.DataFrame, rows: Rows | None, statistics: TargetStatistics | None) -> None:
+    def warn(
+        self,
+        frame: pd.DataFrame,
+        rows: Rows | None,
+        statistics: TargetStatistics | None,
+        is_context: bool = False,
+    ) -> None:
         """`rows` is the encoded frame, if that is at hand. A column's later finding replaces its earlier."""
         with_gaps = set(self.sources.numbers) if rows is None else self._batch(rows).with_gaps
         unreadable = dict(unreadable_text(frame, self.features.columns, with_gaps))
@@ -94,7 +100,8 @@ class DriftCheck:
         findings = self.profile.findings(frame, self._batch(rows), self.ids) | unreadable
         findings |= dict(self._children(frame)) | dict(self._outrun_trend(frame, rows))
         if len(frame) >= MIN_VALUES:
-            findings |= dict(self._new_words(frame, rows)) | dict(self._new_series(frame, rows))
+            findings |= dict(self._new_words(frame, rows))
+            findings |= {} if is_context else dict(self._new_series(frame, rows))
             findings |= dict(self._new_ids(frame, rows, statistics)) if statistics else {}
         warn_of_each(
             f"Some columns of {self.name} are not as in fit, so the answers may be wrong.",

@@ -14,7 +14,7 @@ import pandas as pd
 import torch.nn.functional as F
 from torch import Tensor
 
-from .._encoding.arrays import as_array, refuse_missing
+from .._encoding.arrays import as_array
 from .._frozen import HAZARD_REACH, INTERVAL_FREEDOM, MAX_SCORE
 from .._saved import saved
 from .target import Target
@@ -33,13 +33,20 @@ def read_survival(y: Any, name: str = "y") -> tuple[np.ndarray, np.ndarray]:
             f"{name} must have two columns or fields: whether the event was seen, and the time. "
             f"Got shape {array.shape}. If no time is censored, use NPTRegressor."
         )
-    refuse_missing(pd.isna(columns[0]) | pd.isna(columns[1]), name)
+    if (gaps := pd.isna(columns[0]) | pd.isna(columns[1])).any():
+        raise ValueError(
+            f"Input {name} contains NaN or None in {gaps.sum()} row(s), first in row {gaps.argmax()}. Keep a row "
+            "whose event has not happened: give it False, and the time until it was last seen."
+        )
     try:
         if any(column.dtype.kind in "mM" for column in columns):
             raise TypeError("it has dates or durations")
         events, times = (column.astype(np.float64) for column in columns)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must hold booleans and then numbers, such as days: {error}.") from None
+        fix = "Convert a duration with .dt.days"
+        raise ValueError(
+            f"{name} must hold booleans and then numbers, such as days: {error}. {fix}."
+        ) from None
     if not np.isin(events, (0, 1)).all():
         are_swapped = np.isin(times, (0, 1)).all()
         fix = "Swap its two columns" if are_swapped else "Use True for an event, and False if censored"

@@ -72,7 +72,7 @@ class Steering(Callback):
         is_noisy = epoch.get("valid_loss", 0) > NOISY_SHARE * net.history[0, "batches", 0, "train_loss"]
         if net.settings.rewinds and is_noisy and "member_scores" not in epoch:
             gains = epoch["valid_loss"] < (1 - LEAST_GAIN) * self.loss_
-            self.loss_ = min(self.loss_, epoch["valid_loss"])
+        self.loss_ = min(self.loss_, epoch.get("valid_loss", math.inf))
         self.misses_ = 0 if gains else self.misses_ + 1
         if self.misses_ >= PATIENCE or not finite.any():
             net.schedule_.stop()

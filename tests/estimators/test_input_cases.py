@@ -239,10 +239,11 @@ def test_class_weights_of_another_form_are_refused(class_weight):
 
 def test_class_weights_go_by_the_original_labels(architecture):
     labels = np.where(X.index % 5 == 0, "rare", "common")
+    unseen = X.assign(**{name: np.roll(X[name], j) for j, name in enumerate(X)})
     shares = [
         tiny(NPTClassifier, architecture, class_weight=weights, max_steps=30)
         .fit(X, labels)
-        .predict_proba(X)[:, 1]
+        .predict_proba(unseen)[:, 1]
         .mean()
         for weights in (None, "balanced", {"rare": 40, "common": 1})
     ]

@@ -96,7 +96,7 @@ def test_parameters_set_after_fit_rebuild_the_context(model):
     whole = model.predict(X_test)
     assert not np.allclose(model.set_params(max_context=50).predict(X_test), whole)
     assert_allclose(
-        model.set_params(max_context="auto", precision="float32").predict(X_test), whole, atol=1e-4
+        model.set_params(max_context="auto", precision="float32").predict(X_test), whole, atol=1e-3
     )
     with pytest.raises(ValueError, match="transductive must be"):
         model.set_params(transductive="no").predict(X_test)

@@ -127,8 +127,8 @@ def test_held_out_groups_show_that_near_copies_will_not_be_there():
     groups = np.repeat(np.arange(300), 3)
     noise = np.random.default_rng(0).normal(size=300)[groups]
     blur = np.random.default_rng(1).normal(0, 1e-4, X.shape)  # exact copies are found without groups
-    leaky, grouped = (fitted(X=X[groups] + blur, y=noise, groups=g).predict(X_test) for g in (None, groups))
-    assert grouped.std() < 0.3 and leaky.std() > 2 * grouped.std()
+    leaky, grouped = (fitted(X=X[groups] + blur, y=noise, groups=g) for g in (None, groups))
+    assert grouped.predict(X_test).std() < 0.3 and grouped.best_score_ > 0.7 > 2 * leaky.best_score_
 
 
 def test_it_follows_the_context(model):

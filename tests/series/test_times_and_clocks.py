@@ -1,5 +1,7 @@
 """The ways in which a series' time and names may be given."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -93,3 +95,22 @@ def test_an_onnx_file_forecasts_beside_an_offset(tmp_path):
 def test_nest_compares_months_in_digits_when_only_one_side_passes_a_new_year(dtype, own, theirs, counts):
     parents, children = (pd.DataFrame({"id": 1, "month": months}).astype(dtype) for months in (own, theirs))
     assert nest(parents, children, on="id", before=("month", "month"))["children"].map(len).tolist() == counts
+
+
+@pytest.mark.parametrize(("freq", "end"), [("MS", pd.offsets.MonthEnd(0)), ("QS", pd.offsets.QuarterEnd(0))])
+def test_a_periods_last_day_gets_the_forecast_of_its_first(freq, end):
+    X, _, t = panel(4, 52, freq)
+    y = 10 + 5.0 * (t % 4 == 0) + noise(X) / 10
+    model, future = forecaster(max_steps=2).fit(X[t < 48], y[t < 48]), X[t >= 48]
+    periods = [
+        model._model.encoder.encode(each).dates[:, 0]
+        for each in (future, future.assign(date=future["date"] + end))
+    ]
+    assert periods[0].tolist() == periods[1].tolist() == t[t >= 48].tolist()
+
+
+def test_appending_new_series_gets_no_warning_that_they_have_no_past():
+    X, shop, _ = panel(30, 12)
+    model = forecaster(max_steps=1).fit(X[shop < 5], noise(X)[shop < 5])
+    with warnings.catch_warnings(action="error"):
+        model.with_context(X[shop >= 5], noise(X)[shop >= 5], append=True)

@@ -137,3 +137,9 @@ def test_an_x_val_of_known_entities_does_not_flatter_the_new_ones():
 def test_a_warm_start_on_two_entities_still_answers_new_ones():
     model = fitted(warm_start=True, max_steps=5).fit(X[:8], y[:8])
     assert np.isfinite(model.predict(X_new[:5])).all()
+
+
+def test_new_entities_in_a_column_of_few_names_get_no_warning():
+    model = fitted(*visits(np.repeat(np.arange(35), 8), 1), max_steps=1)
+    with warnings.catch_warnings(action="error"):
+        assert model.entity_features_ and len(model.predict(X_new)) == len(X_new)
