@@ -35,8 +35,8 @@ def read_survival(y: Any, name: str = "y") -> tuple[np.ndarray, np.ndarray]:
         )
     if (gaps := pd.isna(columns[0]) | pd.isna(columns[1])).any():
         raise ValueError(
-            f"Input {name} contains NaN or None in {gaps.sum()} row(s), first in row {gaps.argmax()}. Keep a row "
-            "whose event has not happened: give it False, and the time until it was last seen."
+            f"Input {name} contains NaN or None in {gaps.sum()} row(s), first in row {gaps.argmax()}. Keep "
+            "a row whose event has not happened: give it False, and the time until it was last seen."
         )
     try:
         if any(column.dtype.kind in "mM" for column in columns):

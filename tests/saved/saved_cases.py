@@ -160,6 +160,7 @@ CASES = {
 
 #: A new format need not save these again: they are large, and the others reach their parts.
 RETIRED = {"regressor-large", "regressor-gamma", "regressor-poisson", "classifier-ids"}
+RETIRED |= {"classifier-siblings", "regressor-appended", "regressor-tweedie"}
 
 
 def questions(case):

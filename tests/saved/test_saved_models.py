@@ -102,7 +102,7 @@ def test_no_file_is_missing():
     assert len([path for path in MODELS if path.parent.name == "format1"]) == 12
     assert len([path for path in MODELS if path.parent.name == "format2"]) == 23
     assert len([path for path in MODELS if path.parent.name == "format3"]) == 26
-    assert len([path for path in MODELS if path.parent.name == "format4"]) == 0
+    assert len([path for path in MODELS if path.parent.name == "format4"]) == 32
     newest = max(HERE.glob("format*"), key=lambda folder: int(folder.name.removeprefix("format")))
     assert set(make.file_names()) <= {path.name for path in newest.iterdir()}
 
