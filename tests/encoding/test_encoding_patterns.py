@@ -33,6 +33,11 @@ CASES = {  # the cells, their numbers, and where they have the second pattern
     "words around it": (write("approx. {} kg", "Weight: {} lb", MANY), [A], MANY),
     "a sign after the currency": (write("USD-{}"), [-A], None),
     "a ratio": (write("{}/{}"), [A, B], None),
+    "a blood pressure": (
+        [f"{100 + a // 2}/{60 + b // 4}" for a, b in zip(A, B, strict=True)],
+        [100 + A // 2, 60 + B // 4],
+        None,
+    ),
     "a range": (write("${} - ${},000"), [A, 1000 * B], None),
     "a place": (write("-{}.25, -{}.5"), [-A - 0.25, -B - 0.5], None),
     "the next unit": (write("{} GB", "1 TB"), [np.where(RARE, 1, A)], RARE),

@@ -232,8 +232,10 @@ def test_a_warm_start_goes_on_from_its_weights(path, model):
         if name_of(path) in ("regressor-appended", "classifier-unlabeled"):
             arguments.pop("X_unlabeled", None)  # a warm start no longer spreads over them
             model = model.with_context(**arguments)
-        if name_of(path) in ("regressor-sets", "classifier-siblings"):
-            model = model.with_context(**arguments)  # a warm start also pools its rows as new ones
+        if name_of(path) in ("regressor-sets", "classifier-siblings") and not model._model.seen:
+            model = model.with_context(**arguments)  # An old model's warm start pools its rows as new ones.
+        if name_of(path) == "regressor-own-loss":
+            model.set_params(loss=case.params["loss"])  # A file does not keep it.
         if name_of(path) == "classifier-regions":
             arguments = {name: arguments[name] for name in ("X", "y", "sample_weight")}
             model = model.with_context(**arguments)  # with X_val, the read-out would be fitted anew
@@ -242,7 +244,16 @@ def test_a_warm_start_goes_on_from_its_weights(path, model):
     def output(model):
         if path in TABLE_MODELS:
             return table_answers(model) | {"quantiles": None}  # a warm start drops their calibration
-        return as_json(finest_output(model, X))
+        return as_json(finest_output(model._with_model(uncorrected(model._model)), X))
+
+    def uncorrected(fitted):
+        """A warm start balances the answers' total. From format 4 on, it also fits the read-out anew."""
+        return fitted and replace(
+            fitted,
+            calibration=replace(fitted.calibration, factors=()),
+            read_out=ReadOut() if earlier.seen else fitted.read_out,
+            for_new_entities=uncorrected(fitted.for_new_entities),
+        )
 
     # An old model loses its peers and its read-out, so its answers are held to those of its other weights.
     earlier = model._model
@@ -261,9 +272,7 @@ def test_a_warm_start_goes_on_from_its_weights(path, model):
         and model._model.encoder.trend.slopes.any()
     ):
         return  # It has found a drift that the earlier version missed, which rightly moves its answers.
-    # A warm start also balances the total of the answers.
-    unbalanced = replace(model._model, calibration=replace(model._model.calibration, factors=()))
-    assert_same(output(model._with_model(unbalanced)), before, max(tolerance, 1e-4))
+    assert_same(output(model), before, max(tolerance, 1e-4))
 
 
 @each(find("unfitted.gz"))

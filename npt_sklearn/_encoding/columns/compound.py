@@ -1,5 +1,6 @@
 """A column of text with several numbers, like "120/80", or in several patterns, like "64 GB" and "1 TB"."""
 
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -118,7 +119,8 @@ class Compound(Quantity):
 
 
 def _are_codes(raw: RawColumn, pattern: str) -> bool:
-    """Whether they are whole numbers of one width and without a unit, as in "555-1234"."""
+    """Whether they are long or zero-padded numbers of one width and without a unit, as in "555-1234"."""
     texts = [str(value) for value in raw.distinct.values]
     n_usual = np.bincount(list(map(len, texts))).max()
-    return not pattern.strip(f"{SLOT}-/ ") and nine_in_ten(n_usual, len(texts)) and "." not in texts[0]
+    are_alike = not pattern.strip(f"{SLOT}-/ ") and nine_in_ten(n_usual, len(texts)) and "." not in texts[0]
+    return are_alike and any(re.search(r"\d{4}|\b0\d", text) for text in texts)
