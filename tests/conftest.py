@@ -29,6 +29,16 @@ def pytest_configure(config):
         assert _hardware.Hardware.resolve("cpu", "auto", training=True).precision == precision
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The cases of a test with `slow_variants` are slow, except for the first."""
+    met = set()
+    for item in items:
+        if item.get_closest_marker("slow_variants") and item.function in met:
+            item.add_marker(pytest.mark.slow)
+        met.add(item.function)
+
+
 def pytest_collection_finish():
     gc.freeze()  # or every full collection walks through all that the libraries have imported
 
@@ -38,6 +48,6 @@ def pytest_runtest_setup(item):
         pytest.skip("no CUDA device")
 
 
-@pytest.fixture(params=["compact", "paper"], scope="session")
+@pytest.fixture(params=["compact", pytest.param("paper", marks=pytest.mark.slow)], scope="session")
 def architecture(request):
     return request.param

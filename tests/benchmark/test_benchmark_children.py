@@ -18,6 +18,7 @@ def customers(tmp_path):
     return tmp_path / "nested" / "customers.parquet"
 
 
+@pytest.mark.slow
 def test_a_peer_gets_a_group_by_and_ours_the_children_on_the_marked_rows(benchmark, customers):
     run = benchmark(
         "--data-dir", customers.parent, "--models", "npt(max_steps=2),linear", "--save-predictions"

@@ -123,6 +123,7 @@ def test_our_models_run_and_semi_supervised_fits_are_their_own(benchmark, tables
 
 
 @pytest.mark.parametrize("table", ["yacht", "boston", "insurance"])
+@pytest.mark.slow_variants
 def test_catboost_matches_the_recorded_baseline(shared_data, table):
     pytest.importorskip("catboost")
     recorded = read_baselines(shared_data / "baselines.csv").set_index(["table", "model", "fold"])["error"]

@@ -63,6 +63,7 @@ def test_probabilities_are_matched_to_labels_by_name(benchmark, tables):
     assert row["accuracy"] == pytest.approx((saved["truth"] == saved["prediction"]).mean())
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_results(script, benchmark, tables, journal):
     args = ["--data-dir", tables, "--models", counted(journal, ",die_in=[3]")]
     killed = script(*args)

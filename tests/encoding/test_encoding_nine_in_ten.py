@@ -302,6 +302,7 @@ def test_large_measurements_get_no_warning():
         assert not list(later_doubts(X, fit(X, labels=draw.normal(size=(N, 1))).columns))
 
 
+@pytest.mark.slow
 def test_an_arrow_string_view_is_text():
     words = ["red", "green", None, "red"] * 10
     X = pd.DataFrame({"c": pd.arrays.ArrowExtensionArray(pa.array(words, pa.string_view())), "x": REAL[:40]})

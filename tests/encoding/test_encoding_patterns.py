@@ -128,6 +128,7 @@ SIZES = ["small", "medium", "large"]
         ([2, 10, 30], "category"),
     ],
 )
+@pytest.mark.slow_variants
 def test_anything_with_a_plain_order_can_be_constrained(levels, dtype):
     def table(places):
         columns, cells = {"x": B / 100}, [levels[place] for place in places]

@@ -133,6 +133,7 @@ TABLE = pd.DataFrame(
 
 
 @pytest.mark.parametrize(("cls", "data"), [(FeatureEncoder, TABLE), (Classes, [1, 300]), (Numbers, [1, 2])])
+@pytest.mark.slow_variants
 def test_a_damaged_state_is_refused_or_still_works(cls, data):
     refused = 0
     for state in damaged(state_of(cls.fit(data))):

@@ -80,6 +80,7 @@ def plain(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", SETTINGS)
+@pytest.mark.slow_variants
 def test_every_call_gives_the_plain_result(plain, name, tmp_path):
     for result, expected in zip(results_of_every_call(tmp_path / "m", SETTINGS[name]), plain, strict=True):
         assert_array_equal(result, expected)

@@ -56,6 +56,7 @@ def test_partial_dependence(regressor):
     ],
     ids=["calibrated", "stacking", "halving", "imputer"],
 )
+@pytest.mark.slow_variants
 def test_meta_classifiers(wrap):
     assert wrap(tiny(NPTClassifier, max_steps=30)).fit(X, labels).score(X, labels) > 0.85
 

@@ -36,6 +36,7 @@ def problems(draw):
 
 @settings(max_examples=15, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
 @given(problem=problems())
+@pytest.mark.slow_variants
 def test_any_table_gives_finite_answers_whatever_its_spelling(architecture, problem):
     cls, X, y = problem
     found = answers(tiny(cls, architecture, max_steps=3).fit(X, y), X)

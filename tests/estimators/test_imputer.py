@@ -6,6 +6,7 @@ from support import tiny
 from npt_sklearn import NPTImputer
 
 
+@pytest.mark.slow_variants
 def test_it_restores_numbers_and_categories_and_leaves_the_rest(architecture):
     rng = np.random.default_rng(0)
     size = rng.normal(size=400)

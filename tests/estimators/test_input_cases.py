@@ -94,6 +94,7 @@ def test_empty_constant_and_extreme_columns_give_finite_predictions(fit):
         model.predict(odd.assign(size=np.inf))
 
 
+@pytest.mark.slow_variants
 def test_a_gap_that_training_never_had_is_answered_from_the_other_columns(fit, cls):
     X, y = table(400)
     X = X.assign(echo=X["size"] + np.random.default_rng(0).normal(0, 0.1, 400))
@@ -101,6 +102,7 @@ def test_a_gap_that_training_never_had_is_answered_from_the_other_columns(fit, c
     assert model.score(X.assign(size=np.nan), target_for(cls, y)) > 0.75
 
 
+@pytest.mark.slow_variants
 def test_dates_and_times_are_used(fit, cls):
     days = pd.to_timedelta((y * 100).round(), unit="D")
     when = pd.Series(pd.Timestamp("2020-01-01") + days).mask(X.index == 3)

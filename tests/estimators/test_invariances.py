@@ -30,6 +30,7 @@ def test_the_order_of_the_columns_and_of_the_rows(columns, seed):
 
 @few
 @given(st.sampled_from(["a", "b", "day"]), st.sampled_from(["unknown", "#REF!"]), seeds)
+@pytest.mark.slow
 def test_one_junk_cell_in_a_hundred(name, junk, seed):
     cells = X[name].astype(str).to_numpy(object)
     cells[np.random.default_rng(seed).choice(TRAIN, 9, replace=False)] = junk
@@ -38,6 +39,7 @@ def test_one_junk_cell_in_a_hundred(name, junk, seed):
     assert any(repr(name) in str(each.message) and junk in str(each.message) for each in caught)
 
 
+@pytest.mark.slow
 def test_a_few_ranges_among_numbers():
     cells = X["a"].astype(str).mask(np.arange(len(X)) % 100 == 7, "1200 - 1300")
     assert error(X.assign(a=cells)) < 1  # If they decide the effect of the column, it is over 1.2.
@@ -53,5 +55,6 @@ def test_a_few_ranges_among_numbers():
         ("tweedie", 1e-30, 1e3),
     ],
 )
+@pytest.mark.slow_variants
 def test_an_offset_and_a_factor_on_the_target(loss, factor, offset):
     assert error(X, (y + offset) * factor, loss=loss) / factor < ERROR

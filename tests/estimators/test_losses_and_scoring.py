@@ -20,6 +20,7 @@ TARGETS = {
 
 
 @pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.slow_variants
 def test_a_log_link_loss_is_the_deviance_and_learns_the_mean(name, tmp_path):
     y, power = TARGETS[name].astype(float), Tweedie.parameter_in({"loss": name, "tweedie_power": 1.5})
     errors = Tweedie.fit(y, None, name, power).errors(*(torch.from_numpy(a[:, None]) for a in (mean, y)))
@@ -40,6 +41,7 @@ def test_absolute_error_finds_the_median_among_outliers():
 
 
 @pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.slow_variants
 def test_a_log_link_loss_learns_a_target_that_varies_little_around_its_mean(name):
     y = 1013 + signal + rng.normal(size=1500)
     model = tiny(NPTRegressor, loss=name, max_steps=60, validation_fraction=0).fit(X[:1200], y[:1200])
@@ -121,6 +123,7 @@ def test_the_second_class_is_the_positive_one_whatever_the_labels(scoring):
     assert scores[0] == scores[1] == scores[2]
 
 
+@pytest.mark.slow
 def test_a_rare_class_is_in_every_batch_and_validation_set_and_keeps_its_rate(monkeypatch):
     monkeypatch.setattr(validation, "MAX_SCORED_ROWS", 500)
     X, signal = linear(20_000, 2)

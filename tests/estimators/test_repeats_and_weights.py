@@ -69,6 +69,7 @@ def test_rescaling_the_weights_or_adding_a_row_of_no_weight_changes_nothing(cls,
 
 
 @pytest.mark.parametrize("cls", [NPTClassifier, NPTRegressor])
+@pytest.mark.slow_variants
 def test_many_rows_over_few_cells_give_each_cells_rate(cls):
     rng = np.random.default_rng(0)
     X = rng.integers(0, [2, 3], size=(4000, 2))
@@ -81,6 +82,7 @@ def test_many_rows_over_few_cells_give_each_cells_rate(cls):
 @pytest.mark.parametrize(
     "groups", [np.arange(600) % 3, np.r_[[0] * 540, np.arange(60) % 3 + 1]], ids=["few", "lopsided"]
 )
+@pytest.mark.slow_variants
 def test_rows_with_nothing_to_attend_to_do_not_spoil_the_fit(architecture, groups):
     model = tiny(NPTRegressor, architecture, max_steps=100, batch_size=64).fit(
         *linear(600, 0.3), groups=groups

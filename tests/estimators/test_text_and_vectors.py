@@ -30,6 +30,7 @@ def reviews(n_rows, language="english", seed=0):
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.slow_variants
 def test_text_is_detected_and_used(language):
     model = tiny(NPTClassifier, max_steps=30).fit(*reviews(300, language))
     assert model.column_kinds_ == {"review": "text"} and model.score(*reviews(200, language, 1)) > 0.95

@@ -160,6 +160,7 @@ def test_integer_classes_stay_integers_and_a_refused_row_gets_none_of_them(tmp_p
     assert label.tolist() == [-(2**63), *model.predict(X)[1:]] and np.isnan(probabilities[0]).all()
 
 
+@pytest.mark.slow
 def test_a_table_of_ids_alone(tmp_path):
     X, y = shops(400, 80)
     model = tiny(NPTRegressor).fit(X[["shop"]], y)

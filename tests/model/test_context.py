@@ -36,6 +36,7 @@ def compact():
     return tiny(NPTRegressor, max_steps=80, transductive=False).fit(X, y)
 
 
+@pytest.mark.slow_variants
 def test_neighbours_come_with_falling_shares_of_the_attention(model):
     weights, indices = model.neighbors(X_test, 160)
     assert (np.diff(weights) <= 0).all() and (np.sort(indices) == np.arange(160)).all()

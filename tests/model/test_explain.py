@@ -27,6 +27,7 @@ def model():
     return tiny(NPTRegressor, max_steps=120).fit(X, 50 + terms.sum(1))
 
 
+@pytest.mark.slow
 def test_the_contributions_are_the_terms_of_an_additive_target(model):
     X, terms = additive(200, 1)
     contributions, base = model.explain(X)
@@ -57,6 +58,7 @@ def every_kind(n_rows, seed):
         ("paper", NPTRegressor, np.asarray, 1),
     ],
 )
+@pytest.mark.slow_variants
 def test_a_column_of_any_kind_gets_its_own_term_in_each_output(architecture, cls, target, signs):
     (X, terms), (X_test, test_terms) = every_kind(600, 0), every_kind(60, 1)
     model = tiny(cls, architecture, max_steps=60, batch_size=128, text_features=["note"], transductive=False)
@@ -87,6 +89,7 @@ def test_the_orders_give_shapleys_values_for_pairs(n_columns):
     assert len(coalitions) <= 60
 
 
+@pytest.mark.slow
 def test_importances_serve_selection_also_after_load(model, tmp_path):
     model.save(tmp_path / "model")
     loaded = load(tmp_path / "model", device="cpu")
@@ -139,6 +142,7 @@ def test_showing_a_model_in_a_notebook_does_not_work_out_its_importances(monkeyp
 
 
 @pytest.mark.parametrize("cls", [NPTClassifier, NPTRegressor])
+@pytest.mark.slow_variants
 def test_the_base_is_the_weighted_mean_answer_of_the_training_rows(cls):
     X, y = linear(1500, 0.5)
     weights, params = (

@@ -80,6 +80,7 @@ def test_it_learns_which_columns_matter_and_how_much_noise_there_is(monkeypatch)
     assert by_column[1] > 5 * by_column[[0, 2, 3, 4]].max() and noisy.noise > 10 * clean.noise
 
 
+@pytest.mark.slow
 def test_what_the_rows_of_a_group_share_is_taken_for_noise(monkeypatch):
     groups, (X, y) = np.arange(300) // 3, linear(100, 2)
     X, y = X.iloc[groups] + np.random.default_rng(1).normal(0, 0.01, (300, 5)), y[groups]

@@ -60,6 +60,7 @@ def children(cells):
         (lambda: children([{"v": np.ones(20_000)}] * 3), "20,000 numbers in its children.* limit is 10,000"),
     ],
 )
+@pytest.mark.slow_variants
 def test_a_table_that_is_too_large_is_refused_before_it_is_encoded(monkeypatch, make, message):
     monkeypatch.setattr(limits, "free_memory", lambda device: 1e8)
     monkeypatch.setattr("npt_sklearn._encoding.scaling.NumberScaler.fit", None)

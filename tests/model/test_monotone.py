@@ -60,6 +60,7 @@ TASKS = {
 
 
 @pytest.mark.parametrize(("cls", "params", "target"), TASKS.values(), ids=TASKS)
+@pytest.mark.slow_variants
 def test_no_row_ever_moves_against_a_constraint(cls, params, target, tmp_path, monkeypatch):
     monkeypatch.setattr("npt_sklearn._model.read_out.MIN_SHARE", 0)
     (X, y), (later, later_y) = hostile(500, 0), hostile(100, 1)
@@ -100,6 +101,7 @@ SHAPES = {
 
 
 @pytest.mark.parametrize(("signal", "directions"), SHAPES.values(), ids=SHAPES)
+@pytest.mark.slow_variants
 def test_a_constrained_effect_takes_any_monotone_shape(signal, directions):
     X, X_test = (linear(1000, 0, seed)[0][["a", "b", "c"]] for seed in (0, 1))
     y, y_test = signal(X) + 0.1 * np.random.default_rng(2).normal(size=1000), signal(X_test)
@@ -107,6 +109,7 @@ def test_a_constrained_effect_takes_any_monotone_shape(signal, directions):
     assert rmse(model.predict(X_test), y_test) < 0.2 * y_test.std()  # an additive model leaves over 0.3
 
 
+@pytest.mark.slow
 def test_it_still_attends_explains_and_covers():
     (X, y), (X_test, y_test) = linear(600, 0.5), linear(400, 0.5, seed=1)
     model = tiny(NPTRegressor, monotonic_cst={"a": 1}, max_steps=100).fit(X, y)
@@ -117,6 +120,7 @@ def test_it_still_attends_explains_and_covers():
     assert (model.with_context(X, y + 2).predict(X_test) - model.predict(X_test)).mean() > 0.5
 
 
+@pytest.mark.slow
 def test_a_gap_gets_an_effect_of_its_own():
     X, y = linear(600, 0.1)
     gaps = np.arange(600) % 5 == 0
@@ -158,6 +162,7 @@ def test_three_classes_and_a_change_in_a_warm_start_are_refused():
         tiny(NPTRegressor, warm_start=True).fit(X, y).set_params(monotonic_cst={"a": 1}).fit(X, y)
 
 
+@pytest.mark.slow
 def test_a_strong_monotone_effect_does_not_blur_the_effects_of_ids():
     rng = np.random.default_rng(0)
     agents, size = rng.integers(80, size=1000), rng.random(1000)

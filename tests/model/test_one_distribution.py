@@ -25,6 +25,7 @@ def test_a_bound_on_which_labels_pile_up_holds_for_answers_and_quantiles():
 
 
 @pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.slow_variants
 def test_the_total_of_rare_claims_balances(seed):
     rng, (X, _) = np.random.default_rng(0), linear(12_000, 0)
     y = (rng.random(6000) < 0.01 * np.exp(0.5 * X["a"][:6000])) * rng.lognormal(8, 1.3, 6000)
@@ -33,6 +34,7 @@ def test_the_total_of_rare_claims_balances(seed):
 
 
 @pytest.mark.parametrize("has_children", [False, True])
+@pytest.mark.slow_variants
 def test_a_warm_start_holds_out_only_rows_that_a_member_never_trained_on(has_children, tmp_path):
     X, y = linear(1400, 2)
     if has_children:

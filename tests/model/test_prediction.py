@@ -32,6 +32,7 @@ def model(fitted):
     return fitted.with_context(X, y)  # a copy that a test may change
 
 
+@pytest.mark.slow_variants
 def test_shuffling_or_repeating_rows_only_shuffles_or_repeats_the_answers(model):
     order = np.random.default_rng(0).permutation(np.r_[:700, :300])
     assert_array_equal(model.predict(X_test.iloc[order]), model.predict(X_test)[order])
@@ -102,6 +103,7 @@ def test_parameters_set_after_fit_rebuild_the_context(model):
         model.set_params(transductive="no").predict(X_test)
 
 
+@pytest.mark.slow
 def test_rows_beyond_max_context_still_count():
     X, y = table(1000)
     model = tiny(NPTRegressor, max_steps=60, max_context=100, transductive=False, precision="float64").fit(
@@ -153,6 +155,7 @@ def test_appending_works_out_only_the_new_rows_keys(monkeypatch):
     assert_allclose(appended._with_model(replace(appended._model)).predict(X_test), answers, atol=1e-5)
 
 
+@pytest.mark.slow_variants
 def test_threads_can_share_a_model_and_only_one_builds_its_context(model, monkeypatch):
     parts = [X_test[i::6] for i in range(6)]
     expected = [model.predict(part) for part in parts]

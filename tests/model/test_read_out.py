@@ -58,6 +58,7 @@ def test_classes_get_a_geometric_mean_raised_to_a_power_and_numbers_a_mean():
 
 
 @pytest.mark.parametrize("validation_fraction", [0, 0.1])
+@pytest.mark.slow_variants
 def test_no_probability_is_far_below_one_in_the_number_of_rows(validation_fraction):
     separable = np.c_[X[:200], 10 * (y[:200] > 0)]
     params = {"validation_fraction": validation_fraction, "max_steps": 60}

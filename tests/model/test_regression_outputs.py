@@ -24,6 +24,7 @@ def model(architecture):
     )
 
 
+@pytest.mark.slow_variants
 def test_quantiles_cover_and_never_cross(model):
     levels = np.array([0.0001, 0.05, 0.25, 0.5, 0.51, 0.75, 0.95, 0.9999])
     quantiles = model.predict(X_test, quantiles=levels)
@@ -32,6 +33,7 @@ def test_quantiles_cover_and_never_cross(model):
     np.testing.assert_array_equal(model.predict(X_test, quantiles=levels[::-1]), quantiles[:, ::-1])
 
 
+@pytest.mark.slow_variants
 def test_quantiles_cover_noise_that_only_the_held_out_rows_show(architecture):
     noisy = y_test + np.random.default_rng(0).normal(0, 2, 2000)
     model = tiny(NPTRegressor, architecture, max_steps=100, batch_size=128)
@@ -78,6 +80,7 @@ def test_a_held_out_row_counts_once_in_the_calibration(given):
     assert (below < above).all() and (above == outermost).all()
 
 
+@pytest.mark.slow_variants
 def test_several_targets_each_in_its_own_units(architecture):
     X = np.random.default_rng(0).normal(size=(300, 3))
     Y = np.c_[1000 * X[:, 0], 5 - 0.001 * X[:, 1]]

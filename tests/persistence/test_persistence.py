@@ -80,6 +80,7 @@ def test_an_imputer_survives(architecture, route, path):
 
 
 @pytest.mark.parametrize("max_time", [None, 1000], ids=["divided in fit", "left to the first call"])
+@pytest.mark.slow_variants
 def test_the_regions_are_stored_and_divided_anew_only_for_another_size(path, monkeypatch, max_time):
     model = tiny(NPTRegressor, max_context=8, max_time=max_time, max_steps=2).fit(*table(600))
     again, expected = through_file(model, path), model.predict(X)

@@ -40,9 +40,14 @@ def find(*kinds):
     return sorted(path for kind in kinds for path in HERE.glob(f"format*/*.{kind}"))
 
 
-def each(paths, pickle_marks=()):
-    cases = [pytest.param(path, marks=pickle_marks if ".pickle" in path.suffixes else ()) for path in paths]
+def each(paths, is_slow=lambda path: False):
+    cases = [pytest.param(path, marks=[pytest.mark.slow] * is_slow(path)) for path in paths]
     return pytest.mark.parametrize("path", cases, ids=lambda path: f"{path.parent.name}/{path.name}")
+
+
+def is_further_case(path):
+    """Every file is held to its answers in `make test`. These are left out of the other tests there."""
+    return ".pickle" in path.suffixes or path.parent.name == "format2" or "districts" in path.name
 
 
 MODELS = find("npt.gz", "pickle.gz")
@@ -193,7 +198,7 @@ def test_a_model_of_the_small_table_gives_its_recorded_answers(path, model):
     assert_same(table_answers(model), record_of(path), 1e-4)
 
 
-@each(MODELS + TABLE_MODELS, pickle_marks=pytest.mark.slow)
+@each(MODELS + TABLE_MODELS, is_further_case)
 def test_it_can_be_saved_and_pickled_again(path, model, tmp_path):
     model.save(tmp_path / "new.npt")
     record = record_of(path)
@@ -219,7 +224,7 @@ def test_it_has_every_parameter_of_today(path, model):
     assert repr(model).startswith(f"{type(model).__name__}(") and "embedding_dim=2" in repr(model)
 
 
-@each(MODELS + TABLE_MODELS, pickle_marks=pytest.mark.slow)
+@each(MODELS + TABLE_MODELS, is_further_case)
 def test_a_warm_start_goes_on_from_its_weights(path, model):
     """At a rate too low to move a weight, the answers must stay."""
     if path in TABLE_MODELS:

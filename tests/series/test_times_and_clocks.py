@@ -21,6 +21,7 @@ N_PAST = 24 * 14  # The clocks go forward two hours later.
 
 
 @pytest.mark.parametrize("written", [HOURS, HOURS.map(pd.Timestamp.isoformat)], ids=["zone", "offsets"])
+@pytest.mark.slow_variants
 def test_a_daily_peak_keeps_its_hour_when_the_clocks_change(written):
     X, n_past = pd.DataFrame({"date": written}), N_PAST + 4 * (written is not HOURS)
     model = forecaster(max_steps=12).fit(X[:n_past], HOURLY[:n_past])
@@ -28,6 +29,7 @@ def test_a_daily_peak_keeps_its_hour_when_the_clocks_change(written):
 
 
 @pytest.mark.parametrize("dtype", [int, float, str])
+@pytest.mark.slow_variants
 def test_months_in_digits_are_forecast_as_their_dates_are(dtype):
     answers = [
         forecaster(max_steps=12).fit(X[:72], MONTHLY[:72]).predict(X[72:])

@@ -8,6 +8,7 @@ from npt_sklearn import NPTClassifier, NPTRegressor, load
 
 @pytest.mark.parametrize("weights", [None, np.linspace(0, 300, 600)[::-1]], ids=["plain", "weighted"])
 @pytest.mark.parametrize("cls", [NPTRegressor, NPTClassifier])
+@pytest.mark.slow_variants
 def test_appending_twice_equals_once_also_after_load_and_leaves_the_original(cls, weights, tmp_path):
     X, y = shops(600, 60)
     y = target_for(cls, y)

@@ -96,6 +96,7 @@ def test_both_cases_are_saved_and_warm_started(model, tmp_path):
 
 
 @pytest.mark.parametrize("dropped", [[], ["patient"]])
+@pytest.mark.slow
 def test_an_onnx_file_tells_the_cases_apart(dropped, tmp_path):
     runtime, rows = pytest.importorskip("onnxruntime"), MIXED.drop(columns=dropped)
     model = fitted(X.drop(columns=dropped), max_steps=20)

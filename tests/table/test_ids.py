@@ -67,6 +67,7 @@ def test_a_batch_of_unknown_ids_gets_a_warning_and_one_alone_does_not(recwarn):
         model.predict(X_test.assign(shop=X_test["shop"] + "-b"))
 
 
+@pytest.mark.slow
 def test_they_serve_several_classes_and_several_targets():
     edges = np.quantile(y, [1 / 3, 2 / 3])
     assert (
@@ -88,6 +89,7 @@ def test_a_pair_of_columns_is_read_where_neither_tells_anything_alone():
 
 
 @pytest.mark.parametrize("n_values", [100, 10**9], ids=["random", "unique"])
+@pytest.mark.slow_variants
 def test_ids_without_signal_change_nothing(n_values):
     (X, _), rng = linear(500, 1), np.random.default_rng(1)
     noise, ids = rng.normal(size=500), [f"id{i}" for i in rng.integers(n_values, size=500)]
@@ -145,6 +147,7 @@ def test_ids_are_read_whatever_the_default_dtype_of_torch():
         torch.set_default_dtype(torch.float32)
 
 
+@pytest.mark.slow
 def test_a_pair_is_found_behind_any_number_of_other_columns():
     rng = np.random.default_rng(0)
     ids, flags = rng.integers(150, size=(2500, 4)), rng.random((2500, 56)) < 0.5
@@ -167,6 +170,7 @@ def test_a_large_batch_does_not_mix_rows_whose_ids_differ():
     assert_allclose(model.predict_proba(later), model.set_params(transductive=False).predict_proba(later))
 
 
+@pytest.mark.slow
 def test_one_large_appended_count_does_not_blow_up_the_answers_for_its_id():
     X, signal = shops(1600, 100)
     y = np.random.default_rng(0).poisson(np.exp(signal / 4)).astype(float)

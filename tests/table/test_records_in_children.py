@@ -28,6 +28,7 @@ def answers(X):
 
 @pytest.mark.filterwarnings("error::npt_sklearn.DataWarning")
 @pytest.mark.parametrize("library", ["pandas", "pyarrow", "polars"])
+@pytest.mark.slow_variants
 def test_it_gives_the_model_of_flat_children_and_its_dates_are_cut(library):
     X = table(lambda price, kind, at: {"item": {"price": price, "kind": kind, "sold": {"at": at}}})
     if library != "pandas":

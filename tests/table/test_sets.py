@@ -40,6 +40,7 @@ def with_cells(change, table=X):
     return table.assign(orders=cells)
 
 
+@pytest.mark.slow
 def test_it_learns_a_sum_that_no_aggregate_gives():
     (X, y), (X_test, y_test) = (customers(np.full(n, 8), seed) for n, seed in ((1500, 0), (400, 1)))
     model = tiny(NPTRegressor, effort=0.6, max_steps=60).fit(X, y)
@@ -51,7 +52,10 @@ def test_it_learns_a_sum_that_no_aggregate_gives():
 
 
 ARROW = pa.Table.from_pandas(X)
-IN_NANOSECONDS = pa.struct({"placed": pa.timestamp("ns"), "kind": pa.string(), "amount": pa.float64()})
+IN_NANOSECONDS = pa.struct(
+    field.with_type(pa.timestamp("ns")) if field.name == "placed" else field
+    for field in ARROW["orders"].type.value_type
+)
 FORMS = {
     "in another order": with_cells(lambda cell: [dict(reversed(child.items())) for child in cell[::-1]]),
     "None for no children": with_cells(lambda cell: cell or None),
@@ -70,6 +74,7 @@ FORMS = {
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+@pytest.mark.slow_variants
 def test_every_form_gives_the_same_model_and_answers(model, form):
     assert_array_equal(model.predict(form), model.predict(X))
     assert_array_equal(model.predict(form[3:5]), model.predict(X[3:5]))
@@ -169,6 +174,7 @@ def tagged(n_rows, seed, n_tags=20):
     ],
     ids=["sets", "integers", "bars", "spaces", "digits"],
 )
+@pytest.mark.slow_variants
 def test_tags_are_learnt_however_they_are_written(spell):
     (tags, y), (test_tags, y_test) = tagged(500, 0), tagged(200, 1)
     model = quick(max_steps=40).fit(pd.DataFrame({"tags": list(map(spell, tags))}), y)
@@ -205,6 +211,7 @@ def test_amounts_dates_codes_and_keys_are_no_tags():
 
 
 @pytest.mark.parametrize("spell", [int, "P{}".format])
+@pytest.mark.slow_variants
 def test_the_ids_of_children_have_effects_of_their_own(spell):
     effects = np.random.default_rng(9).normal(size=300)
     products = np.random.default_rng(0).integers(300, size=(1800, 3))
@@ -213,6 +220,7 @@ def test_the_ids_of_children_have_effects_of_their_own(spell):
     assert quick(max_steps=60).fit(table[:1500], y[:1500]).score(table[1500:], y[1500:]) > 0.7
 
 
+@pytest.mark.slow_variants
 def test_ragged_numbers_in_two_columns_serve_a_classifier_of_either_architecture(architecture):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({name: [rng.normal(size=n) for n in rng.integers(1, 9, 400)] for name in "ab"})
@@ -222,6 +230,7 @@ def test_ragged_numbers_in_two_columns_serve_a_classifier_of_either_architecture
 
 
 @pytest.mark.parametrize("attends", [False, True])
+@pytest.mark.slow_variants
 def test_it_is_saved_and_pickled_without_its_children(attends, tmp_path, monkeypatch):
     monkeypatch.setattr("npt_sklearn._plan.ATTENDING_EFFORT", 0 if attends else 1)
     model = quick().fit(X, y)
@@ -234,6 +243,7 @@ def test_it_is_saved_and_pickled_without_its_children(attends, tmp_path, monkeyp
     assert (tmp_path / "more").stat().st_size < 1.3 * (tmp_path / "model").stat().st_size
 
 
+@pytest.mark.slow
 def test_it_works_with_the_rest_of_the_estimator(model):
     groups, weights = np.arange(200) // 4, 1 + np.arange(200) % 3
     scores = cross_val_score(
@@ -278,6 +288,7 @@ def test_the_imputer_leaves_it_as_it_is():
     [(lambda k: {"id": 2**60 + k}, {"id": None}), (lambda k: (k / 2, "ab"[k % 2]), None), ("t{}".format, {})],
     ids=["long IDs", "tuples", "tags"],
 )
+@pytest.mark.slow_variants
 def test_a_stray_child_changes_no_other_rows_answer(child, stray):
     tags, y = tagged(100, 0)
     cells = [list(map(child, own)) for own in tags]
@@ -298,6 +309,7 @@ def test_sets_that_are_all_empty_and_a_lone_row_can_be_fitted():
         ("0{}/04/2020".format, "'extra'.*two ways"),
     ],
 )
+@pytest.mark.slow_variants
 def test_a_field_that_is_not_read_gets_a_warning(value, message):
     with pytest.warns(DataWarning, match=message):
         quick().fit(with_cells(lambda cell: [c | {"extra": value(1 + i)} for i, c in enumerate(cell)]), y)

@@ -82,6 +82,7 @@ def in_time(**params):
 @pytest.mark.parametrize(
     "order", [days[::-1], np.argsort(days % 5, kind="stable")], ids=["newest first", "a panel"]
 )
+@pytest.mark.slow_variants
 def test_dates_that_do_not_rise_get_a_warning_unless_the_user_has_spoken(order):
     table, y = X.iloc[order], RISING[order]
     for columns in table, table.assign(row=days):
@@ -99,6 +100,7 @@ def test_two_numbers_that_follow_the_rows_get_a_warning_and_the_row_number_is_no
 
 
 @pytest.mark.parametrize("time", [X["day"], days * 1.5, X["day"].dt.strftime("%d %b %Y")])
+@pytest.mark.slow_variants
 def test_with_time_feature_the_order_of_the_rows_changes_nothing_but_their_numbers(time):
     table, order = X.assign(day=time), np.random.default_rng(1).permutation(600)
     weights = 1.0 + days % 3
@@ -134,6 +136,7 @@ def test_the_rows_of_a_moment_stay_on_one_side_of_every_split(monkeypatch):
         (days[3:600:8], None, None),
     ],
 )
+@pytest.mark.slow_variants
 def test_a_few_wrong_or_missing_dates_change_little(time_feature, rows, date, message):
     table = X.astype({"day": "M8[s]"})
     table.loc[rows, "day"] = pd.Timestamp(date)
@@ -144,6 +147,7 @@ def test_a_few_wrong_or_missing_dates_change_little(time_feature, rows, date, me
     assert model.predict(undated)[0] == pytest.approx(RISING[599], abs=2)  # and 15 less in mid-period
 
 
+@pytest.mark.slow
 def test_a_warm_start_follows_much_later_dates():
     model = in_time(warm_start=True, max_steps=50).fit(X[:200], RISING[:200]).fit(X[:700], RISING[:700])
     assert rmse(model.predict(X[700:]), RISING[700:]) < 0.6
@@ -214,6 +218,7 @@ def test_a_season_does_not_hide_the_trend_of_counts():
 
 @pytest.mark.parametrize("loss", ["squared_error", "poisson"])
 @pytest.mark.parametrize("mix", ["a category", "an ID", "a number"])
+@pytest.mark.slow_variants
 def test_a_changing_mix_of_events_is_no_trend(mix, loss):
     rng = np.random.default_rng(0)
     size = np.rint(np.clip(days / 10 + rng.normal(0, 15, 800), 0, 79))

@@ -6,6 +6,7 @@ from npt_sklearn import NPTRegressor, load
 
 
 @pytest.mark.parametrize("quantile", [0.1, 0.8])
+@pytest.mark.slow_variants
 def test_the_answer_is_the_quantile_of_each_row(quantile, tmp_path):
     X, signal = linear(6000, 0)
     deviation = np.where(X["d"] > 0, 2.0, 0.5)

@@ -66,6 +66,7 @@ def test_without_censoring_a_pseudo_value_says_whether_the_row_outlived_the_time
 
 
 @pytest.mark.parametrize("kind", ["ties", "one time", "three events", "no features"])
+@pytest.mark.slow_variants
 def test_awkward_times_give_kaplan_and_meiers_curve_on_average(kind):
     table, labels = X[:300], y[:300]
     if kind in ("ties", "one time"):

@@ -33,6 +33,7 @@ def watched(X, y, **params):
     return model, pd.DataFrame(steps, columns=["hidden", "dropout"])
 
 
+@pytest.mark.slow
 def test_masking_and_dropout_fade_only_where_there_is_little_noise():
     (_, clean), (_, noisy) = watched(X, CLEAN), watched(X[:100], NOISY[:100])
     assert clean["hidden"][:16].mean() == pytest.approx(0.01, abs=0.004) and clean["dropout"][0] == 1
@@ -40,12 +41,14 @@ def test_masking_and_dropout_fade_only_where_there_is_little_noise():
     assert clean["hidden"][28:44].mean() < 0.002 and not clean["hidden"][80:].any()
 
 
+@pytest.mark.slow
 def test_rates_that_the_user_gives_hold_in_every_step():
     _, steps = watched(X, CLEAN, p_feature=0.2, dropout=0.1)
     np.testing.assert_allclose(steps["hidden"], 0.2, atol=0.07)
     assert (steps["dropout"] == 1).all()
 
 
+@pytest.mark.slow
 def test_an_overfitting_fit_goes_back_to_its_best_weights_and_cools_down_from_there():
     seen = {}
 
@@ -65,6 +68,7 @@ def test_an_overfitting_fit_goes_back_to_its_best_weights_and_cools_down_from_th
     assert last["step"] == spoilt["step"] + round(first["step"] / 2)
 
 
+@pytest.mark.slow
 def test_an_automatic_schedule_goes_on_for_a_clean_table_and_not_for_a_noisy_one():
     model = tiny(NPTRegressor, max_steps="auto", effort=0.3, learning_rate=0.003)  # slow, so it still learns
     clean, noisy = (clone(model).fit(X, y) for y in (CLEAN, NOISY))
@@ -72,6 +76,7 @@ def test_an_automatic_schedule_goes_on_for_a_clean_table_and_not_for_a_noisy_one
     assert tiny(NPTRegressor, max_steps=70).fit(X, CLEAN).n_steps_ == 70
 
 
+@pytest.mark.slow
 def test_a_designed_experiment_is_learnt_to_near_its_noise():
     rng = np.random.default_rng(0)
     grid = rng.permutation(list(itertools.product(range(8), range(5), range(8))))

@@ -31,6 +31,7 @@ from npt_sklearn._training.schedule import Rates, Schedule
         ("paper", {"n_inducing": 2, "optimizer": "lamb"}),
     ],
 )
+@pytest.mark.slow_variants
 def test_a_step_and_a_prediction_stay_on_the_device_without_a_sync(architecture, params):
     settings, network, rows = random_network(architecture, dropout=0.1, **params)
     meta = Hardware(torch.device("meta"), "float32")
@@ -107,6 +108,7 @@ def test_the_mean_cells_of_an_explanation_are_not_rounded_to_bfloat16():
     torch.testing.assert_close(*mean_cells)
 
 
+@pytest.mark.slow_variants
 def test_bfloat16_learns_and_stays_close_to_float32(architecture):
     X, y = table()
     model = tiny(NPTRegressor, architecture, precision="bfloat16", max_steps=60).fit(X, y)

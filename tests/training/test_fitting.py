@@ -45,6 +45,7 @@ class Poison(cb.Callback):
     [{}, pytest.param({"optimizer": "lamb", "max_steps": 200}, marks=pytest.mark.slow), {"p_target": 1.0}],
     ids=str,
 )
+@pytest.mark.parametrize("architecture", ["compact", "paper"])
 def test_it_learns(architecture, cls, params):
     X, y = table(300)
     y = target_for(cls, y)
@@ -111,6 +112,7 @@ def test_a_bad_parameter_is_named(params, message):
         tiny(NPTRegressor, **params).fit(X, y)
 
 
+@pytest.mark.slow_variants
 def test_the_other_architectures_optimiser_gives_another_model_that_learns_too(architecture):
     usual = tiny(NPTRegressor, architecture, max_steps=60).fit(X, y)
     other = clone(usual).set_params(optimizer="muon" if architecture == "paper" else "adamw").fit(X, y)
@@ -190,6 +192,7 @@ def test_a_callback_that_needs_validation_says_so():
         tiny(NPTRegressor, validation_fraction=0, skorch_callbacks=[cb.EarlyStopping()]).fit(X, y)
 
 
+@pytest.mark.slow_variants
 def test_a_large_x_val_takes_no_room_in_the_batches(architecture):
     X_val, y_val = table(1500, seed=1)
     model = tiny(NPTRegressor, architecture).fit(X, y, X_val=X_val, y_val=y_val)

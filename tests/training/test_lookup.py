@@ -35,6 +35,7 @@ def fresh(n_rows, seed):
     return rng.normal(size=(n_rows, 5)), rng.normal(size=n_rows)
 
 
+@pytest.mark.slow_variants
 def test_it_finds_the_copies_of_new_rows(model):
     X, y = fresh(24, seed=1)
     assert model.score(X, y) < 0.2

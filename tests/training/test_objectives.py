@@ -57,6 +57,7 @@ def test_a_row_counts_less_the_wider_its_predicted_spread(monkeypatch):
     torch.testing.assert_close(losses.task, plain)
 
 
+@pytest.mark.slow
 def test_skewed_noise_that_grows_with_the_target_leaves_the_prediction_at_the_mean():
     rng = np.random.default_rng(0)
     X = rng.uniform(-1.5, 1.5, (3000, 1))
