@@ -48,6 +48,8 @@ ENTITY_RESOLUTION = 2.0**20  # Numbers that name an entity are told apart by thi
 # Series
 # There is a smoother for each pair of these rates.
 LEVEL_RATES, SLOPE_RATES = (0.05, 0.15, 0.35, 0.6, 1.0), (0.0, 0.03, 0.15)
+LINE_RATES = (0.05, 0.001), (0.2, 0.015)  # These are the level's and the slope's rates of undamped smoothers.
+LINE_PENALTY = 2.0  # It is taken from the log of their weights.
 DAMPING = 0.85  # This share of a slope is left after each period.
 CLEAR_DRIFT = 2.0  # A drift counts by half when it is this many times what chance would give.
 # This many past seasons are averaged, each with this share of the weight of the next.

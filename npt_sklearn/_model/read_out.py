@@ -29,7 +29,7 @@ PRIOR_SHARES = (0.5, 0.25, 0.25)  # of the network, the column kernel and the ke
 MIN_SHARE = 0.02  # a kernel with less is dropped, which saves its time
 SHARPNESS_PRIOR = 0.2  # the prior deviation of its log, so that sharpening needs evidence
 # The mean and the deviation of the log of the factor on a distance from a baseline.
-TRUST_PRIOR = (math.log(0.5), 0.4)
+TRUST_PRIOR = (math.log(0.35), 0.4)
 ROWS_PER_PERIOD = 6  # the rows of one period count as at most so many independent ones
 
 
@@ -184,15 +184,22 @@ class ReadOut:
         parameters = [logits, log_sharpness, offsets]
         optimiser = torch.optim.LBFGS(parameters, max_iter=20, line_search_fn="strong_wolfe")
 
-        def calibration() -> tuple[Tensor, Tensor]:
-            if schema.mean_value or not (schema.target.can_sharpen or schema.has_baseline):
-                return 1 + 0 * log_sharpness, 0 * offsets if in_time_order else offsets
-            if in_time_order:  # never sharpen or shift: what suited the last period may not hold after drift
-                return log_sharpness.clamp(max=0).exp(), 0 * offsets
-            return log_sharpness.exp(), offsets
+        gaps = (each[:1] - each).mean(1) * schema.target.is_off_centre
+
+        def calibration(shares: Tensor) -> tuple[Tensor, Tensor]:
+            """In time order, it never sharpens, and shifts only to align the kernels with the network.
+
+            What suited the last period may not hold after a drift.
+            """
+            is_fixed = schema.mean_value or not (schema.target.can_sharpen or schema.has_baseline)
+            sharpness = (0 * log_sharpness if is_fixed else log_sharpness).exp()
+            if not in_time_order:
+                return sharpness, offsets
+            return sharpness.clamp(max=1), sharpness.clamp(max=1) * (shares @ gaps)
 
         def objective() -> Tensor:
-            answers = schema.target.blend(each, logits.softmax(0)[:, None, None], *calibration())
+            shares = logits.softmax(0)
+            answers = schema.target.blend(each, shares[:, None, None], *calibration(shares))
             surprise = schema.target.surprise(schema.target.hedged(answers, self.n_rows), labels, weights)
             penalty = (((log_sharpness - centre) / deviation).square() + offsets.square().sum()) / 2
             total = surprise + (penalty - 2 * prior @ logits.log_softmax(0)) / n_rows
@@ -203,10 +210,12 @@ class ReadOut:
         optimiser.step(objective)
         shares = logits.detach().softmax(0).nan_to_num(0)
         shares[1:] *= shares[1:] >= MIN_SHARE
-        chosen = replace(self, shares=tuple((shares[1:] / shares.sum().clamp(min=1e-30)).tolist()))
+        shares /= shares.sum().clamp(min=1e-30)
+        chosen = replace(self, shares=tuple(shares[1:].tolist()))
         if not (chosen.share or schema.has_baseline):
             return chosen
-        return replace(chosen, sharpness=calibration()[0].item(), offsets=tuple(offsets.tolist()))
+        sharpness, shift = calibration(shares)
+        return replace(chosen, sharpness=sharpness.item(), offsets=tuple(shift.tolist()))
 
 
 def has_read_out(network: Network, settings: Settings) -> bool:

@@ -13,6 +13,8 @@ from .._frozen import (
     CLEAR_DRIFT,
     DAMPING,
     LEVEL_RATES,
+    LINE_PENALTY,
+    LINE_RATES,
     MISS_LIMIT,
     POOLED_OBSERVATIONS,
     SHARPNESS,
@@ -21,7 +23,10 @@ from .._frozen import (
 )
 from .._progress import progress
 
-_LEVEL_RATE, _SLOPE_RATE = np.array([(a, a * b) for a in LEVEL_RATES for b in SLOPE_RATES]).T
+_DAMPED_RATES = [(a, a * b) for a in LEVEL_RATES for b in SLOPE_RATES]
+_LEVEL_RATE, _SLOPE_RATE = np.array([*_DAMPED_RATES, *LINE_RATES]).T
+_IS_LINE = np.arange(len(_LEVEL_RATE)) >= len(_DAMPED_RATES)  # A line is a smoother whose slope never fades.
+_RIVALS = slice(0, len(_DAMPED_RATES), 2 * len(SLOPE_RATES))
 
 
 class States(NamedTuple):
@@ -81,6 +86,18 @@ def damped(periods: Any) -> Any:
     return DAMPING * (1 - DAMPING**periods) / (1 - DAMPING)
 
 
+def _reach(periods: np.ndarray) -> np.ndarray:
+    """As `damped`, for each series and smoother: (series, smoothers, 1)."""
+    return np.where(_IS_LINE, periods[:, None], damped(periods)[:, None])[..., None]
+
+
+def _rates(age: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """While a series is young, a level is its plain mean, and a line is that of least squares."""
+    n_pairs = age * (age + 1) / 2
+    level_rate = np.maximum(_LEVEL_RATE, np.where(_IS_LINE, (2 * age - 1) / n_pairs, 1 / age))
+    return level_rate, np.maximum(_SLOPE_RATE, _IS_LINE * 3 / n_pairs)
+
+
 class Smoothers(NamedTuple):
     prior: np.ndarray  # (regressors,): their coefficients before there is evidence. Only a season's is not 0.
     in_logs: bool
@@ -111,8 +128,8 @@ class Smoothers(NamedTuple):
         """The memory after one more observation of each series, and how far the near average missed it."""
         age, is_known = old.age + 1, old.age[:, None] > 0
         gap, distance = (np.where(old.age > 0, period - then, 1) for then in (old.period, old.anchor_period))
-        expected = old.level + old.slope * damped(gap)[:, None, None]
-        anchored = old.anchor_level + old.anchor_slope * damped(distance)[:, None, None]
+        expected = old.level + old.slope * _reach(gap)
+        anchored = old.anchor_level + old.anchor_slope * _reach(distance)
         misses = now - expected
         near, far = ((each * old.contrast).sum(2) * is_known for each in (misses, now - anchored))
         # Where most values are 0, one that is not is no outlier, however large its miss.
@@ -122,10 +139,11 @@ class Smoothers(NamedTuple):
         misses[..., 0] += near.clip(-limit, limit) - near
         near = near.clip(-limit, limit)
 
-        # While a series is young, its level is a plain mean.
-        level = expected + np.maximum(_LEVEL_RATE, 1 / age[:, None])[..., None] * misses
+        level_rate, slope_rate = _rates(age[:, None])
+        level = expected + level_rate[..., None] * misses
         misses *= is_known[..., None]
-        slope = old.slope * DAMPING ** gap[:, None, None] + _SLOPE_RATE[:, None] * misses / gap[:, None, None]
+        kept = np.where(_IS_LINE, 1, DAMPING ** gap[:, None])
+        slope = old.slope * kept[..., None] + (slope_rate / gap[:, None])[..., None] * misses
         moves = (distance >= np.minimum(self.horizon, age / 3)) | (age == 1)
         share, miss = 1 / np.clip(old.age, 1, self.memory), (near * old.weights).sum(1)
         new = old._replace(
@@ -190,17 +208,20 @@ class Smoothers(NamedTuple):
             excess += (excess[varies].clip(max=1).mean(0) - excess) * borrowed[:, None, None]
             growth += (growth[varies].mean() - growth) * np.sqrt(borrowed)
             count = count + POOLED_OBSERVATIONS
-        # A smoother with a slope must be a little better to get the same weight.
-        penalties = SHARPNESS * np.minimum(count / 20, 1)[:, None, None] * excess + (_SLOPE_RATE > 0)
+        # A smoother with a slope must be a little better to get the same weight, and a line more so.
+        handicap = (_SLOPE_RATE > 0) + LINE_PENALTY * _IS_LINE
+        penalties = SHARPNESS * np.minimum(count / 20, 1)[:, None, None] * excess + handicap
         weights = np.exp(penalties.min(2, keepdims=True) - penalties)
         weights /= weights.sum(2, keepdims=True)
 
         levels = some.level[..., 0] + ((some.level - now) * some.contrast)[..., 1:].sum(2)
-        level, slope = ((weights * x[:, None]).sum(2) for x in (levels, (some.slope * some.contrast).sum(2)))
-        coefficients, rivals = -weights @ some.contrast[..., 1:], levels[:, :: 2 * len(SLOPE_RATES)]
+        slopes = (some.slope * some.contrast).sum(2)
+        level, slope = ((weights * x[:, None]).sum(2) for x in (levels, slopes))
+        coefficients, rivals = -weights @ some.contrast[..., 1:], levels[:, _RIVALS]
         growth = (growth + (0.3 - growth) * 10 / (count + 10)).clip(0.05, 0.8)
         miss = miss / some.deviation
-        drift = _steady_drift(some, weights[:, 1], growth)
+        steady = _steady_drift(some, weights[:, 1], growth)
+        drift = (weights[:, 1] * np.where(_IS_LINE, slopes, steady[:, None])).sum(1)
         found = States(level, slope, coefficients, rivals, drift, some.deviation, growth, miss, some.age)
         return some._replace(weights=weights[:, 0]), found
 

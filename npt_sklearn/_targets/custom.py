@@ -24,7 +24,7 @@ class Custom(Numbers):
 
     function: Callable[[Tensor, Tensor], Tensor] | None = field(default=None, metadata={"saved": False})
 
-    tag, is_least_squares = "custom", False
+    tag, is_least_squares, is_off_centre = "custom", False, True
 
     @classmethod
     def of(cls, function: Any, y: Any, weights: np.ndarray) -> "Custom":

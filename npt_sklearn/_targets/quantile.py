@@ -14,7 +14,7 @@ from .median import Median
 class Quantile(Median):
     """Its `parameter` is the share of the labels that should lie under their answers."""
 
-    tag = "quantile"
+    tag, is_off_centre = "quantile", True
 
     @staticmethod
     def parameter_in(params: Mapping[str, Any]) -> float:

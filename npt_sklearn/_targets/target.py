@@ -34,6 +34,8 @@ class Target(ABC):
     is_least_squares: ClassVar[bool] = False
     #: Whether the read-out may sharpen or soften its answers, even if they have no baseline to shrink to.
     can_sharpen: ClassVar[bool] = False
+    #: Whether the loss may want an answer far from the mean, which is what a kernel gives.
+    is_off_centre: ClassVar[bool] = False
     #: Whether its answers must add up to the labels, as those of a generalised linear model do.
     balances: ClassVar[bool] = False
     #: The members that a table of middling size gets on a CPU.

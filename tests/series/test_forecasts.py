@@ -261,7 +261,7 @@ def test_shops_on_one_straight_line_stay_on_it():
     X, shop, t = panel(10, 80)
     line = np.linspace(50, 150, 10)[shop] + t
     model = forecaster().fit(X[t < 64], (line + 3 * noise(X))[t < 64])
-    assert rmse(model.predict(X[t >= 64]), line[t >= 64]) < 4.5
+    assert rmse(model.predict(X[t >= 64]), line[t >= 64]) < 2.2
 
 
 def test_negative_labels_for_a_model_of_positive_series_get_a_warning():
