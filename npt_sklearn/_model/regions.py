@@ -63,7 +63,7 @@ class Regions:
     @property
     def n_usual(self) -> int:
         """The regions that come before those with a cut."""
-        return self.partition.n_regions
+        return len(self.rows) - len(self.cuts[1:])
 
     def of_period(self, periods: Tensor) -> Tensor:
         """The region of each of these rows that needs one with a cut, and -1 for a later row."""
@@ -90,7 +90,7 @@ class Regions:
 
     def check_saved(self, n_rows: int) -> None:
         rows = torch.cat(self.rows)
-        if self.n_usual + len(self.cuts[1:]) != len(self.rows) or rows.min() < 0 or rows.max() >= n_rows:
+        if self.partition.n_regions != self.n_usual or rows.min() < 0 or rows.max() >= n_rows:
             raise ValueError("Its regions do not match its rows.")
 
     def suit(self, max_context: int, dtype: torch.dtype) -> bool:
