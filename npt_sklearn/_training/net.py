@@ -202,21 +202,21 @@ class NPTNet(NeuralNet):
         return [torch.stack(losses).sum(0), torch.stack(task_losses).sum(0), torch.cat(scores, 1)]
 
     def _train_epoch(self, table: TrainingTable) -> None:
-        losses, task_losses, some_unlabelled = [], [], not table.rows.labelled.all()
+        # One tensor holds the losses. A small one for each step would fragment the heap, by up to a gigabyte.
+        losses, some_unlabelled = table.weights.new_empty(2, 0), not table.rows.labelled.all()
         for _ in self.schedule_.epoch():
             masked = next(self.batches_)
             batch = masked, self.target.as_y(masked.truth.labels)
             self.notify("on_batch_begin", batch=batch, training=True)
             step = self.train_step(batch)
-            losses.append(step["loss"])
-            task_losses.append(step["task_loss"])
+            losses = torch.cat([losses, torch.stack([step["loss"], step["task_loss"]])[:, None]], 1)
             self.history.record_batch("train_batch_size", len(masked.truth))
             if self.callbacks and some_unlabelled:  # a user's callback cannot score a row that has no label
                 labelled = masked.truth.labelled
                 batch, step = (masked, batch[1][labelled]), step | {"y_pred": step["y_pred"][labelled]}
             self.notify("on_batch_end", batch=batch, training=True, **step)
         # The epoch's one sync with the device.
-        values, task_values = torch.stack([torch.stack(losses), torch.stack(task_losses)]).tolist()
+        values, task_values = losses.tolist()
         for entry, value in zip(self.history[-1]["batches"], values, strict=True):
             entry["train_loss"] = value
         self.history.record("train_batch_count", len(values))
