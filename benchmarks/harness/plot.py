@@ -36,9 +36,17 @@ def plot_error_against_time(ratios: pd.DataFrame, seconds: pd.DataFrame, referen
         label = ", ".join([f"{model}: {row.geometric_mean:.3f}", *filter(remarks.get, remarks)])
         labels.append(textwrap.fill(label, 40).replace("$", r"\$"))
 
-    figure.legend(
-        marks, labels, loc="outside right upper", title="Geometric mean", frameon=False, labelspacing=0.9
+    # The labels are set afterwards, since older versions of Matplotlib drop one that begins with "_".
+    legend = figure.legend(
+        marks,
+        ["model"] * len(marks),
+        loc="outside right upper",
+        title="Geometric mean",
+        frameon=False,
+        labelspacing=0.9,
     )
+    for text, label in zip(legend.texts, labels, strict=True):
+        text.set_text(label)
     return figure
 
 

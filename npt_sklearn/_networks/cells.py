@@ -75,7 +75,8 @@ class NumberBasis(nn.Module):
 
     def weigh(self, weight: Tensor) -> Tensor:
         """The weight of each function. That of a step is the difference between its two levels' weights."""
-        return weight * self.gain - weight.roll(1, -1) * self.is_step
+        last = weight.ndim - 1  # Older versions of onnxscript mistranslate a roll along the dimension -1.
+        return weight * self.gain - weight.roll(1, last) * self.is_step
 
 
 class LevelIndex(nn.Module):

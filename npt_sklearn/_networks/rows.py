@@ -221,7 +221,9 @@ _METADATA = defaultdict(dict, {each.name: dict(each.metadata) for each in fields
 def normal_numbers(z: Tensor) -> Tensor:
     """These z-scores, with the robust value and the rank that each would have in a normal column."""
     robust = z / 1.349
-    return torch.stack([z, robust * (1 + (robust / 3) ** 2).rsqrt(), 0.5 * (z / math.sqrt(2)).erf()], -1)
+    # In older versions of ONNX Runtime, the error function of a gap is a number.
+    rank = (0.5 * (z / math.sqrt(2)).erf()).masked_fill(z.isnan(), math.nan)
+    return torch.stack([z, robust * (1 + (robust / 3) ** 2).rsqrt(), rank], -1)
 
 
 class NetworkInput(NamedTuple):

@@ -23,7 +23,12 @@ def parts(fitted, given):
     [
         WINTER,
         WINTER.astype(object),
-        WINTER.tz_convert("dateutil/Europe/Berlin"),
+        pytest.param(
+            WINTER.tz_convert("dateutil/Europe/Berlin"),
+            marks=pytest.mark.skipif(
+                pd.__version__ < "3", reason="pandas 2 cannot read a new dateutil's zones"
+            ),
+        ),
         pd.arrays.ArrowExtensionArray(pa.array(WINTER)),
     ],
 )

@@ -343,5 +343,9 @@ def test_a_childs_categories_stay_categories(form):
         table = pickle.loads(pickle.dumps(nest(parents, codes, on="id")))[5:]
     else:
         table = nest(pl.from_pandas(parents), pl.from_pandas(codes), on="id")
+    if form == "Arrow":
+        pytest.importorskip(
+            "pyarrow", "21", reason="an older pyarrow cannot convert the categories of polars"
+        )
     sets = FeatureEncoder.fit(as_frame(table.to_arrow() if form == "Arrow" else table)).columns[1]
     assert sets.level_counts == [7] and not sets.n_child_numbers
