@@ -57,10 +57,12 @@ def _for_new_entities(
     entities = entity_codes(encoder.features, model.table.rows[: len(given.frame)], model.entity_keys)
     if earlier and entities.max() < MIN_ENTITIES // 2:  # They are too few to train on.
         return earlier.with_replaced(given, params.get("class_weight"))
-    # An ID tells nothing about a new entity. Without it, each member can hold out other entities.
+    # A bare ID tells nothing about a new entity, unlike the words of a job title. Without it, each member
+    # can hold out other entities.
     frame = given.frame.copy(deep=False)
     for position in model.entity_keys:
-        if encoder.features.columns[position].identifier:
+        column = encoder.features.columns[position]
+        if column.identifier and column.kind == "categorical":
             frame.isetitem(position, np.full(len(frame), np.nan))
     by_entity = replace(given, frame=frame, groups=entities, has_users_groups=True, X_val=None, y_val=None)
     others = {"skorch_callbacks": None, "random_state": plan.seed, "max_time": plan.max_time_left}

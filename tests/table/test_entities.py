@@ -51,6 +51,19 @@ def test_a_new_entity_gets_the_answer_that_groups_would_give(model):
     assert rmse(model.predict(X_new), y_new) < 1.05 * rmse(by_groups.predict(X_new), y_new)
 
 
+def test_the_words_of_a_new_entitys_name_still_count():
+    def staff(jobs, seed):
+        X, y = visits(jobs, seed)
+        ranks = np.array(["junior", "senior", "chief"])[jobs % 3]
+        titles = [f"{rank} officer of unit u{job}" for rank, job in zip(ranks, jobs, strict=True)]
+        return X[["dose"]].assign(title=titles), y + 5 * (jobs % 3)
+
+    model = fitted(*staff(np.repeat(np.arange(200), 4), 1))
+    X_new, y_new = staff(np.arange(200, 500), 2)
+    assert model.entity_features_ == ["title"] and model.column_kinds_["title"] == "text"
+    assert rmse(model.predict(X_new), y_new) < 3.3  # Without the words it is 4.7.
+
+
 def test_a_classifier_is_not_sure_of_a_new_entity():
     model = fitted(y=y > 2.5, cls=NPTClassifier)
     of_truth = model.predict_proba(X_new)[np.arange(len(y_new)), (y_new > 2.5).astype(int)]
