@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .net import NPTNet
 
 TOLERANCE = 0.01  # Later weights replace earlier ones, unless their score is worse by more than this share.
+SETTLING_SHARE = 0.2  # Checks before this share of the schedule lie too close together to demand that gain.
 NOISY_SHARE = 0.3  # A table is noisy while this share of the first step's loss is left.
 LEAST_GAIN = 0.003  # On such a table, a check is a miss unless the mean loss has fallen by this share.
 COOL_DOWN = 0.5  # After a rewind, training goes on for this share of the steps of the best weights.
@@ -70,7 +71,8 @@ class Steering(Callback):
         gains = (good_enough | keep).any()
         # On a clean table, the loss may rest on a plateau while the keys still improve.
         is_noisy = epoch.get("valid_loss", 0) > NOISY_SHARE * net.history[0, "batches", 0, "train_loss"]
-        if net.settings.rewinds and is_noisy and "member_scores" not in epoch:
+        has_settled = net.schedule_.progress > SETTLING_SHARE
+        if net.settings.rewinds and is_noisy and has_settled and "member_scores" not in epoch:
             gains = epoch["valid_loss"] < (1 - LEAST_GAIN) * self.loss_
         self.loss_ = min(self.loss_, epoch.get("valid_loss", math.inf))
         self.misses_ = 0 if gains else self.misses_ + 1
