@@ -220,6 +220,14 @@ def test_on_noise_it_stops_early_and_keeps_the_best_weights():
     np.testing.assert_allclose(spoilt.predict(X[200:]), model.predict(X[200:]), atol=1e-6)
 
 
+def test_the_first_checks_of_a_long_schedule_need_not_gain():
+    """No weight moves, so no check gains."""
+    rng = np.random.default_rng(0)
+    model = tiny(NPTRegressor, max_steps=1000, learning_rate=1e-12)
+    model.fit(rng.normal(size=(100, 2)), rng.normal(size=100))
+    assert 200 < model.n_steps_ < 500
+
+
 def test_max_time_cuts_the_schedule_to_fit(monkeypatch):
     clock = [0.0]
 
