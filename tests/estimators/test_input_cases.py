@@ -239,6 +239,7 @@ def test_class_weights_of_another_form_are_refused(class_weight):
         tiny(NPTClassifier, class_weight=class_weight).fit([[0], [1]], [0, 1])
 
 
+@pytest.mark.slow
 def test_class_weights_go_by_the_original_labels(architecture):
     labels = np.where(X.index % 5 == 0, "rare", "common")
     unseen = X.assign(**{name: np.roll(X[name], j) for j, name in enumerate(X)})

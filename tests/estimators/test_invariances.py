@@ -24,6 +24,7 @@ def error(table, target=y, rows=TRAIN, **params):
 
 @few
 @given(st.permutations(list(X)), seeds)
+@pytest.mark.slow
 def test_the_order_of_the_columns_and_of_the_rows(columns, seed):
     assert error(X[columns], rows=np.random.default_rng(seed).permutation(TRAIN)) < ERROR
 

@@ -61,6 +61,7 @@ def test_absolute_error_is_blind_to_rounding_dust_on_the_zeros():
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("batch_size", [32, 200])
+@pytest.mark.slow_variants
 def test_one_huge_target_is_no_divergence(batch_size):
     y = np.r_[signal[:299], 1e6]
     tiny(NPTRegressor, loss="absolute_error", max_steps=40, batch_size=batch_size).fit(X[:300], y)
@@ -114,6 +115,7 @@ def test_a_scorer_picks_the_weights_and_sees_the_users_own_rows_and_units(tmp_pa
 @pytest.mark.parametrize(
     "scoring", ["f1", "average_precision", metrics.make_scorer(metrics.recall_score)], ids=str
 )
+@pytest.mark.slow_variants
 def test_the_second_class_is_the_positive_one_whatever_the_labels(scoring):
     X, y = table(200)
     scores = [

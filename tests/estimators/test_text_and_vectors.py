@@ -98,6 +98,7 @@ def test_vectors_are_learnt_from_and_filled():
     assert filled[0][1] == 0.5 and np.isfinite(filled.tolist()).all() and type(filled[1]) is list
 
 
+@pytest.mark.slow
 def test_words_that_occur_once_do_not_set_new_rows_apart_from_the_training_rows():
     rng = np.random.default_rng(0)
     fine, letters = rng.random(800) < 0.5, rng.choice(list("abcdefghijklmnop"), (800, 5, 6))

@@ -90,6 +90,7 @@ def regressor(tmp_path_factory):
 
 
 @pytest.mark.parametrize("n_rows", [1, 2, 700])
+@pytest.mark.slow
 def test_a_regressors_file_gives_its_answers_and_quantiles(regressor, n_rows):
     (model, session, _), X = regressor, awkward(sales(700, 2, 500)[0])
     prediction, quantiles, _ = session.run(None, feed(session, X[:n_rows]))
@@ -98,6 +99,7 @@ def test_a_regressors_file_gives_its_answers_and_quantiles(regressor, n_rows):
         assert_allclose(found[:, 0].ravel(), expected[:n_rows].ravel(), rtol=0, atol=1e-3 * expected.std())
 
 
+@pytest.mark.slow
 def test_no_rows_get_no_answers_and_an_infinity_gets_nan(regressor):
     session, X = regressor[1], sales(3)[0]
     assert [each.shape for each in session.run(None, feed(session, X[:0]))] == [(0, 1), (0, 1, 3), (0,)]
@@ -107,6 +109,7 @@ def test_no_rows_get_no_answers_and_an_infinity_gets_nan(regressor):
         assert np.isnan(output.reshape(3, -1)).all(1).tolist() == [False, True, True]
 
 
+@pytest.mark.slow
 def test_the_file_forgives_spellings_and_counts_unknown_values(regressor):
     (model, session, _), X = regressor, sales(60, 3, 900)[0]
     respelt = X.assign(
@@ -121,6 +124,7 @@ def test_the_file_forgives_spellings_and_counts_unknown_values(regressor):
     assert session.run(["n_unknown"], feed(session, new))[0].tolist() == [0, 1, 2]
 
 
+@pytest.mark.slow
 def test_the_file_is_standard_and_describes_itself(regressor):
     whole = onnx.load(regressor[2])
     onnx.checker.check_model(whole)
@@ -134,6 +138,7 @@ def test_the_file_is_standard_and_describes_itself(regressor):
     assert metadata["npt_sklearn_version"] == npt_sklearn.__version__
 
 
+@pytest.mark.slow
 def test_a_classifier_of_categories_alone_that_spreads_over_unlabelled_rows(tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.choice(list("abc"), (400, 12)))  # so many that no two neighbours tie
@@ -256,6 +261,7 @@ def test_a_missing_extra_gets_the_command_that_installs_it(monkeypatch, tmp_path
         fitted().to_onnx(tmp_path / "model.onnx")
 
 
+@pytest.mark.slow
 def test_the_example_service_answers_records_and_explains_bad_ones(regressor):
     model, X = regressor[0], sales(3, 5)[0]
     records = json.loads(

@@ -109,6 +109,7 @@ def test_importances_serve_selection_also_after_load(model, tmp_path):
         assert selector.fit(X, y).support_[:3].all()
 
 
+@pytest.mark.slow
 def test_a_bar_shows_under_verbose_alone(model, capsys):
     X = additive(5, 1)[0]
     model.explain(X)
@@ -172,6 +173,7 @@ def test_a_large_background_of_equal_rows_is_as_one_of_them(model):
         assert_allclose(many, one, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_against_one_row_only_the_cells_that_differ_contribute():
     (X, terms), other = every_kind(400, 0), every_kind(1, 1)[0]
     model = tiny(NPTRegressor, max_steps=30, text_features=["note"]).fit(X, terms.sum(1))

@@ -114,6 +114,7 @@ def test_rows_beyond_max_context_still_count():
     assert model.score(X_test, y_test) > 0.9
 
 
+@pytest.mark.slow
 def test_districts_of_regions_give_about_the_same_answers():
     X, y = table(1500)
     flat = tiny(NPTRegressor, max_steps=60, max_context=100).fit(X, y)

@@ -138,6 +138,7 @@ def test_it_follows_the_context(model):
 
 
 @pytest.mark.parametrize("cls", [NPTClassifier, NPTRegressor])
+@pytest.mark.slow_variants
 def test_it_is_saved(cls, tmp_path):
     model = fitted(cls, y=target_for(cls, y))
     model.save(tmp_path / "model")

@@ -78,6 +78,7 @@ def test_a_batch_is_not_read_if_that_harms_the_held_out_rows(model):
     assert_array_equal(wary.predict_proba(X_test), alone(model, X_test))
 
 
+@pytest.mark.slow
 def test_rows_without_labels_help_rows_that_come_one_at_a_time():
     """With so few held-out rows, the guard refuses by chance for some seeds."""
     ratios = []

@@ -47,7 +47,8 @@ def each(paths, is_slow=lambda path: False):
 
 def is_further_case(path):
     """Every file is held to its answers in `make test`. These are left out of the other tests there."""
-    return ".pickle" in path.suffixes or path.parent.name == "format2" or "districts" in path.name
+    is_early = path.parent.name in ("format1", "format2") and path.suffix == ".gz"
+    return is_early or ".pickle" in path.suffixes or "districts" in path.name
 
 
 MODELS = find("npt.gz", "pickle.gz")
@@ -186,7 +187,7 @@ def test_a_saved_model_gives_its_recorded_answers(path, model):
         assert_same({name: found}, {name: record["answers"][name]}, tolerance_of(path, name))
 
 
-@each(MODELS)
+@each(MODELS, is_further_case)
 def test_it_gives_them_in_its_own_precision_too(path, model):
     """On the whole context, where no rounding can move a row to another region."""
     found = answers(model, CASES[name_of(path)], model.precision, only=["whole context"])

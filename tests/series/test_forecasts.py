@@ -250,6 +250,7 @@ def test_the_rare_sales_of_an_intermittent_series_are_no_outliers():
 @pytest.mark.parametrize(
     "loss", ["quantile", lambda answer, y: (0.9 * (y - answer)).maximum(0.1 * (answer - y))]
 )
+@pytest.mark.slow_variants
 def test_a_forecast_of_a_quantile_has_its_share_of_the_labels_below_it(loss):
     X, shop, t = panel(100, 80)
     y = 50 + shop + noise(X)

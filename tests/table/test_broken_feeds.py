@@ -109,6 +109,7 @@ def test_clean_batches_small_batches_and_our_own_calls_are_quiet(model):
     assert len(narrow.feature_importances_) == 3
 
 
+@pytest.mark.slow
 def test_every_call_that_is_given_rows_warns_once(model):
     broken = batch.assign(income=None)
     for call in (

@@ -80,6 +80,7 @@ def test_they_serve_several_classes_and_several_targets():
     assert both.score(X_test, np.c_[y_test, X_test["a"] - y_test]) > 0.85
 
 
+@pytest.mark.slow
 def test_a_pair_of_columns_is_read_where_neither_tells_anything_alone():
     rng = np.random.default_rng(0)
     user, kind, effects = rng.integers(300, size=6000), rng.integers(2, size=6000), rng.normal(size=300)
@@ -122,6 +123,7 @@ def test_appended_shops_get_no_warning_in_a_column_that_also_has_levels():
     assert model.with_context(*later, append=True).predict(later[0]).shape == (600,)
 
 
+@pytest.mark.slow
 def test_an_id_with_few_rows_that_only_changes_a_slope_is_learnt():
     rng = np.random.default_rng(0)
     shop, x = rng.integers(60, size=1300), rng.normal(size=1300)
@@ -129,6 +131,7 @@ def test_an_id_with_few_rows_that_only_changes_a_slope_is_learnt():
     assert tiny(NPTRegressor, max_steps=100).fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) > 0.8
 
 
+@pytest.mark.slow
 def test_the_training_rows_as_a_new_context_change_nothing_even_if_they_have_copies():
     X, y = shops(300, 60)
     X, y, new = pd.concat([X] * 4), np.tile(y, 4), shops(50, 60, seed=1)[0]
@@ -136,6 +139,7 @@ def test_the_training_rows_as_a_new_context_change_nothing_even_if_they_have_cop
     np.testing.assert_allclose(model.with_context(X, y).predict(new), model.predict(new), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_ids_are_read_whatever_the_default_dtype_of_torch():
     X, y = shops(300, 60)
     torch.set_default_dtype(torch.float64)

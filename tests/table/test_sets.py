@@ -182,6 +182,7 @@ def test_tags_are_learnt_however_they_are_written(spell):
     assert model.score(pd.DataFrame({"tags": list(map(spell, test_tags))}), y_test) > 0.9
 
 
+@pytest.mark.slow
 def test_tags_that_could_all_be_numbers_stay_numbers_with_advice_that_works():
     tags, y = tagged(500, 0)
     table = pd.DataFrame({"tags": [" ".join(str(101 + i) for i in own) for own in tags]})

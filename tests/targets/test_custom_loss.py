@@ -30,6 +30,7 @@ def test_an_asymmetric_loss_moves_the_answer_to_its_quantile(tmp_path):
 
 
 @pytest.mark.parametrize("series_features", ["auto", None])
+@pytest.mark.slow_variants
 def test_the_loss_gets_the_units_of_y_in_time_order_too(series_features):
     table, labels, seen = (
         X[:300].assign(day=pd.date_range("2020", periods=300)),

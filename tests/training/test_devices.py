@@ -129,6 +129,7 @@ def test_each_part_gives_on_a_device_what_it_gives_from_a_file_on_the_cpu(name, 
     CHECKS[name](device)
 
 
+@pytest.mark.slow
 def test_ids_text_and_spreading_stay_on_the_device_without_a_sync():
     X, y = device_checks.table(300)
     model = tiny(NPTClassifier).fit(X, y > 0)._model

@@ -170,6 +170,7 @@ def test_skorch_callbacks_work_and_are_left_unchanged(tmp_path):
     assert not hasattr(callbacks[0], "best_score_")
 
 
+@pytest.mark.slow
 def test_skorchs_early_stopping_ends_the_fit_without_an_interrupt():
     stop = cb.EarlyStopping(monitor="step", patience=2, load_best=True)
     model = tiny(NPTRegressor, max_steps=500, skorch_callbacks=[stop]).fit(X, y)
