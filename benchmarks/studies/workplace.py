@@ -35,11 +35,10 @@ def append(split: Split) -> Rows:
     for name, update in updates.items():
         model, seconds, answers = first, 0.0, []
         for step in range(N_STEPS):
-            if step:
-                began = time.process_time()
-                model = update(model, ends[step - 1], ends[step])
-                seconds += time.process_time() - began
+            began = time.process_time()
+            model = update(model, ends[step - 1], ends[step]) if step else model
             answers.append(split.predict(model, X[ends[step] : ends[step + 1]]))
+            seconds += time.process_time() - began if step else 0
         row |= {name: split.error(np.concatenate(answers)), f"{name}, s a step": seconds / (N_STEPS - 1)}
     yield row
 
