@@ -154,6 +154,7 @@ def test_a_classifier_of_categories_alone_that_spreads_over_unlabelled_rows(tmp_
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == list("abc")
 
 
+@pytest.mark.slow
 def test_integer_classes_stay_integers_and_a_refused_row_gets_none_of_them(tmp_path):
     X, y = linear(200, 0.3)
     model = tiny(NPTClassifier, precision="float64", transductive=False, max_context=64).fit(

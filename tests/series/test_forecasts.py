@@ -194,7 +194,7 @@ def test_a_saved_model_gives_the_same_forecast(model, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["numbers", "classes"])
-@pytest.mark.slow_variants
+@pytest.mark.slow
 def test_an_onnx_file_gives_the_same_forecast(kind, tmp_path):
     runtime = pytest.importorskip("onnxruntime")
     X, shop, t = panel(5, 60, "MS")
